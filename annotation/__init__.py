@@ -1,0 +1,1 @@
+"""Find mentions, pre-link them, and have them reviewed in Label Studio."""

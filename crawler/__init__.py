@@ -1,0 +1,1 @@
+"""Bring outside data in: Q&A sites and Wikipedia."""

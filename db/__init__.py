@@ -1,0 +1,1 @@
+"""What qbuild stores: records, dataset files, the corpus and the knowledge base."""

@@ -1,0 +1,1 @@
+"""Select auxiliary texts, and train, evaluate and run the linker."""
