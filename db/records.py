@@ -121,3 +121,8 @@ class Dataset(Struct):
 
 def overlaps(first: Span, second: Span) -> bool:
     return first[0] < second[1] and second[0] < first[1]
+
+
+def mention_id(thread: Thread, post: Post, mention: Mention) -> str:
+    """Return the id under which other linkers' inputs and predictions know a mention."""
+    return f"{thread.id}|{post.id}|{mention.start}|{mention.end}"

@@ -1,0 +1,1 @@
+"""What a frozen encoder and string matching can tell about each candidate."""

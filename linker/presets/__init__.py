@@ -1,0 +1,1 @@
+"""The three designs of the linker, behind the interface of `linker.network`."""

@@ -1,0 +1,60 @@
+"""Run a network over many mentions, in batches of like length."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from db.records import Entity, Thread
+from linker.devices import explaining_memory
+from linker.examples import Example, make_examples
+from linker.network import Network, Prepared, candidate_counts
+from linker.other_linkers import BaseScorer, attach_base_scores
+from linker.vectors import Vector
+
+CHUNK_MENTIONS = 256
+# Without gradients to keep, several times as many mentions fit.
+_INFERENCE_FACTOR = 4
+
+
+class Scores(NamedTuple):
+    """One mention's output: shares, [candidates, features], and the logit of "none"."""
+
+    shares: Vector
+    none: float
+
+    @property
+    def totals(self) -> Vector:
+        totals: Vector = self.shares.sum(1)
+        return totals
+
+
+def example_chunks(
+    threads: Iterable[Thread], entities: Mapping[str, Entity], base: BaseScorer | None
+) -> Iterator[list[Example]]:
+    """Yield the examples of a few whole threads at a time, which bounds memory."""
+    chunk: list[Example] = []
+    for thread in threads:
+        chunk += make_examples([thread], entities)
+        if len(chunk) >= CHUNK_MENTIONS:
+            yield attach_base_scores(chunk, base)
+            chunk = []
+    if chunk:
+        yield attach_base_scores(chunk, base)
+
+
+@torch.inference_mode()
+def score(network: Network[Any], prepared: Sequence[Prepared[Any]]) -> list[Scores]:
+    network.eval()
+    size = network.settings.batch_size * (1 if network.device.type == "cpu" else _INFERENCE_FACTOR)
+    order = sorted(range(len(prepared)), key=lambda at: prepared[at].tokens)
+    scored: dict[int, Scores] = {}
+    for start in range(0, len(order), size):
+        places = order[start : start + size]
+        batch = [prepared[at] for at in places]
+        with explaining_memory(network.settings.batch_size):
+            output = network(batch)
+        shares = np.split(output.shares.cpu().numpy(), np.cumsum(candidate_counts(batch))[:-1])
+        scored |= zip(places, map(Scores, shares, output.none.tolist()), strict=True)
+    return [scored[at] for at in range(len(prepared))]

@@ -1,0 +1,106 @@
+"""Everything that can be set about a linker, and the three presets."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from db.errors import BadInputError
+from linker.examples import AUX_KINDS, AuxKind
+
+Preset = Literal["paper", "fast", "light"]
+Positive = Annotated[int, Meta(ge=1)]
+
+SMALL_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+
+
+class LinkerSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """docs/linker.md describes each field."""
+
+    preset: Preset
+    encoder: str
+    aux_encoder: str | None = None
+    aux: tuple[AuxKind, ...] = AUX_KINDS
+    k: Annotated[int, Meta(ge=0, le=10)] = 3
+    append_aux: bool = False
+    prior: bool = True
+    nil: bool = True
+    external_base: bool = False
+    context_tokens: Annotated[int, Meta(ge=16)] = 128
+    description_tokens: Annotated[int, Meta(ge=8)] = 128
+    aux_tokens: Annotated[int, Meta(ge=8)] = 64
+    epochs: Positive
+    batch_size: Positive
+    accumulate: Positive = 1
+    learning_rate: Annotated[float, Meta(gt=0)]
+    dropout: Annotated[float, Meta(ge=0, lt=1)] = 0.1
+    keep_by: Literal["accuracy", "loss"] = "loss"
+    mixed_precision: bool = True
+    save_memory: bool = False
+    seed: Annotated[int, Meta(ge=0, lt=2**31)] = 0
+
+    @property
+    def read_kinds(self) -> tuple[AuxKind, ...]:
+        """The kinds of auxiliary text that are selected."""
+        return tuple(kind for kind in AUX_KINDS if kind in self.aux and self.k)
+
+    @property
+    def scored_kinds(self) -> tuple[AuxKind, ...]:
+        """The kinds that get a feature of their own, and do not just lengthen the context."""
+        return () if self.append_aux else self.read_kinds
+
+
+PRESETS: dict[Preset, LinkerSettings] = {
+    "paper": LinkerSettings(
+        preset="paper",
+        encoder="xlnet/xlnet-base-cased",
+        aux_encoder="allenai/longformer-base-4096",
+        nil=False,
+        epochs=10,
+        batch_size=2,
+        accumulate=4,
+        learning_rate=1e-5,
+        keep_by="accuracy",
+    ),
+    "fast": LinkerSettings(
+        preset="fast",
+        encoder="answerdotai/ModernBERT-base",
+        aux_encoder=SMALL_ENCODER,
+        context_tokens=96,
+        description_tokens=32,
+        aux_tokens=32,
+        epochs=5,
+        batch_size=8,
+        accumulate=2,
+        learning_rate=5e-5,
+    ),
+    "light": LinkerSettings(
+        preset="light", encoder=SMALL_ENCODER, epochs=16, batch_size=64, learning_rate=1e-2
+    ),
+}
+
+
+def parse_aux(text: str) -> tuple[AuxKind, ...]:
+    names = {name.strip().lower() for name in text.split(",")}
+    if names == {"none"}:
+        return ()
+    if not names <= {*AUX_KINDS, "all"}:
+        raise BadInputError(
+            f"--aux cannot be {text!r}. Give `none`, or any of answers,topics,users with commas."
+        )
+    return tuple(kind for kind in AUX_KINDS if names & {kind, "all"})
+
+
+def make_settings(preset: str, changes: Mapping[str, Any]) -> LinkerSettings:
+    """Return a preset with some fields changed. A change to None is no change."""
+    start = next((found for name, found in PRESETS.items() if name == preset.lower()), None)
+    if start is None:
+        raise BadInputError(f"There is no preset {preset!r}. Choose paper, fast or light.")
+    given = {name: value for name, value in changes.items() if value is not None}
+    if isinstance(given.get("aux"), str):
+        given["aux"] = parse_aux(given["aux"])
+    try:
+        return msgspec.convert(msgspec.structs.asdict(start) | given, LinkerSettings)
+    except msgspec.ValidationError as error:
+        raise BadInputError(f"Bad training setting: {error}. See docs/linker.md.") from None
