@@ -86,7 +86,9 @@ def parse_json(text: str, place: object) -> Any:
     try:
         return msgspec.json.decode(text)
     except RecursionError:
-        raise BadInputError(f"{place}: nested too deeply. Check that it is the right file.") from None
+        raise BadInputError(
+            f"{place}: nested too deeply. Check that it is the right file."
+        ) from None
     except msgspec.DecodeError as error:
         raise BadInputError(f"{place}: {error}. Mend it, or save the file again.") from None
 
@@ -96,7 +98,9 @@ def to_record(value: Any, record_type: type[T], place: object) -> T:
     try:
         return msgspec.convert(_fold_fields(value), record_type, strict=False)
     except RecursionError:
-        raise BadInputError(f"{place}: nested too deeply. Check that it is the right file.") from None
+        raise BadInputError(
+            f"{place}: nested too deeply. Check that it is the right file."
+        ) from None
     except msgspec.ValidationError as error:
         raise BadInputError(f"{place}: {error}. Mend it as docs/formats.md describes.") from None
 

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterable
 
 # "+" and "#" stay, to keep C, C++ and C# apart.
-_PUNCTUATION = "!\"$%()*,-./:;<=>?@[\\]^_`{|}~«»¿¡·‐‑‒–—―“”„…•、。，；：！？（）「」،؛؟।"
+_PUNCTUATION = '!"$%()*,-./:;<=>?@[\\]^_`{|}~«»¿¡·‐‑‒–—―“”„…•、。，；：！？（）「」،؛؟।'
 _FOLDS: dict[int, str | None] = {
     **dict.fromkeys(map(ord, _PUNCTUATION), " "),
     **dict.fromkeys([*map(ord, "'’‘ʼ\u00ad\0"), *range(0x300, 0x370), *range(0x200B, 0x2010)]),

@@ -103,7 +103,9 @@ class Mistake(Struct):
     posts: list[str]
 
 
-def judge(ranker: Ranker, threads: Sequence[Thread], entities: Mapping[str, Entity]) -> list[Judged]:
+def judge(
+    ranker: Ranker, threads: Sequence[Thread], entities: Mapping[str, Entity]
+) -> list[Judged]:
     places = [(thread, post, mention) for thread in threads for post, mention in thread.mentions()]
     judged = []
     with progress("Linking", len(places)) as advance:
@@ -140,7 +142,9 @@ def _calibration(judged: Sequence[Judged]) -> list[CalibrationBin]:
             place = min(int(confidence * CALIBRATION_BINS), CALIBRATION_BINS - 1)
             bins.setdefault(place, []).append((confidence, each.is_right))
     return [
-        CalibrationBin(len(pairs), *(sum(column) / len(pairs) for column in zip(*pairs, strict=True)))
+        CalibrationBin(
+            len(pairs), *(sum(column) / len(pairs) for column in zip(*pairs, strict=True))
+        )
         for _, pairs in sorted(bins.items())
     ]
 

@@ -63,7 +63,9 @@ class Linker:
         network = build_network(msgspec.structs.replace(card.settings, **local))
         try:
             head = load_file(folder / HEAD_FILE)
-            network.load_state_dict(network.state_dict() | {k: head[k] for k in _head_state(network)})
+            network.load_state_dict(
+                network.state_dict() | {k: head[k] for k in _head_state(network)}
+            )
         except (OSError, SafetensorError, KeyError, RuntimeError) as error:
             raise BadInputError(
                 f"{folder / HEAD_FILE} is missing or damaged ({first_line(error)}). "

@@ -136,7 +136,9 @@ class FastNetwork(Network[FastInputs]):
         pairs = self.dropout(torch.cat([candidates, candidates * mention], 2))
         scores = self.head(pairs)[..., 0]
         scores = scores + COSINE_SCALE * torch.cosine_similarity(candidates, mention, dim=2)
-        centred = [row[:count] - row[:count].mean() for row, count in zip(scores, counts, strict=True)]
+        centred = [
+            row[:count] - row[:count].mean() for row, count in zip(scores, counts, strict=True)
+        ]
         return torch.cat(centred)
 
     def forward(self, batch: Sequence[Prepared[FastInputs]]) -> Output:

@@ -1,0 +1,1 @@
+"""The corpus: crawled threads, their mentions, and every label ever given."""

@@ -1,0 +1,67 @@
+"""How much the corpus holds."""
+
+from typing import Any
+
+from sqlalchemy import Select, func, select
+
+from db.corpus.models import (
+    LabelRow,
+    MentionRow,
+    PostRow,
+    ReviewRow,
+    RevisionRow,
+    TaskRow,
+    ThreadRow,
+    ThreadTopicRow,
+    TopicQuestionRow,
+    TopicRow,
+    UserQuestionRow,
+    UserRow,
+)
+from db.corpus.store import Corpus
+
+
+def _queries() -> dict[str, Select[Any]]:
+    answers = select(PostRow.id).where(PostRow.kind == "answer")
+    other_questions = select(TopicQuestionRow.position).where(
+        TopicQuestionRow.topic_id == ThreadTopicRow.topic_id,
+        TopicQuestionRow.thread_id != ThreadTopicRow.thread_id,
+    )
+    history = select(UserQuestionRow.position).where(
+        UserQuestionRow.user_id == PostRow.user_id, UserQuestionRow.thread_id != PostRow.thread_id
+    )
+    is_hint = (LabelRow.source == "prefill") & (LabelRow.state == "rejected")
+    pushed = select(TaskRow.thread_id).where(TaskRow.kind == "review").distinct()
+    prefilled = select(RevisionRow.thread_id).where(RevisionRow.prefilled.is_not(None))
+    return {
+        "threads": select(ThreadRow.id),
+        "answers": answers,
+        "topics": select(TopicRow.id),
+        "users": select(UserRow.id),
+        "mentions": select(MentionRow.id).where(
+            MentionRow.labels.any(~LabelRow.withdrawn & ~is_hint)
+        ),
+        "threads_with_topic_questions": select(ThreadTopicRow.thread_id)
+        .where(other_questions.exists())
+        .distinct(),
+        "answers_with_history": answers.where(history.exists()),
+        "threads_prefilled": prefilled.distinct(),
+        "threads_pushed": pushed,
+        "threads_reviewed": pushed.where(TaskRow.reviews.any(~ReviewRow.withdrawn)),
+    }
+
+
+def count_corpus(corpus: Corpus) -> dict[str, int]:
+    with corpus.reading() as session:
+        return {
+            name: session.scalar(select(func.count()).select_from(query.subquery())) or 0
+            for name, query in _queries().items()
+        }
+
+
+def count_labels(corpus: Corpus) -> dict[str, int]:
+    """Count the standing links and NILs by their source."""
+    query = select(LabelRow.source, func.count()).group_by(LabelRow.source)
+    query = query.where(~LabelRow.withdrawn, LabelRow.state.in_(["linked", "nil"]))
+    with corpus.reading() as session:
+        return {source: count for source, count in sorted(map(tuple, session.execute(query)))}

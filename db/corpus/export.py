@@ -1,0 +1,165 @@
+"""Make a dataset from the labels that stand."""
+
+import hmac
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from msgspec import UNSET
+from sqlalchemy import select
+
+from db.corpus.catalogue import Catalogue
+from db.corpus.models import (
+    LabelRow,
+    MentionRow,
+    PostRow,
+    RevisionRow,
+    TaskRow,
+    ThreadRow,
+    ReviewRow,
+)
+from db.corpus.reading import Caps, post_record, thread_record
+from db.corpus.splitting import assign_splits
+from db.corpus.store import Corpus
+from db.corpus.verdicts import Judge, Judgement, Verdict
+from db.progress import progress
+from db.records import Candidate, Dataset, Mention, Post, Rejection, Thread, overlaps
+from db.wikipedia import url_spans
+
+
+class Credit(NamedTuple):
+    """The attribution that a post's licence asks for."""
+
+    post: str
+    url: str | None
+    author: str | None
+    author_url: str | None
+    license: str | None
+
+
+@dataclass
+class Export:
+    dataset: Dataset
+    credits: list[Credit] = field(default_factory=list)
+    held_back: Counter[str] = field(default_factory=Counter)
+
+
+def labelled_thread_ids(corpus: Corpus, sources: Collection[str]) -> list[str]:
+    labelled = select(RevisionRow.thread_id).join(MentionRow).join(LabelRow)
+    ids = corpus.ids(labelled.where(LabelRow.source.in_(sources), ~LabelRow.withdrawn).distinct())
+    if "review" in sources:
+        # A thread in which a reviewer found nothing to link is a result too.
+        ids += corpus.ids(select(TaskRow.thread_id).join(ReviewRow).where(~ReviewRow.withdrawn))
+    if "imported" in sources:
+        ids += corpus.ids(select(ThreadRow.id).where(ThreadRow.site == ""))
+    return sorted(set(ids))
+
+
+def best_judgement(judge: Judge, post: PostRow, sources: Collection[str]) -> Judgement:
+    """Choose the text to export: the latest that was reviewed, or else the current one."""
+    judgements = [judge.judge(revision, sources) for revision in reversed(post.revisions)]
+    return max(judgements, key=lambda each: (each.reviewed, each.revision.id == post.revision_id))
+
+
+class Exporter:
+    def __init__(
+        self, catalogue: Catalogue, sources: Collection[str], *, caps: Caps, real_ids: bool = False
+    ) -> None:
+        self.catalogue, self.sources, self.caps = catalogue, sources, caps
+        self.salt = None if real_ids else catalogue.corpus.secret("pseudonym-salt").encode()
+        self.export = Export(Dataset("", [], {}))
+        self.sites: Counter[str] = Counter()
+        self.dates: list[datetime] = []
+
+    def run(self, name: str) -> Export:
+        corpus, dataset = self.catalogue.corpus, self.export.dataset
+        ids = labelled_thread_ids(corpus, self.sources)
+        assign_splits(corpus, ids)
+        with progress("Exporting", len(ids)) as advance:
+            for batch in corpus.threads(ids, candidates=True, aux=True):
+                dataset.threads += filter(None, map(self._thread, batch))
+                advance(len(batch))
+        mentions = [mention for thread in dataset.threads for _, mention in thread.mentions()]
+        titles = {candidate.entity for mention in mentions for candidate in mention.candidates}
+        # A gold entity that is no candidate is described too, for formats that need its page id.
+        dataset.entities = self.catalogue.entities(
+            titles.union(filter(None, (m.gold for m in mentions)))
+        )
+        dataset.name, dataset.about = name, self._about()
+        return self.export
+
+    def _about(self) -> dict[str, Any]:
+        kb = self.catalogue.kb
+        return {
+            "labels": sorted(self.sources),
+            "language": self.catalogue.language,
+            "sites": dict(sorted(self.sites.items())),
+            "dates": [pick(self.dates).date().isoformat() for pick in (min, max) if self.dates],
+            "knowledge_base": kb.info() if kb else None,
+            "held_back": dict(sorted(self.export.held_back.items())),
+        }
+
+    def _pseudonym(self, kind: str, real_id: str) -> str:
+        if self.salt is None:
+            return real_id
+        return f"{kind}-{hmac.digest(self.salt, real_id.encode(), 'sha256').hex()[:12]}"
+
+    def _thread(self, thread: ThreadRow) -> Thread | None:
+        judge = Judge(thread, self.catalogue.current_title, self.catalogue.language)
+        judgements = [best_judgement(judge, post, self.sources) for post in thread.posts]
+        kept = [self._mentions_of(judgement) for judgement in judgements]
+        if thread.site and not any(kept) and not any(each.reviewed for each in judgements):
+            return None
+        spans = [[verdict.mention.span for verdict in verdicts] for verdicts in kept]
+        candidates = self.catalogue.candidates([each.revision for each in judgements], spans)
+        posts = [
+            self._post(thread, post, judgement, list(map(self._mention, verdicts, lists)))
+            for post, judgement, verdicts, lists in zip(
+                thread.posts, judgements, kept, candidates, strict=True
+            )
+        ]
+        self.sites[thread.site or "imported"] += 1
+        return thread_record(thread, posts, self.caps)
+
+    def _mentions_of(self, judgement: Judgement) -> list[Verdict]:
+        self.export.held_back += judgement.held_back
+        masked = url_spans(judgement.revision.text)
+        kept = []
+        for verdict in judgement.verdicts:
+            if verdict.opinion.state == "undecided":
+                self.export.held_back["mentions without a link"] += 1
+            elif any(overlaps(verdict.mention.span, span) for span in masked):
+                self.export.held_back["mentions inside a Wikipedia address"] += 1
+            elif verdict.opinion.state != "rejected":
+                kept.append(verdict)
+        return kept
+
+    def _mention(self, verdict: Verdict, candidates: list[Candidate]) -> Mention:
+        return Mention(
+            *verdict.mention.span,
+            entity=verdict.opinion.entity,
+            source=verdict.label.source,
+            candidates=candidates,
+            section=verdict.label.section or UNSET,
+            reviewers=[self._pseudonym("reviewer", name) for name in verdict.reviewers] or UNSET,
+        )
+
+    def _post(
+        self, thread: ThreadRow, post: PostRow, judgement: Judgement, mentions: list[Mention]
+    ) -> Post:
+        record = post_record(thread, post, judgement.revision.text, mentions, self.caps)
+        if record.author:
+            record.author.id = self._pseudonym("user", record.author.id)
+        record.complete = judgement.complete
+        record.rejected = [
+            Rejection(*verdict.mention.span)
+            for verdict in judgement.verdicts
+            if verdict.opinion.state == "rejected"
+        ]
+        name, url = (post.user.name, post.user.url) if post.user else (post.byline, None)
+        self.export.credits.append(Credit(post.id, post.url, name, url, post.license))
+        if post.created_at:
+            self.dates.append(post.created_at)
+        return record

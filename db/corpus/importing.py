@@ -1,0 +1,151 @@
+"""Bring a dataset into the corpus, with its ids, splits, candidates and labels."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+from sqlalchemy import select, update
+from sqlalchemy.orm import Session
+
+from db.corpus.histories import store_topic_questions, store_user_histories
+from db.corpus.incoming import (
+    Question,
+    SourcePost,
+    SourceThread,
+    SourceUser,
+    TopicQuestions,
+    UserHistory,
+)
+from db.corpus.ingest import revision_id, store_threads
+from db.corpus.models import (
+    CandidateRow,
+    ImportedEntityRow,
+    LabelRow,
+    MentionRow,
+    RevisionRow,
+    ThreadRow,
+)
+from db.corpus.store import THREADS_PER_BATCH, Corpus, digest, mention_row, now, upsert
+from db.engine import batched
+from db.progress import progress
+from db.records import Dataset, Mention, Post, Thread
+
+
+def _text(post: Post) -> str:
+    # PostgreSQL cannot store NUL; the stand-in keeps every offset.
+    return post.text.replace("\0", "\ufffd")
+
+
+def _source_thread(thread: Thread) -> SourceThread:
+    posts = [
+        SourcePost(
+            post.id,
+            post.kind,
+            _text(post),
+            author=SourceUser(post.author.id) if post.author else None,
+            url=post.url or None,
+            license=post.license or None,
+        )
+        for post in thread.posts
+    ]
+    title = posts[0].text.partition("\n")[0]
+    return SourceThread("", thread.id, title, posts, [topic.name for topic in thread.topics])
+
+
+def _questions(titles: Sequence[str]) -> list[Question]:
+    return [Question(digest(title), title) for title in titles]
+
+
+def _store_lists(session: Session, threads: Sequence[Thread]) -> None:
+    """Each thread's copy of a list lacks that thread, so the copies are merged."""
+    topics: dict[str, TopicQuestions] = {}
+    users: dict[str, UserHistory] = {}
+    for thread in threads:
+        for topic in thread.topics:
+            merged = topics.setdefault(topic.name, TopicQuestions("", topic.name, []))
+            merged.questions += _questions(topic.questions)
+        for author in filter(None, (post.author for post in thread.posts)):
+            history = users.setdefault(author.id, UserHistory("", author.id))
+            history.asked += _questions(author.asked)
+            history.answered += _questions(author.answered)
+    for topic_lists in batched(topics.values()):
+        store_topic_questions(session, topic_lists)
+    for histories in batched(users.values()):
+        store_user_histories(session, histories)
+
+
+def _label(mention: Mention) -> dict[str, Any]:
+    state = "linked" if mention.gold else "nil" if mention.is_labelled else "undecided"
+    return {"state": state, "entity": mention.gold, "section": mention.section or None}
+
+
+def _store_mentions(session: Session, revision: str, post: Post) -> int:
+    """Store a post's labels, unless they stand already. Returns how many were new."""
+    labels = {(each.start, each.end): {"state": "rejected"} for each in post.rejected or ()}
+    labels |= {mention.span: _label(mention) for mention in post.mentions}
+    rows = {span: mention_row(revision, span) for span in labels}
+    upsert(session, MentionRow, list(rows.values()))
+    candidates = [
+        {
+            "mention_id": rows[m.span]["id"],
+            "source": "imported",
+            "rank": rank,
+            "entity": c.entity,
+            "prior": c.prior,
+        }
+        for m in post.mentions
+        for rank, c in enumerate(m.candidates)
+    ]
+    upsert(session, CandidateRow, candidates, update=["entity", "prior"])
+    query = select(LabelRow).join(MentionRow).where(MentionRow.revision_id == revision)
+    imported = session.scalars(query.where(LabelRow.source == "imported").order_by(LabelRow.id))
+    standing = {label.mention_id: (label.state, label.entity) for label in imported}
+    new = [
+        LabelRow(mention_id=rows[span]["id"], source="imported", created_at=now(), **label)
+        for span, label in labels.items()
+        if standing.get(rows[span]["id"]) != (label["state"], label.get("entity"))
+    ]
+    session.add_all(new)
+    return len(new)
+
+
+def _store_batch(
+    session: Session, threads: Sequence[Thread], skipped: Counter[str]
+) -> Counter[str]:
+    ids = [thread.id for thread in threads]
+    crawled = set(
+        session.scalars(select(ThreadRow.id).where(ThreadRow.id.in_(ids), ThreadRow.site != ""))
+    )
+    skipped.update("threads that were crawled into this corpus" for _ in crawled)
+    threads = [thread for thread in threads if thread.id not in crawled]
+    new = store_threads(session, list(map(_source_thread, threads)), skipped)
+    revisions = {
+        r.id: r for r in session.scalars(select(RevisionRow).where(RevisionRow.thread_id.in_(ids)))
+    }
+    for thread in threads:
+        facts = {name: getattr(thread, name) or None for name in ("split", "chosen", "prelinked")}
+        unplaced = update(ThreadRow).where(ThreadRow.id == thread.id, ThreadRow.split.is_(None))
+        session.execute(unplaced.values(facts))
+        for post in thread.posts:
+            if revision := revisions.get(revision_id(thread.id, post.id, _text(post))):
+                revision.complete = bool(post.complete)
+                if post.mentions or post.rejected:
+                    new["labels"] += _store_mentions(session, revision.id, post)
+    return new
+
+
+def import_dataset(corpus: Corpus, dataset: Dataset, skipped: Counter[str]) -> Counter[str]:
+    """Store a dataset, count what is left out in `skipped`, and return what was new."""
+    new: Counter[str] = Counter()
+    with corpus.writing() as session:
+        entities = [msgspec.structs.asdict(entity) for entity in dataset.entities.values()]
+        upsert(session, ImportedEntityRow, entities, update=["description", "page_id", "wikidata"])
+    with progress("Importing", len(dataset.threads)) as advance:
+        for threads in batched(dataset.threads, THREADS_PER_BATCH):
+            with corpus.writing() as session:
+                new += _store_batch(session, threads, skipped)
+            advance(len(threads))
+    with corpus.writing() as session:
+        _store_lists(session, dataset.threads)
+    return new

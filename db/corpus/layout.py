@@ -1,0 +1,41 @@
+"""What a task showed, kept so that its answers can be read back whatever has changed since."""
+
+import msgspec
+from msgspec import Struct
+
+from db.corpus.models import LabelState, TaskRow
+
+
+class Segment(Struct):
+    """The characters `start` to `end` of a revision, which stand at `offset` in the task.
+
+    One that is not `open` is only context: the question, repeated above later answers.
+    """
+
+    revision: str
+    start: int
+    end: int
+    offset: int
+    open: bool = True
+
+
+class Proposal(Struct):
+    """A span that was marked in advance. A hint, shown in grey, has the state `rejected`."""
+
+    revision: str
+    start: int
+    end: int
+    state: LabelState
+    entity: str | None = None
+
+
+class Layout(Struct):
+    """`shown` is a digest of the task's content, by which a stale task is noticed."""
+
+    segments: list[Segment]
+    proposals: list[Proposal]
+    shown: str = ""
+
+
+def layout_of(task: TaskRow) -> Layout:
+    return msgspec.convert(task.layout, Layout)

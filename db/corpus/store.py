@@ -1,0 +1,191 @@
+"""Open the corpus, and read and write it in transactions."""
+
+import hashlib
+import secrets
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, Self
+
+from filelock import FileLock, Timeout
+from sqlalchemy import URL, Select, Table, func, make_url, select
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.exc import ArgumentError
+from sqlalchemy.orm import Session, selectinload, sessionmaker
+
+from db.corpus.models import (
+    Base,
+    MentionRow,
+    PostRow,
+    RevisionRow,
+    StateRow,
+    TaskRow,
+    ThreadRow,
+    TopicRow,
+    UserRow,
+)
+from db.engine import batched, make_engine, migrate, sqlite_url
+from db.errors import BadInputError, ResourceError
+from db.records import Span
+
+LOCK_WAIT_SECONDS = 5
+THREADS_PER_BATCH = 100
+_PUSH_LOCK = 0x7163
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256("\0".join(map(str, parts)).encode()).hexdigest()[:20]
+
+
+def now() -> datetime:
+    return datetime.now(UTC).replace(tzinfo=None)
+
+
+def as_utc(moment: datetime) -> datetime:
+    return moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
+
+
+def mention_row(revision_id: str, span: Span) -> dict[str, Any]:
+    start, end = span
+    return {
+        "id": f"{revision_id}:{start}:{end}",
+        "revision_id": revision_id,
+        "start": start,
+        "end": end,
+    }
+
+
+def upsert(
+    session: Session,
+    model: type[Base],
+    rows: Sequence[Mapping[str, Any]],
+    *,
+    update: Sequence[str] = (),
+) -> None:
+    """Insert rows. Where one exists already, only the columns in `update` change."""
+    table = model.__table__
+    assert isinstance(table, Table)
+    dialect = sqlite if session.get_bind().dialect.name == "sqlite" else postgresql
+    statement = dialect.insert(table)
+    if update:
+        changes = {column: statement.excluded[column] for column in update}
+        statement = statement.on_conflict_do_update(index_elements=table.primary_key, set_=changes)
+    else:
+        statement = statement.on_conflict_do_nothing()
+    if rows:
+        session.connection().execute(statement, list(rows))
+
+
+def load_threads(
+    session: Session, ids: Sequence[str], *, candidates: bool = False, aux: bool = False
+) -> list[ThreadRow]:
+    """Load threads in the order of `ids`, with their posts, labels and reviews."""
+    posts = selectinload(ThreadRow.posts)
+    mentions = posts.selectinload(PostRow.revisions).selectinload(RevisionRow.mentions)
+    parts = [
+        mentions.selectinload(MentionRow.labels),
+        selectinload(ThreadRow.tasks).selectinload(TaskRow.reviews),
+        selectinload(ThreadRow.topics),
+    ]
+    if candidates:
+        parts.append(mentions.selectinload(MentionRow.candidates))
+    if aux:
+        parts.append(selectinload(ThreadRow.topics).selectinload(TopicRow.questions))
+        parts.append(posts.selectinload(PostRow.user).selectinload(UserRow.questions))
+    rows = session.scalars(select(ThreadRow).where(ThreadRow.id.in_(ids)).options(*parts))
+    found = {thread.id: thread for thread in rows}
+    return [found[thread_id] for thread_id in ids if thread_id in found]
+
+
+def _database_url(location: Path | str) -> URL:
+    if isinstance(location, Path):
+        location.parent.mkdir(parents=True, exist_ok=True)
+        return sqlite_url(location)
+    try:
+        url = make_url(location)
+    except (ArgumentError, ValueError):
+        url = None
+    if url is None or url.get_backend_name() not in ("postgres", "postgresql"):
+        raise BadInputError("The `database` setting must look like postgresql://USER@HOST/NAME.")
+    return url.set(drivername="postgresql+psycopg")
+
+
+class Corpus:
+    """A corpus in an SQLite file or at a PostgreSQL URL. It is made if it does not exist."""
+
+    def __init__(self, location: Path | str) -> None:
+        self.engine = make_engine(_database_url(location))
+        self._file_lock = FileLock(f"{location}.lock") if isinstance(location, Path) else None
+        try:
+            migrate(self.engine, "corpus")
+        except BaseException:
+            self.engine.dispose()
+            raise
+        if self._file_lock:
+            with closing(self.engine.raw_connection()) as connection:
+                connection.cursor().execute("PRAGMA journal_mode = WAL")
+        self._writers = sessionmaker(self.engine.execution_options(writes=True))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.engine.dispose()
+
+    def reading(self) -> Session:
+        return Session(self.engine)
+
+    def writing(self) -> AbstractContextManager[Session]:
+        """Open a transaction that commits when its block ends. Writers take turns."""
+        return self._writers.begin()
+
+    @contextmanager
+    def claim(self, *, across_machines: bool = False) -> Iterator[None]:
+        """Keep other writing commands out. PostgreSQL admits them unless `across_machines`."""
+        busy = ResourceError(
+            "Another qbuild command is writing to this corpus. "
+            "Wait until it ends, then run this one again."
+        )
+        if self._file_lock:
+            try:
+                held = self._file_lock.acquire(timeout=LOCK_WAIT_SECONDS)
+            except Timeout:
+                raise busy from None
+            with held:
+                yield
+        else:
+            with self.engine.begin() as connection:
+                attempt = select(func.pg_try_advisory_xact_lock(_PUSH_LOCK))
+                if across_machines and not connection.scalar(attempt):
+                    raise busy
+                yield
+
+    def ids(self, query: Select[Any]) -> list[str]:
+        """Run a query for ids. They are sorted here, since databases collate differently."""
+        with self.reading() as session:
+            return sorted(set(session.scalars(query)))
+
+    def threads(
+        self, ids: Iterable[str], *, candidates: bool = False, aux: bool = False
+    ) -> Iterator[list[ThreadRow]]:
+        """Yield threads in batches, detached from the database."""
+        for batch in batched(ids, THREADS_PER_BATCH):
+            with self.reading() as session:
+                threads = load_threads(session, batch, candidates=candidates, aux=aux)
+            yield threads
+
+    def recall(self, key: str) -> Any:
+        with self.reading() as session:
+            return session.scalar(select(StateRow.value).where(StateRow.key == key))
+
+    def remember(self, key: str, value: Any) -> None:
+        with self.writing() as session:
+            upsert(session, StateRow, [{"key": key, "value": value}], update=["value"])
+
+    def secret(self, purpose: str) -> str:
+        """Return a random token that stays the same for this corpus."""
+        if self.recall(purpose) is None:
+            with self.writing() as session:
+                upsert(session, StateRow, [{"key": purpose, "value": secrets.token_hex(16)}])
+        return str(self.recall(purpose))

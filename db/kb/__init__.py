@@ -1,0 +1,1 @@
+"""The knowledge base: entities, and the names by which they are known."""

@@ -1,0 +1,127 @@
+"""Lay one's own entities over a knowledge base, or make one of them alone."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct
+from sqlalchemy import Connection, delete, func, insert, select
+
+from db.engine import batched, make_engine, migrate, sqlite_url
+from db.errors import BadInputError
+from db.files import read_jsonl, replacing, require_file, suffix_of, to_record
+from db.kb.models import InfoRow, NameRow, OwnEntityRow, SenseRow
+from db.kb.store import DECLARED_WEIGHT, HINTED_WEIGHT
+from db.names import name_key, without_qualifier
+from db.progress import progress
+from db.tables import TABLE_SUFFIXES, read_table, split_list
+
+
+class OwnEntity(Struct):
+    title: Annotated[str, Meta(pattern=r"\S", max_length=1000)]
+    description: str | None = None
+    page_id: Annotated[int, Meta(ge=0, lt=2**62)] | None = None
+    wikidata: str | None = None
+    aliases: list[str] | str = []
+    anchors: dict[str, Annotated[int, Meta(ge=0, lt=2**53)]] = {}
+
+
+def read_entity_list(path: Path) -> Iterator[OwnEntity]:
+    require_file(path)
+    if suffix_of(path) in TABLE_SUFFIXES:
+        for place, row in read_table(path, required=["title"]):
+            yield to_record(row, OwnEntity, place)
+    elif suffix_of(path) in (".jsonl", ".ndjson", ".json"):
+        yield from (entity for _, entity in read_jsonl(path, OwnEntity))
+    else:
+        raise BadInputError(
+            f"{path} is no entity list: its name must end in .jsonl or .csv, perhaps with .gz. "
+            "For a Wikipedia dump, use `qbuild kb build`."
+        )
+
+
+def _row(entity: OwnEntity) -> dict[str, Any]:
+    return msgspec.structs.asdict(entity) | {
+        "title": " ".join(entity.title.split()),
+        "description": (entity.description or "").strip(),
+        "aliases": split_list(entity.aliases),
+    }
+
+
+def _senses(row: Mapping[Any, Any]) -> Iterator[dict[str, Any]]:
+    title = row["title"]
+    weights: dict[str, float] = {without_qualifier(title): HINTED_WEIGHT}
+    weights |= dict.fromkeys([title, *row["aliases"]], DECLARED_WEIGHT)
+    weights |= {" ".join(name.split()): links for name, links in row["anchors"].items() if links}
+    for name, weight in weights.items():
+        if key := name_key(name):
+            yield {"key": key, "name": name, "title": title, "own": True, "weight": weight}
+
+
+def add_own_entities(connection: Connection, rows: Iterable[Mapping[Any, Any]]) -> None:
+    """Store entities. One whose title is there already replaces the earlier entry."""
+    for batch in batched(rows):
+        latest = {row["title"]: dict(row) for row in batch}
+        earlier = connection.execute(select(OwnEntityRow).where(OwnEntityRow.title.in_(latest)))
+        stale = [(s["key"], s["title"]) for row in earlier.mappings() for s in _senses(row)]
+        if stale:
+            connection.exec_driver_sql(
+                "DELETE FROM senses WHERE key = ? AND title = ? AND own", stale
+            )
+            unused = (
+                "length = ? AND key = ? AND NOT EXISTS (SELECT 1 FROM senses WHERE key = names.key)"
+            )
+            connection.exec_driver_sql(
+                f"DELETE FROM names WHERE {unused}", [(len(k), k) for k, _ in stale]
+            )
+        connection.execute(delete(OwnEntityRow).where(OwnEntityRow.title.in_(latest)))
+        connection.execute(insert(OwnEntityRow), list(latest.values()))
+        if senses := [sense for row in latest.values() for sense in _senses(row)]:
+            connection.execute(insert(SenseRow), senses)
+            keys = {sense["key"] for sense in senses}
+            names = [{"length": len(key), "key": key, "backwards": key[::-1]} for key in keys]
+            connection.execute(insert(NameRow).prefix_with("OR IGNORE"), names)
+
+
+def record_info(connection: Connection, facts: Mapping[str, Any]) -> None:
+    """Store facts about the knowledge base, with fresh counts of its names and own entities."""
+    counts = {
+        name: connection.scalar(select(func.count()).select_from(model))
+        for name, model in (("own_entities", OwnEntityRow), ("names", NameRow))
+    }
+    rows = [{"key": key, "value": value} for key, value in {**facts, **counts}.items()]
+    connection.execute(insert(InfoRow).prefix_with("OR REPLACE"), rows)
+
+
+def import_entities(kb_path: Path, list_path: Path, *, language: str = "en") -> Counter[str]:
+    """Add an entity list, whole or not at all. `language` applies if the base is new."""
+    if kb_path.exists():
+        return _import_into(kb_path, list_path, language)
+    with replacing(kb_path) as scratch:
+        return _import_into(scratch, list_path, language)
+
+
+def _import_into(kb_path: Path, list_path: Path, language: str) -> Counter[str]:
+    engine = make_engine(sqlite_url(kb_path))
+    titles: Counter[str] = Counter()
+    try:
+        migrate(engine, "kb")
+        with (
+            engine.execution_options(writes=True).begin() as connection,
+            progress("Importing entities", None) as advance,
+        ):
+            for batch in batched(map(_row, read_entity_list(list_path))):
+                add_own_entities(connection, batch)
+                titles.update(row["title"] for row in batch)
+                advance(len(batch))
+            if not titles:
+                raise BadInputError(f"{list_path} lists no entities. Add one on each line.")
+            info = {row.key: row.value for row in connection.execute(select(InfoRow))}
+            lists = sorted({*info.get("entity_lists", []), list_path.name})
+            defaults = {"source": "entity lists", "language": language}
+            record_info(connection, defaults | info | {"entity_lists": lists})
+    finally:
+        engine.dispose()
+    return Counter(entities=len(titles), repeated=titles.total() - len(titles))

@@ -1,0 +1,1 @@
+"""Alembic migrations: one folder of numbered versions for each kind of database."""
