@@ -84,8 +84,8 @@ def _explain(context: ExceptionContext, where: str) -> None:
 
 
 def known_versions(kind: Kind) -> list[str]:
-    """A file `v0001_anything.py` in the folder `corpus` makes the version `corpus-0001`."""
-    return sorted(f"{kind}-{path.name[1:5]}" for path in (MIGRATIONS / kind).glob("v*.py"))
+    """A file `v0001_anything.py` in the folder `corpus` makes the version `corpus_0001`."""
+    return sorted(f"{kind}_{path.name[1:5]}" for path in (MIGRATIONS / kind).glob("v*.py"))
 
 
 def _stored_version(engine: Engine, kind: Kind) -> str | None:
@@ -95,7 +95,7 @@ def _stored_version(engine: Engine, kind: Kind) -> str | None:
         query = text("SELECT version_num FROM alembic_version")
         version = str(connection.scalar(query)) if "alembic_version" in tables else ""
     where = describe_url(engine.url)
-    if not version.startswith(f"{kind}-"):
+    if not version.startswith(f"{kind}_"):
         name = "corpus" if kind == "corpus" else "knowledge base"
         raise BadInputError(f"{where} is not a qbuild {name}. Check the path, or move it away.")
     if version not in known_versions(kind):

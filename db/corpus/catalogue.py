@@ -5,16 +5,12 @@ from functools import lru_cache
 
 from sqlalchemy import bindparam, select, update
 
-from db.corpus.models import ImportedEntityRow, LabelRow, MentionRow, RevisionRow
+from db.corpus.models import ImportedEntityRow, LabelRow, RevisionRow
 from db.corpus.store import Corpus
 from db.engine import batched
 from db.kb.candidates import thread_candidates
 from db.kb.store import KnowledgeBase
 from db.records import Candidate, Entity, Span
-
-
-def stored_candidates(mention: MentionRow, source: str) -> list[Candidate]:
-    return [Candidate(row.entity, row.prior) for row in mention.candidates if row.source == source]
 
 
 class Catalogue:
@@ -42,7 +38,7 @@ class Catalogue:
         found = thread_candidates(self.kb, names, texts) if self.kb else {}
         lists = []
         for revision, own in pairs:
-            imported = {m.span: stored_candidates(m, "imported") for m in revision.mentions}
+            imported = {m.span: m.candidates_from("imported") for m in revision.mentions}
             lists.append(
                 [imported.get(s) or found.get(revision.text[s[0] : s[1]], []) for s in own]
             )

@@ -19,14 +19,22 @@ from db.corpus.incoming import (
 )
 from db.corpus.ingest import revision_id, store_threads
 from db.corpus.models import (
-    CandidateRow,
+    CandidatesRow,
     ImportedEntityRow,
     LabelRow,
     MentionRow,
     RevisionRow,
     ThreadRow,
 )
-from db.corpus.store import THREADS_PER_BATCH, Corpus, digest, mention_row, now, upsert
+from db.corpus.store import (
+    THREADS_PER_BATCH,
+    Corpus,
+    candidates_row,
+    digest,
+    mention_row,
+    now,
+    upsert,
+)
 from db.engine import batched
 from db.progress import progress
 from db.records import Dataset, Mention, Post, Thread
@@ -87,17 +95,9 @@ def _store_mentions(session: Session, revision: str, post: Post) -> int:
     rows = {span: mention_row(revision, span) for span in labels}
     upsert(session, MentionRow, list(rows.values()))
     candidates = [
-        {
-            "mention_id": rows[m.span]["id"],
-            "source": "imported",
-            "rank": rank,
-            "entity": c.entity,
-            "prior": c.prior,
-        }
-        for m in post.mentions
-        for rank, c in enumerate(m.candidates)
+        candidates_row(rows[m.span]["id"], "imported", m.candidates) for m in post.mentions
     ]
-    upsert(session, CandidateRow, candidates, update=["entity", "prior"])
+    upsert(session, CandidatesRow, candidates, update=["ranked"])
     query = select(LabelRow).join(MentionRow).where(MentionRow.revision_id == revision)
     imported = session.scalars(query.where(LabelRow.source == "imported").order_by(LabelRow.id))
     standing = {label.mention_id: (label.state, label.entity) for label in imported}

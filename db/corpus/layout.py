@@ -20,21 +20,26 @@ class Segment(Struct):
 
 
 class Proposal(Struct):
-    """A span that was marked in advance. A hint, shown in grey, has the state `rejected`."""
+    """A span that was marked in advance. A hint, shown in grey, has the state `rejected`.
+
+    `answers` tells an adjudicator who said what.
+    """
 
     revision: str
     start: int
     end: int
     state: LabelState
     entity: str | None = None
+    answers: list[tuple[str, LabelState, str | None]] = []
+
+    @property
+    def place(self) -> tuple[str, int, int]:
+        return self.revision, self.start, self.end
 
 
 class Layout(Struct):
-    """`shown` is a digest of the task's content, by which a stale task is noticed."""
-
     segments: list[Segment]
     proposals: list[Proposal]
-    shown: str = ""
 
 
 def layout_of(task: TaskRow) -> Layout:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from sqlalchemy import JSON, BigInteger, ForeignKey, ForeignKeyConstraint, Index, MetaData, Text
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
-from db.records import LabelSource, PostKind, Span, Split
+from db.records import Candidate, LabelSource, PostKind, Span, Split
 
 LabelState = Literal["linked", "nil", "rejected", "undecided"]
 TaskKind = Literal["review", "adjudication"]
@@ -183,28 +183,33 @@ class MentionRow(Base):
     start: Mapped[int]
     end: Mapped[int]
 
-    candidates: Mapped[list["CandidateRow"]] = relationship(order_by="CandidateRow.rank")
+    candidates: Mapped[list["CandidatesRow"]] = relationship()
     labels: Mapped[list["LabelRow"]] = relationship(order_by="LabelRow.id")
 
     @property
     def span(self) -> Span:
         return self.start, self.end
 
+    def candidates_from(self, source: LabelSource) -> list[Candidate]:
+        rows = (row for row in self.candidates if row.source == source)
+        return [Candidate(*pair) for row in rows for pair in row.ranked]
+
     def label_from(self, source: LabelSource) -> "LabelRow | None":
         standing = [each for each in self.labels if each.source == source and not each.withdrawn]
         return standing[-1] if standing else None
 
 
-class CandidateRow(Base):
-    """What reviewers are offered (source `prefill`), or what an imported dataset listed."""
+class CandidatesRow(Base):
+    """What reviewers are offered (source `prefill`), or what an imported dataset listed.
+
+    `ranked` holds [title, prior] pairs. A list is only ever read whole, so it is one row.
+    """
 
     __tablename__ = "candidates"
 
     mention_id: Mapped[str] = _belongs_to("mentions.id", primary_key=True)
     source: Mapped[LabelSource] = mapped_column(primary_key=True)
-    rank: Mapped[int] = mapped_column(primary_key=True)
-    entity: Mapped[str]
-    prior: Mapped[float]
+    ranked: Mapped[list[tuple[str, float]]] = mapped_column(JSON)
 
 
 class LabelRow(Base):

@@ -27,7 +27,7 @@ from db.corpus.models import (
 )
 from db.engine import batched, make_engine, migrate, sqlite_url
 from db.errors import BadInputError, ResourceError
-from db.records import Span
+from db.records import Candidate, LabelSource, Span
 
 LOCK_WAIT_SECONDS = 5
 THREADS_PER_BATCH = 100
@@ -54,6 +54,13 @@ def mention_row(revision_id: str, span: Span) -> dict[str, Any]:
         "start": start,
         "end": end,
     }
+
+
+def candidates_row(
+    mention_id: str, source: LabelSource, candidates: Sequence[Candidate]
+) -> dict[str, Any]:
+    ranked = [(candidate.entity, candidate.prior) for candidate in candidates]
+    return {"mention_id": mention_id, "source": source, "ranked": ranked}
 
 
 def upsert(

@@ -104,7 +104,8 @@ class Judge:
             read = [reading.span for reading in self.readings[revision.id]]
             self._add_reviewed(judgement)
         judgement.reviewed = bool(read or judgement.verdicts)
-        is_whole = _covers(read, revision.text) or (revision.complete and "imported" in sources)
+        is_read = "review" in sources and bool(self.reviewers) and _covers(read, revision.text)
+        is_whole = is_read or (revision.complete and "imported" in sources)
         judgement.complete = is_whole and not judgement.held_back
         for source in _UNREVIEWED:
             if source in sources:
@@ -167,4 +168,4 @@ def _covers(spans: Iterable[Span], text: str) -> bool:
     for start, end in sorted(spans):
         if start <= reached:
             reached = max(reached, end)
-    return 0 < len(text) <= reached
+    return len(text) <= reached

@@ -9,11 +9,11 @@ import msgspec
 from msgspec import Meta, Struct
 from sqlalchemy import Connection, delete, func, insert, select
 
-from db.engine import batched, make_engine, migrate, sqlite_url
+from db.engine import batched
 from db.errors import BadInputError
 from db.files import read_jsonl, replacing, require_file, suffix_of, to_record
 from db.kb.models import InfoRow, NameRow, OwnEntityRow, SenseRow
-from db.kb.store import DECLARED_WEIGHT, HINTED_WEIGHT
+from db.kb.store import DECLARED_WEIGHT, HINTED_WEIGHT, create_knowledge_base, transaction
 from db.names import name_key, without_qualifier
 from db.progress import progress
 from db.tables import TABLE_SUFFIXES, read_table, split_list
@@ -104,24 +104,31 @@ def import_entities(kb_path: Path, list_path: Path, *, language: str = "en") -> 
 
 
 def _import_into(kb_path: Path, list_path: Path, language: str) -> Counter[str]:
-    engine = make_engine(sqlite_url(kb_path))
+    create_knowledge_base(kb_path)
     titles: Counter[str] = Counter()
-    try:
-        migrate(engine, "kb")
-        with (
-            engine.execution_options(writes=True).begin() as connection,
-            progress("Importing entities", None) as advance,
-        ):
-            for batch in batched(map(_row, read_entity_list(list_path))):
-                add_own_entities(connection, batch)
-                titles.update(row["title"] for row in batch)
-                advance(len(batch))
-            if not titles:
-                raise BadInputError(f"{list_path} lists no entities. Add one on each line.")
-            info = {row.key: row.value for row in connection.execute(select(InfoRow))}
-            lists = sorted({*info.get("entity_lists", []), list_path.name})
-            defaults = {"source": "entity lists", "language": language}
-            record_info(connection, defaults | info | {"entity_lists": lists})
-    finally:
-        engine.dispose()
+    with transaction(kb_path) as connection, progress("Importing entities", None) as advance:
+        for batch in batched(map(_row, read_entity_list(list_path))):
+            add_own_entities(connection, batch)
+            titles.update(row["title"] for row in batch)
+            advance(len(batch))
+        if not titles:
+            raise BadInputError(f"{list_path} lists no entities. Add one on each line.")
+        info = _info(connection)
+        lists = sorted({*info.get("entity_lists", []), list_path.name})
+        defaults = {"source": "entity lists", "language": language}
+        record_info(connection, defaults | info | {"entity_lists": lists})
     return Counter(entities=len(titles), repeated=titles.total() - len(titles))
+
+
+def _info(connection: Connection) -> dict[str, Any]:
+    return {row.key: row.value for row in connection.execute(select(InfoRow))}
+
+
+def finish_knowledge_base(fresh: Path, facts: Mapping[str, Any], *, previous: Path | None) -> None:
+    """Describe a newly built base, and carry the own entities of the previous one over."""
+    with transaction(fresh) as connection:
+        if previous:
+            with transaction(previous) as old:
+                add_own_entities(connection, old.execute(select(OwnEntityRow)).mappings())
+                facts = {**facts, "entity_lists": _info(old).get("entity_lists", [])}
+        record_info(connection, facts)

@@ -3,10 +3,11 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from sqlalchemy import Row
+from sqlalchemy import Connection, Row
 
 from db.engine import batched, make_engine, migrate, sqlite_url
 from db.errors import MissingStepError
@@ -23,6 +24,25 @@ class Sense(NamedTuple):
     weight: float
 
 
+def create_knowledge_base(path: Path) -> None:
+    """Make an empty knowledge base, or bring an existing one to the current version."""
+    engine = make_engine(sqlite_url(path))
+    try:
+        migrate(engine, "kb")
+    finally:
+        engine.dispose()
+
+
+@contextmanager
+def transaction(path: Path) -> Iterator[Connection]:
+    engine = make_engine(sqlite_url(path))
+    try:
+        with engine.execution_options(writes=True).begin() as connection:
+            yield connection
+    finally:
+        engine.dispose()
+
+
 class KnowledgeBase:
     def __init__(self, path: Path) -> None:
         if not path.is_file() or not path.stat().st_size:
@@ -31,12 +51,8 @@ class KnowledgeBase:
                 "(or a dump file), or `qbuild kb import FILE`."
             )
         self.path = path
+        create_knowledge_base(path)
         self._engine = make_engine(sqlite_url(path))
-        try:
-            migrate(self._engine, "kb")
-        except BaseException:
-            self._engine.dispose()
-            raise
         # A lasting transaction would lock out imports by the other workspaces that share the file.
         self._connection = self._engine.connect().execution_options(statement_by_statement=True)
         self.language: str = self.info().get("language", "en")
@@ -45,6 +61,9 @@ class KnowledgeBase:
         return self
 
     def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         self._connection.close()
         self._engine.dispose()
 

@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 from alembic import op
 
-revision = "corpus-0001"
+revision = "corpus_0001"
 down_revision = None
 
 
@@ -168,11 +168,9 @@ def upgrade() -> None:
         "candidates",
         sa.Column("mention_id", sa.Text(), nullable=False),
         sa.Column("source", sa.Text(), nullable=False),
-        sa.Column("rank", sa.Integer(), nullable=False),
-        sa.Column("entity", sa.Text(), nullable=False),
-        sa.Column("prior", sa.Double(), nullable=False),
+        sa.Column("ranked", sa.JSON(), nullable=False),
         sa.ForeignKeyConstraint(["mention_id"], ["mentions.id"], ondelete="CASCADE"),
-        sa.PrimaryKeyConstraint("mention_id", "source", "rank"),
+        sa.PrimaryKeyConstraint("mention_id", "source"),
     )
     op.create_table(
         "labels",

@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 from alembic import op
 
-revision = "kb-0001"
+revision = "kb_0001"
 down_revision = None
 
 

@@ -1,0 +1,64 @@
+"""Run a crawl over any mix of sources, and judge how it went."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+from sqlalchemy import select
+
+from crawler.errors import LAYOUT_CHANGED
+from crawler.job import Job
+from crawler.options import CrawlOptions
+from crawler.sources import Source, all_sources, expand, find_source
+from db.corpus.histories import derive_lists
+from db.corpus.models import ThreadRow
+from db.corpus.store import Corpus
+from db.errors import BadInputError, ServiceError
+
+Plan = list[tuple[Source, list[str]]]
+
+
+class CrawlResult(Struct):
+    """`threads` passed the filters; `new` counts what the corpus lacked until now."""
+
+    threads: int
+    requests: int
+    new: dict[str, int]
+    skipped: dict[str, int]
+
+
+def plan_crawl(arguments: Sequence[str], source_name: str | None = None) -> Plan:
+    """Match each argument with its source, before anything is fetched or written."""
+    sources = all_sources()
+    groups: dict[str, tuple[Source, list[str]]] = {}
+    for location in dict.fromkeys(each for argument in arguments for each in expand(argument)):
+        source = find_source(location, source_name, sources)
+        groups.setdefault(source.name, (source, []))[1].append(location)
+    return list(groups.values())
+
+
+def run_crawl(corpus: Corpus, plan: Plan, options: CrawlOptions) -> CrawlResult:
+    job = Job(corpus, options)
+    for source, locations in plan:
+        source.crawl(locations, job)
+    # Every site, because a crawl that was killed may have stored threads and got no further.
+    for site in corpus.ids(select(ThreadRow.site).where(ThreadRow.site != "").distinct()):
+        with corpus.writing() as session:
+            derive_lists(
+                session, site, topic_cap=options.topic_questions, user_cap=options.user_questions
+            )
+    _require_threads(job)
+    return CrawlResult(job.threads, job.requests, dict(job.new), dict(job.skipped.most_common()))
+
+
+def _require_threads(job: Job) -> None:
+    reasons = "; ".join(f"{count} {reason}" for reason, count in job.skipped.most_common(4))
+    if job.skipped[LAYOUT_CHANGED] and not job.threads:
+        raise ServiceError(
+            f"No thread was stored, because the source's layout is not what qbuild expects: it may "
+            f"have changed ({reasons}). Check the address and --source, or upgrade qbuild."
+        )
+    if not job.threads and not job.sites:
+        raise BadInputError(
+            f"No thread was stored. {f'Skipped: {reasons}.' if reasons else 'The source has none.'} "
+            "Check the address, --source and the filters."
+        )

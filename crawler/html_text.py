@@ -1,0 +1,127 @@
+"""Make a post's text from its HTML, with the offsets of its links and code."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from lxml import etree
+
+from crawler.errors import Skip
+from db.records import Span
+
+MAX_POST_CHARACTERS = 1_000_000
+MAX_DEPTH = 200
+
+_BLOCKS = frozenset(
+    "address article aside blockquote dd details div dl dt figcaption figure h1 h2 h3 h4 h5 h6 hr "
+    "li ol p pre section summary table tr ul".split()
+)
+_HIDDEN = frozenset(["head", "iframe", "noscript", "script", "style", "svg", "template"])
+# A gap is the widest of those that meet; these are in order of width.
+_GAPS = ("", " ", "\n", "\n\n")
+_SPACE = re.compile(r"[ \t\r\n\f]+")
+
+
+@dataclass
+class Text:
+    text: str
+    links: list[tuple[Span, str]] = field(default_factory=list)
+    code: list[Span] = field(default_factory=list)
+
+
+@dataclass
+class _Element:
+    tag: str
+    hidden: bool
+    href: str | None
+    start: int | None = None
+
+
+class _Writer:
+    """Receives lxml's parser events. A gap is only written once text follows it."""
+
+    def __init__(self, hidden_classes: frozenset[str]) -> None:
+        self.hidden_classes = hidden_classes
+        self.result = Text("")
+        self.pieces: list[str] = []
+        self.length = 0
+        self.gap = 0
+        self.open: list[_Element] = []
+        self.unstarted: list[_Element] = []
+        self.in_pre = 0
+
+    def start(self, tag: str, attributes: Mapping[str, str]) -> None:
+        if len(self.open) > MAX_DEPTH:
+            raise Skip(f"posts nested more than {MAX_DEPTH} deep")
+        hidden = tag in _HIDDEN or bool(self.open and self.open[-1].hidden)
+        if self.hidden_classes and not hidden:
+            hidden = not self.hidden_classes.isdisjoint(attributes.get("class", "").split())
+        element = _Element(tag, hidden, attributes.get("href") if tag == "a" else None)
+        self.open.append(element)
+        if element.href or tag in ("pre", "code"):
+            self.unstarted.append(element)
+        self.in_pre += tag == "pre"
+        if tag == "br":
+            self.gap = max(2, min(self.gap + 1, 3))
+        self._separate(tag)
+
+    def end(self, tag: str) -> None:
+        element = self.open.pop()
+        self.in_pre -= element.tag == "pre"
+        self._separate(element.tag)
+        if element.start is None and self.unstarted and self.unstarted[-1] is element:
+            self.unstarted.pop()
+        if element.href and not element.hidden:
+            start = self.length if element.start is None else element.start
+            self.result.links.append(((start, self.length), element.href))
+        elif element.start is not None and not self.in_pre:
+            self.result.code.append((element.start, self.length))
+
+    def _separate(self, tag: str) -> None:
+        self.gap = max(self.gap, 3 if tag in _BLOCKS else tag in ("td", "th"))
+
+    def data(self, data: str) -> None:
+        if self.open and self.open[-1].hidden:
+            return
+        if self.in_pre:
+            self._write(data)
+            return
+        words = _SPACE.sub(" ", data)
+        self.gap = max(self.gap, words.startswith(" "))
+        self._write(words.strip(" "))
+        self.gap = max(self.gap, words.endswith(" "))
+
+    def _write(self, text: str) -> None:
+        if not text:
+            return
+        if self.gap and self.pieces:
+            # A code block's last line end counts towards the gap after it.
+            gap = _GAPS[self.gap][self.pieces[-1].endswith("\n") :]
+            self.pieces.append(gap)
+            self.length += len(gap)
+        self.gap = 0
+        for element in self.unstarted:
+            element.start = self.length
+        self.unstarted.clear()
+        self.pieces.append(text)
+        self.length += len(text)
+
+    def close(self) -> Text:
+        self.result.text = "".join(self.pieces)
+        return self.result
+
+
+def storable(text: str) -> str:
+    """Replace what no database stores: NUL, and the halves of surrogate pairs."""
+    if len(text) > MAX_POST_CHARACTERS:
+        raise Skip(f"posts longer than {MAX_POST_CHARACTERS:,} characters")
+    return re.sub("[\0\ud800-\udfff]", "\ufffd", text)
+
+
+def html_to_text(html: str, *, hidden_classes: frozenset[str] = frozenset()) -> Text:
+    """Blocks are set apart by a blank line, so that no name can run from one into the next."""
+    parser = etree.HTMLParser(target=_Writer(hidden_classes))  # type: ignore[arg-type]
+    parser.feed("<body>" + storable(html).replace("\r\n", "\n"))
+    result = parser.close()
+    assert isinstance(result, Text)
+    return result

@@ -1,0 +1,1 @@
+"""Any site that marks its questions up with schema.org."""

@@ -1,0 +1,1 @@
+"""Quora pages. Its terms forbid crawling and training: see docs/crawl.md."""

@@ -1,0 +1,1 @@
+"""Stack Exchange, through its API or from its data dumps."""

@@ -1,0 +1,1 @@
+"""Build a knowledge base from Wikipedia's XML dumps."""

@@ -1,0 +1,140 @@
+"""Build a knowledge base beside the old one, and swap it in once it is whole."""
+
+import logging
+import os
+import shutil
+import sqlite3
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from crawler.wikipedia.assembly import assemble
+from crawler.wikipedia.dump_files import CutShortError, Wiki, read_chunks, read_wiki
+from crawler.wikipedia.page_props import read_page_props
+from crawler.wikipedia.staging import Staging
+from crawler.wikipedia.workers import extract_chunks
+from db.corpus.store import digest
+from db.errors import BadInputError, ResourceError
+from db.files import require_file
+from db.kb.own_entities import finish_knowledge_base
+from db.kb.store import KnowledgeBase, create_knowledge_base
+from db.progress import progress
+
+logger = logging.getLogger(__name__)
+
+# Wikitext packs to about a quarter; scratch files and the result take about as much as the XML.
+_UNPACKED_RATIO = 4
+_SAMPLED_BYTES = 64 * 2**20
+_MIN_SAMPLE_SHARE = 0.04
+
+
+def _xml_bytes(dumps: Sequence[Path]) -> int:
+    return sum(
+        p.stat().st_size * (1 if p.suffix.lower() == ".xml" else _UNPACKED_RATIO) for p in dumps
+    )
+
+
+def require_disk(folder: Path, needed: int) -> None:
+    if (free := shutil.disk_usage(folder).free) < needed:
+        raise ResourceError(
+            f"This needs about {needed / 2**30:.1f} GiB in {folder}, and {free / 2**30:.1f} GiB is "
+            "free. Make room, or put the knowledge base on another disk with the `kb` setting."
+        )
+
+
+def _same_wiki(dumps: Sequence[Path]) -> Wiki:
+    wikis = [read_wiki(path) for path in dumps]
+    if len(names := sorted({wiki.name for wiki in wikis})) > 1:
+        raise BadInputError(
+            f"The dumps are of different wikis ({', '.join(names)}). Give those of one."
+        )
+    return wikis[0]
+
+
+def _staging_path(folder: Path, inputs: Sequence[Path]) -> Path:
+    """Name the staged rows after their inputs, and clear away those of any other build."""
+    name = digest(
+        *((path.resolve(), path.stat().st_size, path.stat().st_mtime_ns) for path in inputs)
+    )
+    folder.mkdir(parents=True, exist_ok=True)
+    for leftover in folder.iterdir():
+        if not leftover.name.startswith(name):
+            leftover.unlink()
+    return folder / f"{name}.db"
+
+
+def _until_damage(
+    path: Path, advance: Callable[[float], None], damage: list[CutShortError]
+) -> Iterator[bytes]:
+    """Hold the error back until the chunks in flight are staged."""
+    try:
+        yield from read_chunks(path, advance)
+    except CutShortError as error:
+        damage.append(error)
+
+
+def _stage(staging: Staging, dumps: Sequence[Path], wiki: Wiki, *, keep_partial: bool) -> bool:
+    """Extract whatever is not staged yet, and tell whether a dump was cut short."""
+    share = max(_MIN_SAMPLE_SHARE, _SAMPLED_BYTES / _xml_bytes(dumps))
+    flagged = staging.disambiguation_ids()
+    damage: list[CutShortError] = []
+    with progress(f"Reading {wiki.name}", sum(path.stat().st_size for path in dumps)) as advance:
+        for file, path in enumerate(dumps):
+            if done := staging.chunks_done(file):
+                logger.info("Going on with %s; its first part only has to be unpacked.", path.name)
+            chunks = islice(_until_damage(path, advance, damage), done, None)
+            for extract in extract_chunks(chunks, wiki, share, flagged):
+                staging.add(file, extract)
+            if damage and not keep_partial:
+                raise damage[0]
+    for error in damage:
+        logger.warning("%s", str(error).partition(" Download it again")[0])
+    return bool(damage)
+
+
+def build_knowledge_base(
+    kb_path: Path,
+    dumps: Sequence[Path],
+    *,
+    page_props: Path | None = None,
+    keep_partial: bool = False,
+) -> dict[str, int]:
+    """Build or rebuild `kb_path`, and return the counts of what was skipped, by reason."""
+    dumps = list({path.resolve(): path for path in dumps}.values())
+    inputs = [*dumps, *filter(None, [page_props])]
+    for path in inputs:
+        require_file(path)
+    wiki = _same_wiki(dumps)
+    if kb_path.exists():
+        # Refuses a newer or foreign file now, and not after hours of work.
+        KnowledgeBase(kb_path).close()
+    folder = kb_path.with_name(f"{kb_path.name}.building")
+    staging_path, fresh = _staging_path(folder, inputs), folder / "kb.db"
+    require_disk(folder, _xml_bytes(dumps) - sum(path.stat().st_size for path in folder.iterdir()))
+    try:
+        with closing(Staging(staging_path)) as staging:
+            if page_props:
+                staging.add_page_props(read_page_props(page_props))
+            is_partial = _stage(staging, dumps, wiki, keep_partial=keep_partial)
+            skipped, edited = staging.counts(), staging.latest_edit()
+        sampled = max(1, skipped.pop("sampled characters", 0)) / max(
+            1, skipped.pop("characters", 0)
+        )
+        create_knowledge_base(fresh)
+        counts = assemble(fresh, staging_path, sampled)
+    except sqlite3.OperationalError as error:
+        raise ResourceError(
+            f"The build could not write to {folder} ({error}). Make room and run it again: it goes on."
+        ) from None
+    if not counts["articles"]:
+        raise BadInputError(f"{dumps[0]} holds no articles. Give a pages-articles dump.")
+    facts: dict[str, Any] = {"source": wiki.name, "files": [path.name for path in dumps]}
+    facts |= {"date": edited[:10], "language": wiki.language, "partial": is_partial, **counts}
+    finish_knowledge_base(fresh, facts, previous=kb_path if kb_path.exists() else None)
+    with fresh.open("rb+") as written:
+        os.fsync(written.fileno())
+    fresh.replace(kb_path)
+    shutil.rmtree(folder)
+    return dict(skipped)

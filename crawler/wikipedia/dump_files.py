@@ -1,0 +1,101 @@
+"""Cut a dump file into chunks of whole pages, for the workers to parse."""
+
+import bz2
+import gzip
+import io
+import re
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+import mwxml
+
+from db.errors import BadInputError, first_line
+from db.files import require_file
+
+CHUNK_BYTES = 8 * 2**20
+MAX_PAGE_BYTES = 64 * 2**20
+_READ_BYTES = 2**16
+_DAMAGE = (EOFError, OSError, zlib.error)
+
+
+class CutShortError(BadInputError):
+    """A dump ends, or becomes unreadable, before its closing tag."""
+
+
+@dataclass(frozen=True)
+class Wiki:
+    name: str
+    language: str
+    capitalises: bool
+    namespaces: frozenset[str]
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[BinaryIO, io.BufferedIOBase]]:
+    """Give the file itself, which knows how far it has been read, and its content."""
+    require_file(path)
+    with path.open("rb") as raw:
+        unpack = {".bz2": bz2.BZ2File, ".gz": gzip.open}.get(path.suffix.lower())
+        yield raw, unpack(raw) if unpack else raw  # type: ignore[operator]
+
+
+def read_wiki(path: Path) -> Wiki:
+    """Read the language, namespaces and title case from a dump's header."""
+    try:
+        with _opened(path) as (_, content):
+            head, closing, _ = content.read(_READ_BYTES).partition(b"</siteinfo>")
+        if not closing or b"<mediawiki" not in head or b"<!DOCTYPE" in head:
+            raise ValueError("it does not begin with <mediawiki> and <siteinfo>")
+        site = mwxml.Dump.from_file(io.BytesIO(head + closing + b"</mediawiki>")).site_info
+    except (*_DAMAGE, ValueError, mwxml.errors.MalformedXML) as error:
+        raise BadInputError(
+            f"{path} is cut short or is no MediaWiki XML dump: {first_line(error)}. Give a "
+            "pages-articles .xml, .xml.bz2 or .xml.gz; an entity list goes to `qbuild kb import`."
+        ) from None
+    # Addresses use the host's code, which for some languages is not that of xml:lang.
+    codes = re.findall(r"//([a-z-]+)\.wikipedia\.org", site.base or "")
+    code = [*codes, *re.findall(r'xml:lang="([a-z-]+)"', head.decode()), "en"][0]
+    return Wiki(
+        name=site.dbname or site.name or path.name,
+        language="en" if code == "simple" else code,
+        capitalises=site.case != "case-sensitive",
+        namespaces=frozenset(each.name.lower() for each in site.namespaces or () if each.name),
+    )
+
+
+def read_chunks(path: Path, advance: Callable[[float], None]) -> Iterator[bytes]:
+    """Yield runs of <page> elements, cut in the same places every time.
+
+    Raises CutShortError after the last whole page, if the file does not end properly.
+    """
+    cause, pages, last_title = "the closing tag is missing", 0, b""
+    with _opened(path) as (raw, content):
+        buffer, reported, has_ended = bytearray(), 0, False
+        while not has_ended:
+            target = len(buffer) + CHUNK_BYTES
+            try:
+                while len(buffer) < target and (block := content.read1(_READ_BYTES)):
+                    buffer += block
+            except _DAMAGE as error:
+                cause = first_line(error)
+            has_ended = len(buffer) < target
+            advance(raw.tell() - reported)
+            reported = raw.tell()
+            if (end := buffer.rfind(b"</page>")) >= 0:
+                chunk = bytes(buffer[max(0, buffer.find(b"<page>")) : end + len(b"</page>")])
+                del buffer[: end + len(b"</page>")]
+                pages += chunk.count(b"</page>")
+                last_title = chunk[chunk.rfind(b"<title>") :][7:400].partition(b"<")[0]
+                yield chunk
+            elif len(buffer) > MAX_PAGE_BYTES:
+                cause, has_ended = f"a page is larger than {MAX_PAGE_BYTES // 2**20} MiB", True
+    if not buffer.rstrip().endswith(b"</mediawiki>"):
+        raise CutShortError(
+            f"{path} is cut short after {pages:,} pages, the last being "
+            f"{last_title.decode(errors='replace')!r}, at byte {reported:,} ({cause}). "
+            "Download it again, or pass --keep-partial to use what was read."
+        )

@@ -1,0 +1,129 @@
+"""A worker's job: turn one chunk of pages into rows."""
+
+import io
+import re
+import zlib
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+import mwxml
+
+from crawler.wikipedia.dump_files import Wiki
+from crawler.wikipedia.phrases import hash_words
+from crawler.wikipedia.wikitext import (
+    Wikitext,
+    anchor_text,
+    is_disambiguation,
+    short_description,
+    unlinked_prose,
+)
+from db.kb.store import DECLARED_WEIGHT, HINTED_WEIGHT
+from db.names import name_key, without_qualifier
+
+_UNREADABLE = (mwxml.errors.MalformedXML, SyntaxError, ValueError, TypeError)
+
+
+@dataclass
+class Extract:
+    """`names` rows are key, name, target, links, and the weight to use if there are no links."""
+
+    pages: list[tuple[int, str, str, str | None, bool]] = field(default_factory=list)
+    redirects: list[tuple[str, str]] = field(default_factory=list)
+    names: list[tuple[str, str, str, int, float]] = field(default_factory=list)
+    sample: bytes = b""
+    counts: Counter[str] = field(default_factory=Counter)
+    latest_edit: str = ""
+
+
+@dataclass
+class _Page:
+    id: int
+    namespace: int
+    title: str
+    redirect: str | None
+    text: str
+    edited: str
+
+
+def _parse(xml: bytes) -> list[_Page]:
+    pages = []
+    for page in mwxml.Dump.from_file(io.BytesIO(b"<mediawiki><siteinfo/>%b</mediawiki>" % xml)):
+        text = edited = ""
+        for revision in page:
+            text, edited = (
+                revision.text or "",
+                revision.timestamp.long_format() if revision.timestamp else "",
+            )
+        pages.append(_Page(int(page.id), page.namespace, page.title, page.redirect, text, edited))
+    return pages
+
+
+def _pages(chunk: bytes, counts: Counter[str]) -> Iterator[_Page]:
+    try:
+        yield from _parse(chunk)
+    except _UNREADABLE:
+        for piece in chunk.split(b"</page>")[:-1]:
+            try:
+                yield from _parse(piece + b"</page>")
+            except _UNREADABLE:
+                counts["pages that are not well-formed"] += 1
+
+
+class Extractor:
+    def __init__(self, wiki: Wiki, sample_share: float, disambiguation_ids: frozenset[int]) -> None:
+        self.wikitext = Wikitext(wiki)
+        self.sample_share = sample_share
+        self.disambiguation_ids = disambiguation_ids
+        self.key = lru_cache(maxsize=2**17)(name_key)
+
+    def extract(self, chunk: bytes) -> Extract:
+        extract, links, prose = Extract(), Counter[tuple[str, str, str]](), []
+        for page in _pages(chunk, extract.counts):
+            extract.latest_edit = max(extract.latest_edit, page.edited)
+            if page.namespace != 0:
+                extract.counts["pages outside the article namespace"] += 1
+            elif page.redirect:
+                self._add_redirect(extract, page.title, page.redirect)
+            elif self._add_article(extract, page):
+                links.update(self.wikitext.links(page.text))
+                extract.counts["characters"] += len(page.text)
+                if zlib.crc32(page.title.encode()) < self.sample_share * 2**32:
+                    extract.counts["sampled characters"] += len(page.text)
+                    prose.append(unlinked_prose(page.text))
+        for (target, label, trail), count in links.items():
+            if (title := self.wikitext.article(target)) and (
+                name := anchor_text(target, label, trail)
+            ):
+                self._add_name(extract, name, title, count, 0)
+        extract.sample = b"".join(map(hash_words, prose))
+        return extract
+
+    def _add_name(self, extract: Extract, name: str, title: str, links: int, weight: float) -> None:
+        if key := self.key(name):
+            extract.names.append((key, name, title, links, weight))
+
+    def _add_title(self, extract: Extract, title: str) -> None:
+        self._add_name(extract, title, title, 0, DECLARED_WEIGHT)
+        if (bare := without_qualifier(title)) != title:
+            self._add_name(extract, bare, title, 0, HINTED_WEIGHT)
+
+    def _add_redirect(self, extract: Extract, title: str, target: str) -> None:
+        # An empty target stands for a page in another namespace, which is no entity.
+        extract.redirects.append((title, self.wikitext.article(target)))
+        self._add_title(extract, title)
+
+    def _add_article(self, extract: Extract, page: _Page) -> bool:
+        """Add an article, and tell whether its links are prose that should be counted."""
+        if page.id in self.disambiguation_ids or is_disambiguation(page.title, page.text):
+            extract.pages.append((page.id, page.title, "", None, True))
+            for entry in self.wikitext.entries(re.split(r"==\s*See also", page.text)[0]):
+                self._add_name(extract, without_qualifier(page.title), entry, 0, HINTED_WEIGHT)
+            return False
+        description = self.wikitext.lead(page.text)
+        extract.pages.append(
+            (page.id, page.title, description, short_description(page.text), False)
+        )
+        self._add_title(extract, page.title)
+        return True

@@ -1,0 +1,123 @@
+"""An article's lead paragraph as plain text.
+
+A full wikitext parser is a hundred times slower than this, and lets captions and references
+through.
+"""
+
+import html
+import re
+from collections.abc import Callable
+
+MAX_CHARACTERS = 1000
+_MIN_CHARACTERS = 80
+_SEARCHED_CHARACTERS = 40_000
+_MAX_NESTING = 40
+
+_HEADING = re.compile(r"\n==")
+_DROPPED_TAGS = (
+    "ref|math|chem|ce|gallery|imagemap|timeline|score|table|syntaxhighlight|mapframe|references"
+)
+_DROPPED = re.compile(
+    rf"<!--.*?(?:-->|\Z)|<(?:{_DROPPED_TAGS})\b[^<>]*/>|<({_DROPPED_TAGS})\b[^<>]*>.*?(?:</\1\s*>|\Z)",
+    re.DOTALL | re.IGNORECASE,
+)
+_BRACKET = re.compile(r"(\{\{|\}\}|\[\[|\]\]|\{\||\|\}(?!\}))")
+_CLOSING = {"{{": "}}", "[[": "]]", "{|": "|}"}
+_EXTERNAL_LINK = re.compile(r"\[(?:https?:)?//[^\s\[\]]*+ ?([^\[\]\n]*)\]")
+_TAG = re.compile(r"</?[a-zA-Z][^<>]*>|__[A-Z]+__|'{2,}")
+_TIDYING = [
+    (re.compile(pattern), replacement)
+    for pattern, replacement in (
+        (r"\s+", " "),
+        (r" ([,;.)])(?=[ ,;.)]|$)", r"\1"),
+        (r"\((?:[ ,;:/–]|or\b|and\b)+", "("),
+        (r"(?<![ ,;:])[ ,;:]++\)", ")"),
+        (r" ?\(\)", ""),
+        (r"([,;:])[,;]+", r"\1"),
+    )
+]
+# Templates that are words of the sentence, with the argument to show; others are dropped.
+_INLINE = {"lang": -1, "transl": -1, "transliteration": -1} | dict.fromkeys(
+    "abbr angbr char em ill keypress math music mvar nihongo nobr nowrap sc small smallcaps val vr".split(),
+    0,
+)
+_SYMBOLS = {
+    "nbsp": " ",
+    "ndash": "–",
+    "mdash": "—",
+    "snd": " – ",
+    "snds": " – ",
+    "spaced ndash": " – ",
+    "'s": "'s",
+}
+_RANGES = ("to", "and", "or", "-", "–", "by", "x")
+
+
+def _template(body: str) -> str:
+    name, *arguments = (part.strip() for part in body.split("|"))
+    name, values = name.lower(), [each for each in arguments if "=" not in each]
+    if name in ("convert", "cvt"):
+        return " ".join(values[: 4 if values[1:2] and values[1] in _RANGES else 2])
+    if name == "as of" and values:
+        return f"{'as' if 'lc=' in body else 'As'} of {values[0]}"
+    if name == "chem":
+        return "".join(values)
+    return values[_INLINE[name]] if name in _INLINE and values else _SYMBOLS.get(name, "")
+
+
+def _link(body: str, is_article: Callable[[str], bool]) -> str:
+    target, _, label = body.partition("|")
+    # [[:Category:X|words]] and [[wikt:x|words]] show their words; files and categories do not.
+    if is_article(target) or target.startswith(":"):
+        return label or target.lstrip(":")
+    return label if target.lower().startswith(("wikt:", "wiktionary:", "w:", "s:")) else ""
+
+
+def _flatten(wikitext: str, is_article: Callable[[str], bool]) -> str:
+    """Replace links, templates and tables, innermost first. An unclosed one is dropped."""
+    closers: list[str] = []
+    levels: list[list[str]] = [[]]
+    for piece in _BRACKET.split(wikitext):
+        if piece in _CLOSING:
+            if len(closers) == _MAX_NESTING:
+                break
+            closers.append(_CLOSING[piece])
+            levels.append([])
+        elif piece in ("}}", "]]", "|}"):
+            while piece in closers:
+                closer, body = closers.pop(), "".join(levels.pop())
+                if closer == piece:
+                    if piece != "|}":
+                        levels[-1].append(
+                            _template(body) if piece == "}}" else _link(body, is_article)
+                        )
+                    break
+        else:
+            levels[-1].append(piece)
+    return "".join(levels[0])
+
+
+def _plain(paragraph: str) -> str:
+    lines = [
+        line for line in paragraph.split("\n") if not line.lstrip().startswith(tuple("*#:;|!="))
+    ]
+    text = _EXTERNAL_LINK.sub(r"\1", " ".join(lines)[: 4 * MAX_CHARACTERS])
+    text = html.unescape(_TAG.sub("", text.replace("<br", " <br")))
+    for pattern, replacement in _TIDYING:
+        text = pattern.sub(replacement, text)
+    return text.lstrip(" ,;]}").rstrip(" ,;")
+
+
+def lead_paragraph(wikitext: str, is_article: Callable[[str], bool]) -> str:
+    """Return the first paragraph, with the next ones if it is very short."""
+    lead = _HEADING.split(wikitext[:_SEARCHED_CHARACTERS], maxsplit=1)[0]
+    text = ""
+    for paragraph in re.split(r"\n[ \t]*\n", _flatten(_DROPPED.sub("", lead), is_article)):
+        if paragraph.strip():
+            text = f"{text} {_plain(paragraph)}".strip()
+        if len(text) >= _MIN_CHARACTERS:
+            break
+    if len(text) > MAX_CHARACTERS:
+        text = text[:MAX_CHARACTERS]
+        text = text[: text.rfind(". ") + 1] or text
+    return text
