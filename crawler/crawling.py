@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from msgspec import Struct
 from sqlalchemy import select
 
 from crawler.errors import LAYOUT_CHANGED
@@ -17,15 +16,6 @@ from db.errors import BadInputError, ServiceError
 Plan = list[tuple[Source, list[str]]]
 
 
-class CrawlResult(Struct):
-    """`threads` passed the filters; `new` counts what the corpus lacked until now."""
-
-    threads: int
-    requests: int
-    new: dict[str, int]
-    skipped: dict[str, int]
-
-
 def plan_crawl(arguments: Sequence[str], source_name: str | None = None) -> Plan:
     """Match each argument with its source, before anything is fetched or written."""
     sources = all_sources()
@@ -36,7 +26,7 @@ def plan_crawl(arguments: Sequence[str], source_name: str | None = None) -> Plan
     return list(groups.values())
 
 
-def run_crawl(corpus: Corpus, plan: Plan, options: CrawlOptions) -> CrawlResult:
+def run_crawl(corpus: Corpus, plan: Plan, options: CrawlOptions) -> Job:
     job = Job(corpus, options)
     for source, locations in plan:
         source.crawl(locations, job)
@@ -47,7 +37,7 @@ def run_crawl(corpus: Corpus, plan: Plan, options: CrawlOptions) -> CrawlResult:
                 session, site, topic_cap=options.topic_questions, user_cap=options.user_questions
             )
     _require_threads(job)
-    return CrawlResult(job.threads, job.requests, dict(job.new), dict(job.skipped.most_common()))
+    return job
 
 
 def _require_threads(job: Job) -> None:

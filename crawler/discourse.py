@@ -97,7 +97,7 @@ class DiscourseSpider(SiteSpider):
         forums: dict[str, list[str]] = {}
         for root, route in map(split_address, self.locations):
             forums.setdefault(root, []).append(route)
-        for self.root, routes in forums.items():  # noqa: B020
+        for self.root, routes in forums.items():
             await self._read_categories()
             if self.job.options.refresh:
                 self.job.expire_lists(_site(self.root))

@@ -48,18 +48,18 @@ class Filters:
         return None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class CrawlOptions:
-    filters: Filters = Filters()
-    site: str | None = None
-    refresh: bool = False
-    topic_questions: int = 10
-    user_questions: int = 10
-    contact: str | None = None
-    delay: float = 0.5
-    timeout: float = 60.0
-    stackexchange_api: str = "https://api.stackexchange.com/2.3"
-    stackexchange_key: str | None = field(default=None, repr=False)
+    filters: Filters
+    site: str | None
+    refresh: bool
+    topic_questions: int
+    user_questions: int
+    contact: str | None
+    delay: float
+    timeout: float
+    stackexchange_api: str
+    stackexchange_key: str | None = field(repr=False)
 
 
 def user_agent(contact: str | None) -> str:

@@ -1,6 +1,7 @@
 """Read and write dataset format 1: a manifest, threads and entities in one folder."""
 
 from collections.abc import Iterator
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -65,8 +66,9 @@ def thread_faults(thread: Thread) -> Iterator[str]:
             yield f"{where}: a candidate is listed twice"
 
 
-def read_dataset(folder: Path) -> Dataset:
+def read_dataset(folder: str | PathLike[str]) -> Dataset:
     """Read a dataset, and stop at the first fault with its file and line."""
+    folder = Path(folder)
     manifest = read_manifest(folder)
     threads: dict[str, Thread] = {}
     for place, thread in read_threads(folder):
@@ -81,7 +83,8 @@ def read_dataset(folder: Path) -> Dataset:
     return Dataset(name, list(threads.values()), read_entities(folder), about)
 
 
-def write_dataset(dataset: Dataset, folder: Path) -> None:
+def write_dataset(dataset: Dataset, folder: str | PathLike[str]) -> None:
+    folder = Path(folder)
     manifest = {"format": FORMAT, "version": VERSION, "name": dataset.name, **dataset.about}
     with staging(folder) as scratch:
         write_jsonl(scratch / "threads.jsonl", dataset.threads)

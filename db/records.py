@@ -74,7 +74,7 @@ class Post(Struct, kw_only=True):
     kind: PostKind
     text: str
     author: Author | None = None
-    mentions: list[Mention]
+    mentions: list[Mention] = []
     url: str | UnsetType | None = UNSET
     license: str | UnsetType | None = UNSET
     complete: bool | UnsetType = UNSET

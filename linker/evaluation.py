@@ -1,6 +1,6 @@
 """Score a ranker against labels."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -11,6 +11,7 @@ from db.files import staging, write_json, write_jsonl
 from db.links import Link, Ranker
 from db.progress import progress
 from db.records import Dataset, Entity, Mention, Post, Thread
+from linker.card import Epoch, ModelCard
 from linker.intervals import estimate
 
 EVALUATION_FILE = "evaluation.json"
@@ -92,6 +93,7 @@ class Evaluation(Struct, kw_only=True):
     abstaining: Abstaining
     calibration_error: float
     calibration: list[CalibrationBin]
+    training: list[Epoch]
 
 
 class Mistake(Struct):
@@ -155,12 +157,12 @@ def summarise(
     dataset: str,
     split: str,
     model: str,
-    seen_entities: Collection[str] | None = None,
+    card: ModelCard | None = None,
 ) -> Evaluation:
     linked = [each for each in judged if each.mention.gold]
     listed = [each for each in linked if each.mention.gold_index is not None]
     accuracy = estimate([each.is_right for each in linked], [each.thread.id for each in linked])
-    seen = set(seen_entities or ())
+    seen = set(card.seen_entities if card else ())
     unseen = _share([each for each in linked if each.mention.gold not in seen])
     abstained = [each.should_abstain for each in judged if each.link.entity is None]
     bins = _calibration(judged)
@@ -178,7 +180,7 @@ def summarise(
         candidate_recall=len(listed) / len(linked),
         accuracy_among_candidates=_share(listed).accuracy,
         prior_wrong=_share([each for each in linked if not each.prior_is_right]),
-        unseen_entities=None if seen_entities is None else unseen,
+        unseen_entities=unseen if card else None,
         nil_mentions=len(judged) - len(linked),
         abstaining=Abstaining(
             len(abstained),
@@ -187,6 +189,7 @@ def summarise(
         ),
         calibration_error=gaps / max(1, sum(each.mentions for each in bins)),
         calibration=bins,
+        training=card.history if card else [],
     )
 
 

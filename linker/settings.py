@@ -101,6 +101,6 @@ def make_settings(preset: str, changes: Mapping[str, Any]) -> LinkerSettings:
     if isinstance(given.get("aux"), str):
         given["aux"] = parse_aux(given["aux"])
     try:
-        return msgspec.convert(msgspec.structs.asdict(start) | given, LinkerSettings)
+        return msgspec.convert(msgspec.structs.asdict(start) | given, LinkerSettings, strict=False)
     except msgspec.ValidationError as error:
         raise BadInputError(f"Bad training setting: {error}. See docs/linker.md.") from None

@@ -1,0 +1,64 @@
+"""qbuild's public API. docs/python.md describes it; only the names exported here and in `sites` are stable."""
+
+from db.dataset import read_dataset, write_dataset
+from db.errors import QbuildError
+from db.links import Link
+from db.records import Author, Candidate, Dataset, Entity, Mention, Post, Thread, Topic
+from linker.examples import Example
+from quorael_builder.api.corpus import crawl, forget, import_dataset, status
+from quorael_builder.api.datasets import check, convert, export
+from quorael_builder.api.demo import demo
+from quorael_builder.api.doctor import doctor
+from quorael_builder.api.kb import build_kb, import_entities, kb_info, lookup
+from quorael_builder.api.learning import audit, next_round
+from quorael_builder.api.linking import Linker
+from quorael_builder.api.modelling import evaluate, experiment, train
+from quorael_builder.api.prefill import prefill
+from quorael_builder.api.report import report
+from quorael_builder.api.review import adjudicate, agreement, pull, push, serve
+from quorael_builder.console import reporting
+from quorael_builder.workspace import Workspace
+
+__all__ = [
+    "Author",
+    "Candidate",
+    "Dataset",
+    "Entity",
+    "Example",
+    "Link",
+    "Linker",
+    "Mention",
+    "Post",
+    "QbuildError",
+    "Thread",
+    "Topic",
+    "Workspace",
+    "adjudicate",
+    "agreement",
+    "audit",
+    "build_kb",
+    "check",
+    "convert",
+    "crawl",
+    "demo",
+    "doctor",
+    "evaluate",
+    "experiment",
+    "export",
+    "forget",
+    "import_dataset",
+    "import_entities",
+    "kb_info",
+    "lookup",
+    "next_round",
+    "prefill",
+    "pull",
+    "push",
+    "read_dataset",
+    "report",
+    "reporting",
+    "serve",
+    "status",
+    "train",
+    "write_dataset",
+]

@@ -13,7 +13,6 @@ from crawler.wikipedia.build import require_disk
 from db.errors import BadInputError, ServiceError, first_line
 from db.progress import progress
 
-DUMPS_URL = "https://dumps.wikimedia.org"
 # The old layout is half the size, so it is preferred for as long as it is kept up.
 _STALE_AFTER = timedelta(days=60)
 _CHECKSUM_LINE = re.compile(
@@ -96,9 +95,7 @@ def _download(client: httpx.Client, url: str, path: Path, checksum: str) -> None
     partial.replace(path)
 
 
-def download_dump(
-    wiki: str, folder: Path, *, contact: str | None, root: str = DUMPS_URL
-) -> Downloaded:
+def download_dump(wiki: str, folder: Path, *, contact: str | None, root: str) -> Downloaded:
     folder.mkdir(parents=True, exist_ok=True)
     headers = {"User-Agent": user_agent(contact), "Accept-Encoding": "identity"}
     try:

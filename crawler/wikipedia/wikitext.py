@@ -12,9 +12,7 @@ MAX_NAME_CHARACTERS = 100
 
 # Prefixes that work on every wiki: canonical namespaces, their aliases and sister projects.
 _PREFIXES = frozenset(
-    "b c category commons d doi draft file help image m media mediawiki meta module mw n portal "
-    "project q s simple special species talk template user v voy w wikibooks wikidata wikinews "
-    "wikipedia wikiquote wikisource wikispecies wikiversity wikivoyage wikt wiktionary wp".split()
+    ["b", "c", "category", "commons", "d", "doi", "draft", "file", "help", "image", "m", "media", "mediawiki", "meta", "module", "mw", "n", "portal", "project", "q", "s", "simple", "special", "species", "talk", "template", "user", "v", "voy", "w", "wikibooks", "wikidata", "wikinews", "wikipedia", "wikiquote", "wikisource", "wikispecies", "wikiversity", "wikivoyage", "wikt", "wiktionary", "wp"]
 )
 _LANGUAGE_CODE = re.compile(r"[a-z]{2,3}(?:-[a-z]+)*")
 # The header lists no namespace aliases, such as the German "Bild".

@@ -16,10 +16,10 @@ from db.records import Candidate, Entity, Span
 class Catalogue:
     """Knows nothing of what reviewers chose, so its candidates are fit to export."""
 
-    def __init__(self, corpus: Corpus, kb: KnowledgeBase | None) -> None:
+    def __init__(self, corpus: Corpus, kb: KnowledgeBase | None, *, language: str = "en") -> None:
         self.corpus = corpus
         self.kb = kb
-        self.language = kb.language if kb else "en"
+        self.language = kb.language if kb else language
         self.current_title = lru_cache(maxsize=2**16)(self._current_title)
 
     def _current_title(self, title: str, page_id: int | None = None) -> str:

@@ -15,10 +15,10 @@ from db.corpus.models import (
     LabelRow,
     MentionRow,
     PostRow,
+    ReviewRow,
     RevisionRow,
     TaskRow,
     ThreadRow,
-    ReviewRow,
 )
 from db.corpus.reading import Caps, post_record, thread_record
 from db.corpus.splitting import assign_splits
@@ -73,7 +73,7 @@ class Exporter:
         self.sites: Counter[str] = Counter()
         self.dates: list[datetime] = []
 
-    def run(self, name: str) -> Export:
+    def run(self) -> Export:
         corpus, dataset = self.catalogue.corpus, self.export.dataset
         ids = labelled_thread_ids(corpus, self.sources)
         assign_splits(corpus, ids)
@@ -87,7 +87,7 @@ class Exporter:
         dataset.entities = self.catalogue.entities(
             titles.union(filter(None, (m.gold for m in mentions)))
         )
-        dataset.name, dataset.about = name, self._about()
+        dataset.name, dataset.about = " + ".join(sorted(self.sites)[:3]), self._about()
         return self.export
 
     def _about(self) -> dict[str, Any]:

@@ -17,6 +17,7 @@ class Segment(Struct):
     end: int
     offset: int
     open: bool = True
+    heading: str = ""
 
 
 class Proposal(Struct):

@@ -84,6 +84,10 @@ def upsert(
         session.connection().execute(statement, list(rows))
 
 
+def remember(session: Session, key: str, value: Any) -> None:
+    upsert(session, StateRow, [{"key": key, "value": value}], update=["value"])
+
+
 def load_threads(
     session: Session, ids: Sequence[str], *, candidates: bool = False, aux: bool = False
 ) -> list[ThreadRow]:
@@ -188,7 +192,7 @@ class Corpus:
 
     def remember(self, key: str, value: Any) -> None:
         with self.writing() as session:
-            upsert(session, StateRow, [{"key": key, "value": value}], update=["value"])
+            remember(session, key, value)
 
     def secret(self, purpose: str) -> str:
         """Return a random token that stays the same for this corpus."""

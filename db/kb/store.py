@@ -22,6 +22,7 @@ class Sense(NamedTuple):
     name: str
     title: str
     weight: float
+    own: bool
 
 
 def create_knowledge_base(path: Path) -> None:
@@ -81,9 +82,9 @@ class KnowledgeBase:
 
     def senses(self, keys: Iterable[str]) -> dict[str, list[Sense]]:
         found: dict[str, list[Sense]] = defaultdict(list)
-        sql = "SELECT key, name, title, weight FROM senses WHERE key IN ({})"
-        for key, name, title, weight in self._query_each(sql, keys):
-            found[key].append(Sense(name, title, weight))
+        sql = "SELECT key, name, title, weight, own FROM senses WHERE key IN ({})"
+        for key, *sense in self._query_each(sql, keys):
+            found[key].append(Sense(*sense))
         return found
 
     def link_probabilities(self, keys: Iterable[str]) -> dict[str, float | None]:

@@ -2,45 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from difflib import SequenceMatcher
 from typing import Any
 
 import torch
-from rapidfuzz.distance import Indel, JaroWinkler
 from torch import Tensor, nn
 
 from linker.encoders import Encoder
 from linker.examples import AuxKind, Example, describe
 from linker.network import AuxTexts, Network, NoneHead, Output, Prepared, candidate_counts
+from linker.selection import select_texts
 from linker.settings import LinkerSettings
 
 ATTENTION_WINDOW = 64
 COMBINER_RATE = 100
 AUX_HEAD_RATE = 8
-# difflib is quadratic, and the encoder reads only the start of a text anyway.
-COMPARED_CHARACTERS = 1000
 
 Ids = list[int]
-
-
-def similarity(context: str, text: str) -> float:
-    """The mean of difflib's ratio, Jaro-Winkler similarity and the Levenshtein ratio."""
-    text = text[:COMPARED_CHARACTERS]
-    return (
-        SequenceMatcher(None, text, context).ratio()
-        + JaroWinkler.similarity(context, text)
-        + Indel.normalized_similarity(context, text)
-    ) / 3
-
-
-def select_texts(example: Example, settings: LinkerSettings) -> AuxTexts:
-    context = str(example.context())
-    return {
-        kind: sorted(example.view.aux_texts(kind), key=lambda text: -similarity(context, text))[
-            : settings.k
-        ]
-        for kind in settings.read_kinds
-    }
 
 
 @dataclass

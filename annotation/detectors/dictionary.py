@@ -1,0 +1,67 @@
+"""Find names and concepts by how often each phrase is a link in Wikipedia."""
+
+import re
+from collections.abc import Sequence
+
+from annotation.detectors.spans import longest_first, phrases
+from db.kb.store import KnowledgeBase, Sense
+from db.names import FUNCTION_WORDS
+from db.records import Span
+
+MIN_LINK_PROBABILITY = 0.1
+# Capitals inside a sentence are evidence of their own.
+_CAPITALISED_BOOST = 10
+_SENTENCE_START = re.compile(r"(?:^|[.!?:\n])[\s\"“'(*]*$")
+
+
+class DictionaryDetector:
+    def __init__(
+        self, kb: KnowledgeBase, min_link_probability: float = MIN_LINK_PROBABILITY
+    ) -> None:
+        self.kb = kb
+        self.threshold = min_link_probability
+        self.identity = f"dictionary {min_link_probability}"
+
+    def find(self, texts: Sequence[str]) -> list[list[Span]]:
+        runs = [list(phrases(text)) for text in texts]
+        probabilities = self.kb.link_probabilities(key for each in runs for _, key in each)
+        senses = self.kb.senses(probabilities)
+        return [
+            longest_first(
+                span
+                for span, key in own
+                if key in probabilities
+                and self._is_mention(text, span, probabilities[key], senses[key])
+            )
+            for text, own in zip(texts, runs, strict=True)
+        ]
+
+    def _is_mention(
+        self, text: str, span: Span, probability: float | None, senses: list[Sense]
+    ) -> bool:
+        name = text[span[0] : span[1]]
+        words = re.findall(r"\w+", name)
+        opens_sentence = bool(_SENTENCE_START.search(text[max(0, span[0] - 8) : span[0]]))
+        has_capital = name[opens_sentence:] != name[opens_sentence:].lower()
+        edges = [
+            word.lower() for word in (words[0], words[-1]) if word.islower() or not has_capital
+        ]
+        if len(name) < 2 or not any(map(str.isalpha, name)) or FUNCTION_WORDS.intersection(edges):
+            return False
+        if len(words) == 1 and name.lower() in FUNCTION_WORDS and not name.isupper():
+            return False
+        is_own = any(sense.own for sense in senses)
+        if (
+            probability is not None
+            and probability * (_CAPITALISED_BOOST if has_capital else 1) >= self.threshold
+        ):
+            return True
+        return is_own and _looks_like_a_name(name, has_capital, senses)
+
+
+def _looks_like_a_name(name: str, has_capital: bool, senses: list[Sense]) -> bool:
+    """An entity list does not say how often a phrase is a link, so its shape must decide."""
+    if has_capital or " " in name:
+        return True
+    # A capital that opens a sentence says little if the word is ever linked in lower case.
+    return name[0].isupper() and not any(sense.name.islower() for sense in senses)

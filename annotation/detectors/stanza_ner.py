@@ -1,0 +1,42 @@
+"""Find names with a Stanza pipeline."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import stanza
+
+from annotation.detectors.spans import VALUE_TAGS, tidy
+from db.errors import ServiceError, first_line
+from db.records import Span
+
+
+def _pipeline(language: str, folder: Path | None) -> Any:
+    options: dict[str, Any] = {"processors": "tokenize,ner", "logging_level": "CRITICAL"}
+    if folder:
+        return stanza.Pipeline(language, dir=str(folder), download_method=None, **options)
+    # Stanza's default would fetch its list of models on every start, and fail offline.
+    return stanza.Pipeline(language, download_method="reuse_resources", **options)
+
+
+class StanzaDetector:
+    def __init__(self, language: str, folder: Path | None = None) -> None:
+        self.identity = f"stanza {stanza.__version__} {language} {folder}"
+        try:
+            self.pipeline = _pipeline(language, folder)
+        except Exception as error:
+            # Stanza and the libraries that it downloads with have no common error class.
+            raise ServiceError(
+                f"Stanza's {language!r} weights could not be had ({first_line(error)}). Point "
+                "stanza_dir at a folder that holds them, or use `--detector transformers` or "
+                "`--detector dictionary`, which needs no model."
+            ) from None
+
+    def find(self, texts: Sequence[str]) -> list[list[Span]]:
+        found = []
+        for text, document in zip(texts, self.pipeline.bulk_process(list(texts)), strict=True):
+            names = [each for each in document.ents if each.type not in VALUE_TAGS]
+            found.append(
+                list(filter(None, (tidy(text, (n.start_char, n.end_char)) for n in names)))
+            )
+        return found

@@ -1,0 +1,1 @@
+"""Label Studio: its server, the review screen, and syncing tasks and answers."""

@@ -1,0 +1,172 @@
+"""Read one annotation: from regions of a task's text to opinions on spans of posts."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from annotation.studio.remote import Annotation
+from annotation.studio.screen import OTHER_PAGE, STATE_CHOICES, title_of
+from db.corpus.catalogue import Catalogue
+from db.corpus.layout import Layout
+from db.corpus.verdicts import NOT_A_MENTION, Opinion
+from db.kb.candidates import find_candidates
+from db.names import name_key
+from db.records import overlaps
+from db.wikipedia import is_article, normalise_title, parse_url
+
+Place = tuple[str, int, int]
+
+UNDECIDED = Opinion("undecided")
+_STATES = {choice: state for state, choice in STATE_CHOICES.items()}
+
+
+class Answer:
+    """`opinions` become labels. `problems` are what a person should look at again."""
+
+    def __init__(
+        self,
+        annotation: Annotation,
+        layout: Layout,
+        texts: Mapping[str, str],
+        catalogue: Catalogue,
+        *,
+        decides_all: bool,
+    ) -> None:
+        self.layout, self.texts, self.catalogue = layout, texts, catalogue
+        self.opinions: dict[Place, Opinion] = {}
+        self.problems: list[str] = []
+        self.lost_regions: set[str] = set()
+        results = annotation.result or []
+        typed = {
+            r.get("id"): " ".join(r["value"]["text"])
+            for r in results
+            if r.get("type") == "textarea"
+        }
+        regions = [result for result in results if result.get("type") == "labels"]
+        for region in regions:
+            self._add_region(region, typed.get(region.get("id"), ""))
+        self._check_overlaps()
+        ours = {f"p{at}" for at in range(len(layout.proposals))}
+        saw_prelinks = annotation.parent_prediction or any(r.get("id") in ours for r in regions)
+        if ours and not saw_prelinks:
+            self.problems.append(
+                "the task may have opened without its pre-links; they stay undecided"
+            )
+        self._add_removed(saw_prelinks=bool(saw_prelinks), decides_all=decides_all)
+
+    def _add_region(self, region: Mapping[str, Any], typed: str) -> None:
+        value = region["value"]
+        place = self._place(int(value["start"]), int(value["end"]))
+        if place is None:
+            self.lost_regions.add(region.get("id", ""))
+            return
+        name = self.texts[place[0]][place[1] : place[2]]
+        opinions = {
+            self._opinion(name, choice, typed) for choice in value.get("labels") or ["OPEN"]
+        }
+        if place in self.opinions:
+            opinions.add(self.opinions[place])
+        if len(opinions) > 1:
+            opinions -= {NOT_A_MENTION}
+        if len(opinions) > 1:
+            self.problems.append(f"{name!r} has several links")
+        self.opinions[place] = opinions.pop() if len(opinions) == 1 else UNDECIDED
+
+    def _place(self, start: int, end: int) -> Place | None:
+        """Find a region in its post, without the spaces that were dragged along."""
+        touched = [
+            s
+            for s in self.layout.segments
+            if overlaps((start, end), (s.offset, s.offset + s.end - s.start))
+        ]
+        if any(segment.revision not in self.texts for segment in touched):
+            return None
+        if (
+            len(touched) != 1
+            or start < touched[0].offset - 1
+            or end > touched[0].offset + touched[0].end - touched[0].start + 2
+        ):
+            self.problems.append(
+                f"the span {start}-{end} runs across two posts or a heading, and is left out"
+            )
+            return None
+        segment = touched[0]
+        first = max(segment.start, start - segment.offset + segment.start)
+        marked = self.texts[segment.revision][
+            first : min(segment.end, end - segment.offset + segment.start)
+        ]
+        if not segment.open:
+            self.problems.append(f"{marked!r} is in the repeated question, and is left out")
+        first += len(marked) - len(marked.lstrip())
+        return (
+            (segment.revision, first, first + len(marked.strip()))
+            if segment.open and marked.strip()
+            else None
+        )
+
+    def _opinion(self, name: str, choice: str, typed: str) -> Opinion:
+        if choice in _STATES:
+            if _STATES[choice] == "undecided":
+                self.problems.append(f"{name!r} was left undecided")
+            return Opinion(_STATES[choice])
+        title = self._typed_title(typed) if choice == OTHER_PAGE else title_of(choice)
+        if title is None:
+            self.problems.append(
+                f"{name!r} has {typed or choice!r}, which names no article of this Wikipedia"
+            )
+            return UNDECIDED
+        title, kb = self.catalogue.current_title(title), self.catalogue.kb
+        if kb and kb.is_disambiguation(title):
+            self.problems.append(f"{name!r} links to the disambiguation page {title!r}")
+            return UNDECIDED
+        if choice == OTHER_PAGE and not (kb and kb.entities([title])):
+            self.problems.append(
+                f"{name!r} links to {title!r}, which the knowledge base lacks; it is kept"
+            )
+        return Opinion("linked", title)
+
+    def _typed_title(self, typed: str) -> str | None:
+        typed, kb = typed.strip(), self.catalogue.kb
+        if page := parse_url(typed):
+            return (
+                page.title
+                if page.language in (self.catalogue.language, "simple") and is_article(page.title)
+                else None
+            )
+        if (
+            "://" in typed
+            or "wikipedia.org" in typed.lower()
+            or not (title := normalise_title(typed))
+        ):
+            return None
+        if kb is None or kb.entities([self.catalogue.current_title(title)]):
+            return title
+        # An own entity may be spelled as no Wikipedia title is, and people type in lower case.
+        known = [
+            c.entity
+            for c in find_candidates(kb, [typed], typos=False)[typed]
+            if name_key(c.entity) == name_key(typed)
+        ]
+        return typed if typed in known else known[0] if len(known) == 1 else title
+
+    def _check_overlaps(self) -> None:
+        kept = sorted(
+            place for place, opinion in self.opinions.items() if opinion.state in ("linked", "nil")
+        )
+        for at, first in enumerate(kept):
+            for second in kept[at + 1 :]:
+                if second[0] != first[0] or second[1] >= first[2]:
+                    break
+                self.opinions[first] = self.opinions[second] = UNDECIDED
+                self.problems.append(
+                    f"{self.texts[first[0]][first[1] : max(first[2], second[2])]!r} is marked twice"
+                )
+
+    def _add_removed(self, *, saw_prelinks: bool, decides_all: bool) -> None:
+        """A deleted pre-link is not a mention. One whose boundary moved needs no label."""
+        marked = list(self.opinions)
+        for at, proposal in enumerate(self.layout.proposals):
+            span = (proposal.start, proposal.end)
+            moved = any(r == proposal.revision and overlaps(span, (a, b)) for r, a, b in marked)
+            if proposal.revision in self.texts and (decides_all or not moved):
+                is_deleted = saw_prelinks and f"p{at}" not in self.lost_regions
+                self.opinions.setdefault(proposal.place, NOT_A_MENTION if is_deleted else UNDECIDED)

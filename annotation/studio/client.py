@@ -1,0 +1,178 @@
+"""A Label Studio server, through its SDK."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+from typing import Any
+from urllib.parse import urlsplit
+
+import httpx
+import msgspec
+from label_studio_sdk import LabelStudio
+from label_studio_sdk.core.api_error import ApiError
+
+from annotation.studio.remote import RemoteTask
+from annotation.studio.screen import MODEL_VERSION, instructions, label_config
+from db.errors import BadInputError, ServiceError
+
+_PAGE_SIZE = 500
+_TIMEOUT = httpx.Timeout(600, connect=10)
+
+
+def _plain(model: Any) -> Any:
+    return model.model_dump(warnings=False, exclude_none=True)
+
+
+class Studio:
+    """Use inside `connect`, which turns the SDK's failures into messages."""
+
+    def __init__(self, url: str, api_key: str, http: httpx.Client) -> None:
+        self.url = url
+        self.server_time = datetime.now(UTC)
+        http.event_hooks["response"].append(self._note_time)
+        # An import that is retried is stored twice.
+        self.sdk = LabelStudio(base_url=url, api_key=api_key, httpx_client=http, max_retries=0)
+
+    def _note_time(self, response: httpx.Response) -> None:
+        if "Date" in response.headers:
+            self.server_time = parsedate_to_datetime(response.headers["Date"])
+
+    def project_url(self, project: int) -> str:
+        return f"{self.url}/projects/{project}/data"
+
+    def task_url(self, project: int, task: int) -> str:
+        return f"{self.project_url(project)}?task={task}"
+
+    def find_projects(self, marker: str) -> list[int]:
+        """List the projects made for this corpus, oldest first."""
+        found = self.sdk.projects.list(include="id,label_config", page_size=100)
+        return sorted(each.id for each in _until_end(found) if marker in (each.label_config or ""))
+
+    def ensure_project(
+        self, projects: Sequence[int], marker: str, title: str, guidelines: str | None
+    ) -> int:
+        """Return the first of the `projects` that were found, or make one."""
+        if not projects:
+            created = self.sdk.projects.create(
+                title=title[:50],
+                label_config=label_config(marker),
+                expert_instruction=instructions(guidelines),
+                show_instruction=True,
+                model_version=MODEL_VERSION,
+            )
+            return int(created.id)
+        if guidelines:
+            self.sdk.projects.update(projects[0], expert_instruction=instructions(guidelines))
+        return projects[0]
+
+    def tasks(self, project: int, fields: str, *, since: str | None = None) -> Iterator[RemoteTask]:
+        """List tasks by rising id. Page numbers would skip one whenever another is deleted."""
+        last_id = 0
+        while True:
+            filters = [
+                {
+                    "filter": "filter:tasks:id",
+                    "operator": "greater",
+                    "type": "Number",
+                    "value": last_id,
+                }
+            ]
+            if since:
+                filters.append(
+                    {
+                        "filter": "filter:tasks:updated_at",
+                        "operator": "greater",
+                        "type": "Datetime",
+                        "value": since,
+                    }
+                )
+            page = self.sdk.tasks.list(
+                project=project,
+                fields="all" if "annotations" in fields.split(",") else "task_only",
+                include=f"id,meta,created_at,updated_at,project,{fields}",
+                query=json.dumps(
+                    {"filters": {"conjunction": "and", "items": filters}, "ordering": ["tasks:id"]}
+                ),
+                page_size=_PAGE_SIZE,
+                resolve_uri=False,
+            )
+            tasks = [msgspec.convert(_plain(each), RemoteTask) for each in page.items or ()]
+            yield from tasks
+            if len(tasks) < _PAGE_SIZE:
+                return
+            last_id = tasks[-1].id
+
+    def task(self, task_id: int) -> RemoteTask:
+        return msgspec.convert(_plain(self.sdk.tasks.get(str(task_id))), RemoteTask)
+
+    def import_tasks(self, project: int, tasks: Sequence[Any]) -> None:
+        self.sdk.projects.import_tasks(project, request=tasks)
+
+    def rewrite_task(self, remote: RemoteTask, task: dict[str, Any]) -> None:
+        """Replace the prediction, then the data. The digest in `meta` changes last."""
+        regions = task["predictions"][0]["result"]
+        if remote.predictions:
+            self.sdk.predictions.update(remote.predictions[0]["id"], result=regions)
+        else:
+            self.sdk.predictions.create(task=remote.id, result=regions, model_version=MODEL_VERSION)
+        self.sdk.tasks.update(
+            str(remote.id), data=task["data"], meta=(remote.meta or {}) | task["meta"]
+        )
+
+    def set_reviewers(self, remote: RemoteTask, count: int) -> None:
+        self.sdk.tasks.update(
+            str(remote.id), overlap=count, meta=(remote.meta or {}) | {"reviewers": count}
+        )
+
+    def delete_task(self, task_id: int) -> None:
+        self.sdk.tasks.delete(str(task_id))
+
+    def reviewer_names(self) -> dict[str, str]:
+        return {str(user.id): user.email or f"user-{user.id}" for user in self.sdk.users.list()}
+
+    def invitation_path(self) -> str:
+        invitation = urlsplit(self.sdk.organizations.invites.get_invite_link().invite_url)
+        return f"{invitation.path}?{invitation.query}"
+
+
+def _until_end(pager: Any) -> Iterator[Any]:
+    """The server answers 404 for the page after the last."""
+    try:
+        yield from pager
+    except ApiError as error:
+        if error.status_code != httpx.codes.NOT_FOUND:
+            raise
+
+
+@contextmanager
+def connect(url: str, api_key: str) -> Iterator[Studio]:
+    url, api_key = url.strip().rstrip("/"), api_key.strip()
+    if not url.startswith(("http://", "https://")) or "@" in url:
+        raise BadInputError(
+            "LABEL_STUDIO_URL must look like https://host/path, without a login in it."
+        )
+    if not (api_key.isascii() and api_key.isprintable()):
+        raise BadInputError(
+            "LABEL_STUDIO_API_KEY holds characters that no token has. Copy it again."
+        )
+    try:
+        with httpx.Client(timeout=_TIMEOUT) as http:
+            yield Studio(url, api_key, http)
+    except (httpx.HTTPError, httpx.InvalidURL) as error:
+        raise ServiceError(
+            f"Label Studio at {url} cannot be reached ({type(error).__name__}). Start it with "
+            "`qbuild review serve`, or check LABEL_STUDIO_URL, then run this command again."
+        ) from None
+    except ApiError as error:
+        if error.status_code in (401, 403):
+            raise ServiceError(
+                f"Label Studio at {url} refused the token. Copy a current one from its Account & "
+                "Settings page into LABEL_STUDIO_API_KEY."
+            ) from None
+        detail = str(error.body.get("detail", "")) if isinstance(error.body, dict) else ""
+        raise ServiceError(
+            f"{url} answered HTTP {error.status_code} {detail[:200]}".rstrip()
+            + ". Check that this is Label Studio's address, then run the command again; nothing is lost."
+        ) from None

@@ -1,0 +1,151 @@
+"""Install and run Label Studio Community, in a virtual environment of its own."""
+
+import logging
+import os
+import secrets
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import httpx
+from filelock import FileLock
+from msgspec import Struct
+
+from db.cache import cache_folder
+from db.errors import ResourceError, ServiceError
+from db.files import read_json, write_json
+from db.progress import progress
+
+logger = logging.getLogger(__name__)
+
+# The screen's styles use this version's class names. A browser test guards them.
+VERSION = "1.23.2"
+START_SECONDS = 600
+_LOGIN_FILE = "login.json"
+_NO_TELEMETRY = {
+    "COLLECT_ANALYTICS": "false",
+    "LATEST_VERSION_CHECK": "false",
+    "SENTRY_DSN": "",
+    "FRONTEND_SENTRY_DSN": "",
+    "FEATURE_FLAGS_OFFLINE": "true",
+}
+
+
+class Login(Struct):
+    url: str
+    email: str
+    password: str
+    token: str
+
+
+def read_login(folder: Path) -> Login | None:
+    return read_json(folder / _LOGIN_FILE, Login) if (folder / _LOGIN_FILE).exists() else None
+
+
+def _environment_folder() -> Path:
+    return cache_folder(f"label-studio-{VERSION}")
+
+
+def is_installed() -> bool:
+    return (_environment_folder() / "installed").exists()
+
+
+def install() -> Path:
+    """Install the server once for all workspaces, and return its program."""
+    folder = _environment_folder()
+    programs = folder / "venv" / ("Scripts" if os.name == "nt" else "bin")
+    with FileLock(folder / "lock"):
+        if not is_installed():
+            logger.info(
+                "Installing Label Studio %s into %s: once, about 1 GB and 3 minutes.",
+                VERSION,
+                folder,
+            )
+            with (
+                progress("Installing Label Studio", None),
+                (folder / "install.log").open("w") as log,
+            ):
+                for command in (
+                    [sys.executable, "-m", "venv", "--clear", str(programs.parent)],
+                    [str(programs / "python"), "-m", "pip", "install", f"label-studio=={VERSION}"],
+                ):
+                    if subprocess.run(command, stdout=log, stderr=log, check=False).returncode:
+                        raise ServiceError(
+                            f"Label Studio could not be installed; {log.name} says why. Run the command "
+                            "again, or set LABEL_STUDIO_URL and LABEL_STUDIO_API_KEY to use another server."
+                        )
+            (folder / "installed").touch()
+    return programs / "label-studio"
+
+
+def _require_free(host: str, port: int) -> None:
+    """Label Studio would move to the next port without a word."""
+    try:
+        socket.create_server((host, port)).close()
+    except OSError as error:
+        raise ResourceError(
+            f"Cannot listen on {host}:{port} ({error.strerror}). If Label Studio is running there "
+            "already, use it; otherwise choose another --port or --host."
+        ) from None
+
+
+def _wait_until_up(process: "subprocess.Popen[bytes]", url: str, log: Path) -> None:
+    deadline = time.monotonic() + START_SECONDS
+    with progress("Starting Label Studio (a minute, the first time)", None):
+        while process.poll() is None and time.monotonic() < deadline:
+            with suppress(httpx.HTTPError):
+                if httpx.get(f"{url}/health", trust_env=False).is_success:
+                    return
+            time.sleep(0.25)
+    raise ServiceError(f"Label Studio did not start. {log} says why.")
+
+
+@contextmanager
+def running(
+    folder: Path, *, host: str, port: int
+) -> Iterator[tuple[Login, "subprocess.Popen[bytes]"]]:
+    """Run the server with its data in `folder`, for as long as the block lasts."""
+    _require_free(host, port)
+    program = install()
+    folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+    (folder / ".gitignore").write_text("*\n")
+    login = read_login(folder) or Login(
+        "", "lead@example.org", secrets.token_hex(8), secrets.token_hex(20)
+    )
+    login.url = f"http://{'127.0.0.1' if host == '0.0.0.0' else host}:{port}"
+    write_json(folder / _LOGIN_FILE, login)
+    (folder / _LOGIN_FILE).chmod(0o600)
+    # LABEL_STUDIO_URL and its kin are meant for clients, and the server would misread them.
+    inherited = {
+        k: v
+        for k, v in os.environ.items()
+        if k not in ("LABEL_STUDIO_URL", "LABEL_STUDIO_API_KEY", "HOST")
+    }
+    environment = (
+        inherited
+        | _NO_TELEMETRY
+        | {
+            "LABEL_STUDIO_DISABLE_SIGNUP_WITHOUT_LINK": "true",
+            "LABEL_STUDIO_USERNAME": login.email,
+            "LABEL_STUDIO_PASSWORD": login.password,
+            "LABEL_STUDIO_USER_TOKEN": login.token,
+            "LABEL_STUDIO_BASE_DATA_DIR": str(folder.resolve()),
+        }
+    )
+    command = [str(program), "start", "--no-browser", "--enable-legacy-api-token"]
+    command += ["--internal-host", host, "--port", str(port), "--data-dir", str(folder.resolve())]
+    log = folder / "server.log"
+    with log.open("ab") as output:
+        process = subprocess.Popen(
+            command, env=environment, stdin=subprocess.DEVNULL, stdout=output, stderr=output
+        )
+    try:
+        _wait_until_up(process, login.url, log)
+        yield login, process
+    finally:
+        process.terminate()
+        process.wait()

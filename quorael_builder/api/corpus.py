@@ -1,0 +1,162 @@
+"""Fill the corpus, count it, and remove a person from it."""
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+
+from quorael_builder.extras import needs
+from quorael_builder.settings import overridden
+from quorael_builder.workspace import Location, Workspace, opened
+
+
+class Stored(Struct):
+    """`threads` were taken from the source; `new` counts what the corpus lacked until now."""
+
+    threads: int
+    new: dict[str, int]
+    skipped: dict[str, int]
+    requests: int = 0
+
+
+class Status(Struct, kw_only=True):
+    threads: int = 0
+    answers: int = 0
+    topics: int = 0
+    users: int = 0
+    mentions: int = 0
+    threads_with_topic_questions: int = 0
+    answers_with_history: int = 0
+    threads_prefilled: int = 0
+    threads_pushed: int = 0
+    threads_reviewed: int = 0
+    labels: dict[str, int] = {}
+    knowledge_base: dict[str, Any] | None = None
+    renamed_pages: dict[str, str] = {}
+    deleted_pages: list[str] = []
+    next_step: str = ""
+
+
+class Forgotten(Struct):
+    """`tasks` counts the Label Studio tasks that still show the person's text."""
+
+    posts: int
+    questions: int
+    tasks: int
+
+
+@needs("crawl")
+def crawl(
+    workspace: Workspace,
+    *sources: Location,
+    source: str | None = None,
+    site: str | None = None,
+    tags: Sequence[str] | str = (),
+    limit: int | None = None,
+    since: date | str | None = None,
+    until: date | str | None = None,
+    min_score: int | None = None,
+    min_answers: int | None = None,
+    sample: float | None = None,
+    seed: int | None = None,
+    refresh: bool = False,
+) -> Stored:
+    """Crawl sites, dumps, saved pages or own threads. What is not given comes from the settings."""
+    from crawler.crawling import plan_crawl, run_crawl
+    from crawler.options import CrawlOptions, Filters
+
+    given = overridden(
+        workspace.settings.crawl,
+        tags=tags,
+        limit=limit,
+        since=since,
+        until=until,
+        min_score=min_score,
+        min_answers=min_answers,
+        sample=sample,
+        seed=seed,
+    )
+    options = CrawlOptions(
+        filters=Filters(**{name: getattr(given, name) for name in Filters.__dataclass_fields__}),
+        site=site,
+        refresh=refresh,
+        topic_questions=given.topic_questions,
+        user_questions=given.user_questions,
+        contact=workspace.settings.contact,
+        delay=given.delay,
+        timeout=given.timeout,
+        stackexchange_api=given.stackexchange_api,
+        stackexchange_key=os.environ.get("QBUILD_STACKEXCHANGE_KEY", "").strip() or None,
+    )
+    plan = plan_crawl([os.fspath(each) for each in sources], source)
+    with opened(workspace, create=True) as catalogue:
+        job = run_crawl(catalogue.corpus, plan, options)
+    return Stored(job.threads, dict(job.new), dict(job.skipped.most_common()), job.requests)
+
+
+@needs("store")
+def import_dataset(
+    workspace: Workspace, dataset: Location, *, source_format: str | None = None
+) -> Stored:
+    """Bring a dataset, in any format that can be read, into the corpus."""
+    from db.corpus import importing
+    from db.formats.registry import format_name, read_format
+
+    records, notes = read_format(Path(dataset), source_format and format_name(source_format))
+    skipped = Counter({reason: count for reason, count in notes.items() if "left out" in reason})
+    with opened(workspace, create=True) as catalogue:
+        new = importing.import_dataset(catalogue.corpus, records, skipped)
+    return Stored(len(records.threads), dict(new), dict(skipped))
+
+
+def _next_step(found: Status) -> str:
+    if not found.threads:
+        return "qbuild crawl SOURCE"
+    if (
+        found.knowledge_base is None
+        and "imported" not in found.labels
+        and not found.threads_prefilled
+    ):
+        return "qbuild kb build simplewiki"
+    if found.threads_prefilled < found.threads and not found.threads_pushed:
+        return "qbuild prefill"
+    if not found.threads_pushed:
+        return "qbuild review serve, and beside it: qbuild review push"
+    return (
+        "qbuild export dataset"
+        if found.threads_reviewed
+        else "qbuild review pull, once some threads are reviewed"
+    )
+
+
+@needs("store")
+def status(workspace: Workspace) -> Status:
+    """Count what the workspace holds, and name the next step."""
+    from db.corpus.counts import count_corpus, count_labels
+    from db.kb.store import KnowledgeBase
+
+    facts: dict[str, Any] = {}
+    if workspace.kb_path.exists():
+        with KnowledgeBase(workspace.kb_path) as kb:
+            facts["knowledge_base"] = kb.info()
+    if workspace.has_corpus:
+        with opened(workspace) as catalogue:
+            facts |= count_corpus(catalogue.corpus) | {"labels": count_labels(catalogue.corpus)}
+            if catalogue.kb:
+                facts["renamed_pages"], facts["deleted_pages"] = catalogue.moved_pages()
+    found = Status(**facts)
+    found.next_step = _next_step(found)
+    return found
+
+
+@needs("store")
+def forget(workspace: Workspace, user: str) -> Forgotten:
+    """Remove a person's posts and history, and keep later crawls from storing them again."""
+    from db.corpus.forgetting import forget_user
+
+    with opened(workspace, alone=True) as catalogue:
+        return Forgotten(**forget_user(catalogue.corpus, user))

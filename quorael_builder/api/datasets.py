@@ -1,0 +1,165 @@
+"""Export, convert and check datasets."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from db.checking import Fault, check_dataset
+from db.errors import BadInputError, MissingStepError
+from db.files import write_text
+from db.formats.card import dataset_card, require_replaceable, statistics
+from db.formats.documents import Output
+from db.formats.registry import (
+    FORMATS,
+    NATIVE,
+    format_name,
+    read_format,
+    write_format,
+    writes_one_file,
+)
+from db.records import Dataset, mention_id
+from db.tables import write_table
+from quorael_builder.extras import needs
+from quorael_builder.settings import overridden
+from quorael_builder.workspace import Location, Workspace, caps_of, opened
+
+logger = logging.getLogger(__name__)
+
+# As much of each text as the paper's 64 tokens hold.
+_APPENDED_WORDS = 48
+
+
+class Written(Struct, kw_only=True):
+    """`notes` counts what was held back, guessed or filled in; `lost` what the format cannot hold."""
+
+    path: str
+    format: str
+    threads: int
+    answers: int
+    mentions: int
+    topics: int
+    splits: dict[str, int]
+    notes: dict[str, int]
+    lost: dict[str, int]
+
+
+def _selected_texts(dataset: Dataset) -> dict[str, str]:
+    from linker.examples import make_examples
+    from linker.selection import select_texts
+    from linker.settings import PRESETS
+
+    return {
+        mention_id(example.thread, example.post, example.mention): " ".join(
+            word
+            for texts in select_texts(example, PRESETS["paper"]).values()
+            for text in texts
+            for word in text.split()[:_APPENDED_WORDS]
+        )
+        for example in make_examples(dataset.threads, dataset.entities)
+    }
+
+
+def _beside(out: Path, form: str, name: str) -> Path:
+    """Name a companion file: inside a folder, or next to a single file."""
+    return out.with_name(f"{out.stem}.{name}") if writes_one_file(form, out) else out / name
+
+
+def _write(
+    dataset: Dataset, out: Path, form: str, notes: dict[str, int], *, with_aux: bool
+) -> Written:
+    if with_aux and not (form in FORMATS and FORMATS[form].takes_aux):
+        takers = ", ".join(name for name, each in FORMATS.items() if each.takes_aux)
+        raise BadInputError(
+            f"--with-aux is for other linkers' inputs: {takers}. Leave it out for {form}."
+        )
+    require_replaceable(card := _beside(out, form, "README.md"))
+    lost = write_format(Output(dataset, _selected_texts(dataset) if with_aux else {}), form, out)
+    write_text(card, dataset_card(dataset, form, lost))
+    splits = {name: len(dataset.split(name)) for name in ("train", "dev", "test")}
+    return Written(
+        path=str(out), format=form, splits=splits, notes=notes, lost=lost, **statistics(dataset)
+    )
+
+
+@needs("store")
+def export(
+    workspace: Workspace,
+    out: Location,
+    *,
+    labels: Sequence[str] | str = (),
+    format: str | None = None,
+    with_aux: bool = False,
+    real_ids: bool | None = None,
+) -> Written:
+    """Write the mentions that have a label from one of the sources in `labels`, with a card."""
+    from db.corpus.counts import count_labels
+    from db.corpus.export import Credit, Exporter
+
+    given = overridden(workspace.settings.export, labels=labels, format=format, real_ids=real_ids)
+    form = format_name(given.format)
+    with opened(workspace, write=True) as catalogue:
+        exporter = Exporter(
+            catalogue, set(given.labels), caps=caps_of(workspace), real_ids=given.real_ids
+        )
+        made = exporter.run()
+        if not made.dataset.threads:
+            others = ",".join(count_labels(catalogue.corpus))
+            raise MissingStepError(
+                f"No mention has a label from {', '.join(given.labels)}. Review some threads and run "
+                f"`qbuild review pull`{f', or export what there is: --labels {others}' if others else ''}."
+            )
+        if "review" in given.labels:
+            from annotation.quality import review_quality
+
+            quality = review_quality(catalogue)
+            measured: dict[str, Any] = {
+                "pre-linked": quality.prelinked.overall,
+                "blind": quality.blind.overall,
+            }
+            made.dataset.about["agreement"] = msgspec.to_builtins(measured)
+    if not any(
+        mention.candidates for thread in made.dataset.threads for _, mention in thread.mentions()
+    ):
+        logger.warning(
+            "No mention has candidates, so no linker can learn from this. Run `qbuild kb build` and export again."
+        )
+    written = _write(made.dataset, Path(out), form, dict(made.held_back), with_aux=with_aux)
+    write_table(_beside(Path(out), form, "attribution.csv"), Credit._fields, made.credits)
+    return written
+
+
+@needs()
+def convert(
+    source: Location,
+    out: Location,
+    *,
+    format: str = NATIVE,
+    source_format: str | None = None,
+    kb: Location | None = None,
+    with_aux: bool = False,
+) -> Written:
+    """Convert between dataset formats. `kb` fills in descriptions, ids and missing candidates."""
+    form = format_name(format)
+    if Path(source).resolve() == Path(out).resolve():
+        raise BadInputError(f"The output would overwrite {source}. Give another path.")
+    dataset, notes = read_format(Path(source), source_format and format_name(source_format))
+    if kb:
+        from db.kb.enriching import enrich
+        from db.kb.store import KnowledgeBase
+
+        with KnowledgeBase(Workspace(kb).kb_path if Path(kb).is_dir() else Path(kb)) as base:
+            notes |= {f"{what} filled in": count for what, count in enrich(base, dataset).items()}
+    elif not any(entity.description for entity in dataset.entities.values()):
+        logger.warning(
+            "%s has no descriptions, which a linker needs. Add --kb KB.db to fill them in.", source
+        )
+    return _write(dataset, Path(out), form, notes, with_aux=with_aux)
+
+
+def check(dataset: Location) -> list[Fault]:
+    """Find bad offsets, overlaps, leaks between splits and missing descriptions."""
+    return check_dataset(Path(dataset))

@@ -1,0 +1,144 @@
+"""Let a model trained on the reviews pre-link the next round, and question the last."""
+
+import logging
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+from db.errors import MissingStepError
+from db.records import Dataset
+from quorael_builder.api.prefill import Prefilled, prefill
+from quorael_builder.api.review import Pulled, Pushed, pull, push, send_tasks
+from quorael_builder.extras import needs
+from quorael_builder.workspace import Workspace, caps_of, opened
+
+if TYPE_CHECKING:
+    from annotation.adjudication import Doubt
+    from linker.settings import LinkerSettings
+
+logger = logging.getLogger(__name__)
+
+LOOP_MODEL = "review-model"
+ROUND_THREADS = 50
+# With fewer choices to learn from, a model pre-links worse than the dictionary does.
+MIN_AMBIGUOUS_MENTIONS = 50
+
+
+class Round(Struct):
+    """`model` is None while there are too few reviews to train on."""
+
+    pulled: Pulled | None
+    model: str | None
+    prefilled: Prefilled
+    pushed: Pushed
+
+
+class Audit(Struct):
+    mentions: int
+    doubts: list["Doubt"]
+    pushed: Pushed | None
+
+
+def _reviewed_dataset(workspace: Workspace) -> Dataset:
+    """The reviewed training threads. Dev and test labels never shape the loop."""
+    from db.corpus.export import Exporter
+
+    with opened(workspace, write=True) as catalogue:
+        dataset = Exporter(catalogue, ["review"], caps=caps_of(workspace)).run().dataset
+    dataset.threads = dataset.split("train")
+    return dataset
+
+
+def _light_settings(workspace: Workspace) -> "LinkerSettings":
+    from linker.settings import make_settings
+
+    changes = dict(workspace.settings.train)
+    return make_settings(
+        "light", changes if changes.pop("preset", "light").lower() == "light" else {}
+    )
+
+
+def retrain(workspace: Workspace) -> str | None:
+    """Train `light` on the reviews so far, and return its folder."""
+    from linker.checkpoint import CHECKPOINT_FILE
+    from linker.training import train_linker
+
+    dataset, folder = _reviewed_dataset(workspace), workspace.path / LOOP_MODEL
+    mentions = (mention for thread in dataset.threads for _, mention in thread.mentions())
+    if (
+        sum(m.gold_index is not None and len(m.candidates) > 1 for m in mentions)
+        < MIN_AMBIGUOUS_MENTIONS
+    ):
+        logger.info("Too few reviews to train on yet; the dictionary pre-links this round.")
+        return None
+    (folder / CHECKPOINT_FILE).unlink(missing_ok=True)
+    train_linker(dataset, _light_settings(workspace), out=folder)
+    return str(folder)
+
+
+@needs("review", "train")
+def next_round(
+    workspace: Workspace, *, limit: int | None = None, order: str = "uncertain"
+) -> Round:
+    """Pull, retrain `light`, pre-link with it, and push the next batch."""
+    from annotation.studio.push import has_tasks
+
+    with opened(workspace) as catalogue:
+        has_pushed, detector = (
+            has_tasks(catalogue.corpus, "review"),
+            catalogue.corpus.recall("detector"),
+        )
+    pulled = pull(workspace) if has_pushed else None
+    model = retrain(workspace)
+    prefilled = prefill(workspace, detector=detector, model=model)
+    size = limit if limit is not None else workspace.settings.review.limit or ROUND_THREADS
+    return Round(pulled, model, prefilled, push(workspace, limit=size, order=order))
+
+
+@needs("review", "train")
+def audit(
+    workspace: Workspace, *, confidence: float = 0.9, folds: int = 5, send: bool = False
+) -> Audit:
+    """List reviewed training labels that a model trained on the other folds contradicts."""
+    from annotation.adjudication import Doubt, queue_adjudication
+    from linker.evaluation import judge
+    from linker.folds import fold_datasets
+    from linker.training import train_linker
+
+    dataset = _reviewed_dataset(workspace)
+    if not dataset.threads:
+        raise MissingStepError(
+            "No training thread is reviewed yet. Review some, then run `qbuild review pull`."
+        )
+    judged = [
+        each
+        for fold in fold_datasets(dataset, folds)
+        for each in judge(
+            train_linker(fold, _light_settings(workspace)), fold.split("test"), fold.entities
+        )
+    ]
+    doubts = [
+        Doubt(
+            link.thread,
+            link.post,
+            link.start,
+            link.end,
+            link.text,
+            mention.gold,
+            link.entity,
+            link.candidates[0].probability,
+        )
+        for _, _, mention, link in judged
+        if link.entity
+        and link.entity != mention.gold
+        and mention.source == "review"
+        and link.candidates[0].probability >= confidence
+    ]
+    doubts.sort(key=lambda doubt: -doubt.probability)
+    pushed = None
+    if send:
+        with opened(workspace, alone=True) as catalogue:
+            pushed = send_tasks(
+                workspace, catalogue, "adjudication", lambda: queue_adjudication(catalogue, doubts)
+            )
+    return Audit(len(judged), doubts, pushed)

@@ -1,0 +1,38 @@
+"""Write an HTML report."""
+
+from pathlib import Path
+
+from db.errors import BadInputError
+from db.files import write_text
+from linker.evaluation import EVALUATION_FILE
+from linker.studies import EXPERIMENT_FILE
+from quorael_builder.extras import needs
+from quorael_builder.workspace import Location, Workspace
+
+
+@needs("report")
+def report(target: Workspace | Location, out: Location = "report.html") -> Path:
+    """Report on a workspace, or on the folder of a dataset, an evaluation or an experiment."""
+    from quorael_builder.reports.results import dataset_page, evaluation_page, experiment_page
+
+    makers = {
+        EVALUATION_FILE: evaluation_page,
+        EXPERIMENT_FILE: experiment_page,
+        "manifest.json": dataset_page,
+    }
+    folder = None if isinstance(target, Workspace) else Path(target)
+    if folder and (marks := [name for name in makers if (folder / name).exists()]):
+        page = makers[marks[0]](folder)
+    elif (
+        workspace := target if isinstance(target, Workspace) else Workspace(target)
+    ).has_corpus or not folder:
+        from quorael_builder.reports.workspace import workspace_page
+
+        page = workspace_page(workspace)
+    else:
+        raise BadInputError(
+            f"{folder} is no workspace, dataset, evaluation or experiment. "
+            "For a model, run `qbuild evaluate --out DIR` and report on that."
+        )
+    write_text(Path(out), page.render())
+    return Path(out)

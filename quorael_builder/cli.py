@@ -1,0 +1,102 @@
+"""The `qbuild` command."""
+
+import errno
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated
+
+from typer import Context, Exit, Option, Typer
+
+from db.errors import QbuildError
+from quorael_builder.commands import corpus, datasets, helpers, kb, modelling, prefill, review
+from quorael_builder.console import reporting, say, warn
+
+app = Typer(
+    name="qbuild", no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+kb_app = Typer(no_args_is_help=True, help="Build and query the knowledge base.")
+review_app = Typer(no_args_is_help=True, help="Correct the pre-links in Label Studio.")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        say(version("quorael-builder"))
+        raise Exit
+
+
+@app.callback()
+def options(
+    context: Context,
+    workspace: Annotated[
+        Path | None,
+        Option(
+            "--workspace",
+            "-w",
+            help="The workspace; the default is QBUILD_WORKSPACE, or the current folder.",
+        ),
+    ] = None,
+    _version: Annotated[
+        bool, Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Make entity-linking data sets from community Q&A sites, and train a linker on them.
+
+    The path is crawl, kb build, prefill, review, export, train. `qbuild demo` walks it.
+    """
+    context.obj = workspace
+
+
+for _group, _commands in (
+    (
+        app,
+        [
+            helpers.demo,
+            corpus.crawl,
+            prefill.prefill,
+            datasets.export,
+            corpus.import_,
+            datasets.convert,
+            datasets.check,
+        ],
+    ),
+    (app, [modelling.train, modelling.evaluate, modelling.experiment, modelling.link]),
+    (app, [corpus.status, helpers.report, corpus.forget, helpers.doctor]),
+    (kb_app, [kb.build, kb.import_, kb.lookup, kb.info]),
+    (
+        review_app,
+        [
+            review.serve,
+            review.push,
+            review.pull,
+            review.next_,
+            review.agreement,
+            review.adjudicate,
+            review.audit,
+        ],
+    ),
+):
+    for _command in _commands:
+        _group.command(_command.__name__.rstrip("_"))(_command)
+app.add_typer(kb_app, name="kb")
+app.add_typer(review_app, name="review")
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        with reporting():
+            app(arguments, prog_name="qbuild")
+    except QbuildError as error:
+        warn(f"Error: {error}")
+        raise SystemExit(1) from None
+    except OSError as error:
+        if error.filename is None and error.errno != errno.ENOSPC:
+            raise
+        advice = (
+            "Free some disk space"
+            if error.errno == errno.ENOSPC
+            else "Check the path and its permissions"
+        )
+        warn(
+            f"Error: {error.filename or 'A file'}: {error.strerror}. {advice}, then run the command again."
+        )
+        raise SystemExit(1) from None

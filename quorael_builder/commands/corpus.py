@@ -1,0 +1,143 @@
+"""`crawl`, `import`, `status` and `forget`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+from typer import Argument, Context, Option
+
+from quorael_builder.api import corpus as api
+from quorael_builder.commands.kb import page_changes
+from quorael_builder.commands.options import Json, Limit, SourceFormat, qbuild, workspace_of
+from quorael_builder.console import counts, show
+
+
+def _show_stored(context: Context, stored: api.Stored, next_step: str, *, as_json: bool) -> None:
+    requests = f", in {stored.requests:,} requests" if stored.requests else ""
+    lines = [
+        f"Took {stored.threads:,} threads{requests}.",
+        *(counts("New", stored.new) or ["Nothing was new."]),
+    ]
+    next_step = next_step.replace("qbuild", qbuild(context))
+    show(stored, [*lines, *counts("Skipped", stored.skipped)], next_step, as_json=as_json)
+
+
+def crawl(
+    context: Context,
+    sources: Annotated[
+        list[str],
+        Argument(
+            metavar="SOURCE...",
+            help="A site or address, a Stack Exchange dump, saved pages, own threads, or a .txt of addresses.",
+        ),
+    ],
+    tag: Annotated[
+        list[str] | None, Option(help="Only threads with this tag; repeat it for any of several.")
+    ] = None,
+    limit: Limit = None,
+    since: Annotated[
+        str | None, Option(metavar="DATE", help="Only questions asked on or after this day.")
+    ] = None,
+    until: Annotated[
+        str | None, Option(metavar="DATE", help="Only questions asked on or before this day.")
+    ] = None,
+    min_score: Annotated[
+        int | None, Option(help="Only questions with at least this score.")
+    ] = None,
+    min_answers: Annotated[
+        int | None, Option(help="Only threads with at least this many answers.")
+    ] = None,
+    sample: Annotated[
+        float | None, Option(help="Keep this random share of the threads, from 0 to 1.")
+    ] = None,
+    seed: Annotated[int | None, Option(help="The seed of --sample.")] = None,
+    source: Annotated[
+        str | None,
+        Option(
+            help="The kind of source: stackexchange, stackexchange-dump, discourse, quora, qapage, pages or own."
+        ),
+    ] = None,
+    site: Annotated[
+        str | None, Option(help="The site's name, for files that do not tell it.")
+    ] = None,
+    refresh: Annotated[
+        bool, Option("--refresh", help="Fetch everything again, even if it looks unchanged.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Collect threads, then their topics' questions and their authors' histories.
+
+    Example: qbuild crawl history.stackexchange.com --tag world-war-two --limit 500
+    """
+    workspace = workspace_of(context)
+    stored = api.crawl(
+        workspace,
+        *sources,
+        source=source,
+        site=site,
+        tags=tag or (),
+        limit=limit,
+        since=since,
+        until=until,
+        min_score=min_score,
+        min_answers=min_answers,
+        sample=sample,
+        seed=seed,
+        refresh=refresh,
+    )
+    next_step = "qbuild prefill" if workspace.kb_path.exists() else "qbuild kb build simplewiki"
+    _show_stored(context, stored, next_step, as_json=as_json)
+
+
+def import_(
+    context: Context,
+    dataset: Annotated[Path, Argument(help="A dataset's folder, or a file that convert can read.")],
+    source_format: SourceFormat = None,
+    as_json: Json = False,
+) -> None:
+    """Bring a dataset into the workspace, to be reviewed or extended."""
+    stored = api.import_dataset(workspace_of(context), dataset, source_format=source_format)
+    _show_stored(context, stored, "qbuild prefill --detector none", as_json=as_json)
+
+
+def status(context: Context, as_json: Json = False) -> None:
+    """Count what the workspace holds, and name the next step."""
+    found = api.status(workspace_of(context))
+    amounts = {
+        name: value
+        for name, value in msgspec.structs.asdict(found).items()
+        if isinstance(value, int)
+    }
+    kb = found.knowledge_base
+    lines = [
+        *(counts("Corpus", amounts) or ["Corpus: empty"]),
+        *counts("Labels", found.labels),
+        f"Knowledge base: {kb['source']}, {kb['names']:,} names" if kb else "Knowledge base: none",
+        *page_changes(found.renamed_pages, found.deleted_pages),
+    ]
+    show(found, lines, found.next_step.replace("qbuild", qbuild(context)), as_json=as_json)
+
+
+def forget(
+    context: Context,
+    user: Annotated[
+        str,
+        Argument(
+            help="An id such as history.stackexchange.com/42, a display name or a profile address."
+        ),
+    ],
+    as_json: Json = False,
+) -> None:
+    """Remove a person's posts and history, also from later crawls."""
+    gone = api.forget(workspace_of(context), user)
+    lines = [f"Removed {gone.posts} posts, and {gone.questions} questions from all lists."]
+    if gone.tasks:
+        lines.append(
+            f"{gone.tasks} tasks in Label Studio still show their text. Pull, then delete those there."
+        )
+    show(
+        gone,
+        lines,
+        f"{qbuild(context)} export DATASET, to replace earlier exports",
+        as_json=as_json,
+    )

@@ -1,0 +1,99 @@
+"""`export`, `convert` and `check`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Context, Exit, Option
+
+from quorael_builder.api import datasets as api
+from quorael_builder.commands.options import (
+    DatasetPath,
+    Format,
+    Json,
+    SourceFormat,
+    WithAux,
+    workspace_of,
+)
+from quorael_builder.console import counts, quoted, show
+
+Out = Annotated[Path, Argument(help="A folder; or, for formats other than qbuild, one file.")]
+
+
+def _show_written(written: api.Written, notes: str, *, as_json: bool) -> None:
+    splits = ", ".join(f"{count} {name}" for name, count in written.splits.items())
+    lines = [
+        f"Wrote {written.threads:,} threads ({splits}) with {written.mentions:,} mentions to {written.path}."
+    ]
+    lines += [*counts(notes, written.notes), *counts(f"Not held by {written.format}", written.lost)]
+    step = (
+        f"qbuild train {quoted(written.path)} --out model"
+        if written.format == "qbuild"
+        else "read the card written with it"
+    )
+    show(written, lines, step, as_json=as_json)
+
+
+def export(
+    context: Context,
+    out: Out,
+    labels: Annotated[
+        str | None,
+        Option(
+            help="Sources of labels, with commas: review (the default), author-link, imported, prefill."
+        ),
+    ] = None,
+    format: Format = None,
+    with_aux: WithAux = False,
+    real_ids: Annotated[
+        bool, Option("--real-ids", help="Write users' and reviewers' ids, and not pseudonyms.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Write the labelled mentions as a dataset, with a card.
+
+    Example: qbuild export dataset --labels review,author-link
+    """
+    written = api.export(
+        workspace_of(context),
+        out,
+        labels=labels or (),
+        format=format,
+        with_aux=with_aux,
+        real_ids=real_ids or None,
+    )
+    _show_written(written, "Held back", as_json=as_json)
+
+
+def convert(
+    source: Annotated[Path, Argument(metavar="IN", help="A dataset's folder or file.")],
+    out: Out,
+    format: Format = None,
+    source_format: SourceFormat = None,
+    kb: Annotated[
+        Path | None, Option(help="A knowledge base, to fill in descriptions and ids.")
+    ] = None,
+    with_aux: WithAux = False,
+    as_json: Json = False,
+) -> None:
+    """Convert a dataset between formats.
+
+    Example: qbuild convert CQAEL_dataset.json quorael --kb kb.db
+    """
+    written = api.convert(
+        source,
+        out,
+        format=format or "qbuild",
+        source_format=source_format,
+        kb=kb,
+        with_aux=with_aux,
+    )
+    _show_written(written, "While reading", as_json=as_json)
+
+
+def check(dataset: DatasetPath, as_json: Json = False) -> None:
+    """Find bad offsets, overlaps, leaks between splits and missing descriptions."""
+    faults = api.check(dataset)
+    lines = [*(f"{fault.place}: {fault.message}" for fault in faults), f"{len(faults)} faults."]
+    step = "mend them, and check again" if faults else f"qbuild train {quoted(dataset)} --out model"
+    show({"faults": faults}, lines, step, as_json=as_json)
+    raise Exit(int(bool(faults)))

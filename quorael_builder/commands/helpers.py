@@ -1,0 +1,55 @@
+"""`demo`, `report` and `doctor`."""
+
+import sys
+from pathlib import Path
+from shutil import which
+from typing import Annotated
+
+from typer import Argument, Context, Option
+
+from quorael_builder.api.demo import demo as run_demo
+from quorael_builder.api.doctor import doctor as run_doctor
+from quorael_builder.api.report import report as write_report
+from quorael_builder.commands.options import Json, qbuild, workspace_of
+from quorael_builder.console import percent, quoted, show, table
+
+
+def demo(
+    folder: Annotated[Path, Argument(metavar="[DIR]", help="The workspace to make.")] = Path(
+        "demo"
+    ),
+    as_json: Json = False,
+) -> None:
+    """Run the whole path on a small invented sample."""
+    found = run_demo(folder)
+    lines = [
+        "The sample is invented and its labels are model-labelled. Its scores show that the path works, not how well.",
+        f"Accuracy {percent(found.accuracy)}, beside the prior's {percent(found.prior_accuracy)}, on {found.mentions} test mentions.",
+    ]
+    program = "qbuild" if which("qbuild") else quoted(sys.argv[0])
+    show(found, lines, f"{program} -w {quoted(folder)} review serve --push", as_json=as_json)
+
+
+def report(
+    context: Context,
+    target: Annotated[
+        Path | None,
+        Argument(
+            help="The folder of a dataset, an evaluation or an experiment; the default is the workspace."
+        ),
+    ] = None,
+    out: Annotated[Path, Option(help="The page to write.")] = Path("report.html"),
+    as_json: Json = False,
+) -> None:
+    """Write one self-contained HTML page."""
+    page = write_report(target or workspace_of(context), out)
+    show(
+        {"path": str(page)}, [f"Wrote {page}."], f"open {page.resolve().as_uri()}", as_json=as_json
+    )
+
+
+def doctor(context: Context, as_json: Json = False) -> None:
+    """Check the libraries, GPU, models, knowledge base and Label Studio."""
+    findings = run_doctor(workspace_of(context))
+    rows = [("ok" if each.ok else "--", each.check, each.detail) for each in findings]
+    show({"findings": findings}, table(rows), f"{qbuild(context)} status", as_json=as_json)

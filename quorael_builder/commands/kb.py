@@ -1,0 +1,102 @@
+"""`kb build`, `import`, `lookup` and `info`."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Context, Option
+
+from quorael_builder.api import kb as api
+from quorael_builder.commands.options import Json, qbuild, workspace_of
+from quorael_builder.console import counts, show, table
+
+
+def page_changes(renamed: Mapping[str, str], deleted: Sequence[str]) -> list[str]:
+    lines = (
+        [f"Labels on {len(renamed):,} renamed or redirected pages follow them."] if renamed else []
+    )
+    if deleted:
+        lines += [
+            "These pages are gone from the knowledge base. Their labels are kept:",
+            *(f"  {t}" for t in deleted),
+        ]
+    return lines
+
+
+def _facts(info: Mapping[str, Any]) -> list[str]:
+    values = {
+        name: ", ".join(value) if isinstance(value, list) else value for name, value in info.items()
+    }
+    return table([(name.replace("_", " "), value) for name, value in values.items() if value != ""])
+
+
+def _show_built(context: Context, built: api.Built, *, as_json: bool) -> None:
+    lines = [
+        *_facts(built.info),
+        *counts("Skipped", built.skipped),
+        *page_changes(built.renamed_pages, built.deleted_pages),
+    ]
+    step = "prefill" if workspace_of(context).has_corpus else "crawl SOURCE"
+    show(built, lines, f"{qbuild(context)} {step}", as_json=as_json)
+
+
+def build(
+    context: Context,
+    dumps: Annotated[
+        list[str],
+        Argument(
+            metavar="DUMP...",
+            help="One wiki's XML dump files, or a name such as simplewiki to download.",
+        ),
+    ],
+    page_props: Annotated[
+        Path | None, Option(help="The wiki's page_props.sql.gz, for Wikidata ids.")
+    ] = None,
+    keep_partial: Annotated[
+        bool, Option("--keep-partial", help="Use what can be read of a dump that is cut short.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Build the knowledge base from Wikipedia.
+
+    Example: qbuild kb build simplewiki
+    """
+    built = api.build_kb(
+        workspace_of(context), *dumps, page_props=page_props, keep_partial=keep_partial
+    )
+    _show_built(context, built, as_json=as_json)
+
+
+def import_(
+    context: Context,
+    file: Annotated[Path, Argument(help="JSON Lines or CSV with title, description and aliases.")],
+    as_json: Json = False,
+) -> None:
+    """Add your own entities, alone or on top of Wikipedia."""
+    _show_built(context, api.import_entities(workspace_of(context), file), as_json=as_json)
+
+
+def lookup(
+    context: Context,
+    text: Annotated[str, Argument(help="A name, as someone might write it.")],
+    as_json: Json = False,
+) -> None:
+    """Show a name's candidates, with their priors."""
+    found = api.lookup(workspace_of(context), text)
+    rows = [
+        (f"{c.prior:.3f}", c.entity, e.description[:70])
+        for c, e in zip(found.candidates, found.entities, strict=True)
+    ]
+    step = "prefill" if rows else "kb import FILE, to add the entity"
+    show(
+        found,
+        table(rows) or [f"No candidates for {text!r}."],
+        f"{qbuild(context)} {step}",
+        as_json=as_json,
+    )
+
+
+def info(context: Context, as_json: Json = False) -> None:
+    """Show the knowledge base's source, date, language and counts."""
+    facts = api.kb_info(workspace_of(context))
+    show(facts, _facts(facts), f"{qbuild(context)} kb lookup NAME", as_json=as_json)

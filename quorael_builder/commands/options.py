@@ -1,0 +1,46 @@
+"""Options and arguments that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Context, Option
+
+from quorael_builder.console import quoted
+from quorael_builder.workspace import Workspace
+
+Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+DatasetPath = Annotated[Path, Argument(metavar="DATASET", help="A dataset's folder.")]
+Format = Annotated[
+    str | None,
+    Option(
+        "--format",
+        help="qbuild (the default), quorael, aida, nif, elevant, zelda, kilt, blink, deep-ed, huggingface or spacy.",
+    ),
+]
+SourceFormat = Annotated[
+    str | None, Option("--from", help="The input's format, if it is not recognised.")
+]
+WithAux = Annotated[
+    bool,
+    Option(
+        "--with-aux",
+        help="Append the selected auxiliary texts to the context (kilt, blink, deep-ed).",
+    ),
+]
+Detector = Annotated[
+    str | None,
+    Option(help="What finds the mentions: stanza (the default), transformers, dictionary or none."),
+]
+Base = Annotated[
+    Path | None, Option(help="Another linker's predictions, to stand in for the base module.")
+]
+Limit = Annotated[int | None, Option(help="At most this many threads.")]
+
+
+def workspace_of(context: Context) -> Workspace:
+    return Workspace(context.obj)
+
+
+def qbuild(context: Context) -> str:
+    """Return the start of a next step, which names the workspace if this command did."""
+    return f"qbuild -w {quoted(context.obj)}" if context.obj else "qbuild"

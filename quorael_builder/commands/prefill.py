@@ -1,0 +1,26 @@
+"""`prefill`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+from typer import Context, Option
+
+from quorael_builder.api import prefill as api
+from quorael_builder.commands.options import Detector, Json, qbuild, workspace_of
+from quorael_builder.console import counts, show
+
+
+def prefill(
+    context: Context,
+    detector: Detector = None,
+    model: Annotated[
+        Path | None, Option(help="Pre-link the training threads with this trained linker.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Find mentions and pre-link them. Reviewed posts are left alone."""
+    done = api.prefill(workspace_of(context), detector=detector, model=model)
+    start = qbuild(context)
+    next_step = f"{start} review serve, then {start} review push (or, without review: {start} export dataset --labels author-link)"
+    show(done, counts("Pre-linked", msgspec.structs.asdict(done)), next_step, as_json=as_json)

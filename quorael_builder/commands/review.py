@@ -1,0 +1,182 @@
+"""`review serve`, `push`, `pull`, `next`, `agreement`, `adjudicate` and `audit`."""
+
+import signal
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+from typer import Context, Option
+
+from db.errors import ServiceError
+from quorael_builder.api import learning
+from quorael_builder.api import review as api
+from quorael_builder.commands.options import Json, Limit, qbuild, workspace_of
+from quorael_builder.console import counts, percent, show, table
+from quorael_builder.reports.scores import agreement_rows, prelinks_line, reviewer_rows
+
+_ORDER_HELP = "random, or uncertain: the most informative training threads first."
+
+
+def serve(
+    context: Context,
+    host: Annotated[
+        str | None, Option(help="0.0.0.0 opens it to your team; the default is 127.0.0.1.")
+    ] = None,
+    port: Annotated[int | None, Option(help="The default is 8080.")] = None,
+    send: Annotated[bool, Option("--push", help="Push once the server is up.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Install and run Label Studio until Ctrl-C."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    workspace = workspace_of(context)
+    with api.serve(workspace, host=host, port=port) as server, suppress(KeyboardInterrupt):
+        url = (api.push(workspace).url if send else None) or server.url
+        facts = {
+            "url": url,
+            "login": server.email,
+            "password": server.password,
+            "invitation": server.invitation,
+        }
+        step = f"{qbuild(context)} review {'pull, when you have reviewed' if send else 'push'}, in another terminal"
+        show(facts, table(list(facts.items())), step, as_json=as_json)
+        server.wait()
+        raise ServiceError(
+            f"Label Studio stopped. {workspace.path / api.SERVER_FOLDER / 'server.log'} says why."
+        )
+
+
+def _pushed_lines(pushed: api.Pushed) -> list[str]:
+    return [
+        f"Sent {pushed.sent} tasks and refreshed {pushed.refreshed}. {pushed.waiting} are waiting."
+    ]
+
+
+def _after_push(context: Context, pushed: api.Pushed) -> str:
+    if not pushed.url:
+        return f"{qbuild(context)} export dataset"
+    return f'open {pushed.url}, press "Label All Tasks", then run {qbuild(context)} review pull'
+
+
+def _pulled_lines(pulled: api.Pulled) -> list[str]:
+    lines = [
+        f"Stored {pulled.reviews} reviews with {pulled.labels} labels; {pulled.withdrawn} were edited or deleted."
+    ]
+    return [*lines, *counts("Skipped", pulled.skipped), *_problem_lines(pulled.problems)]
+
+
+def _problem_lines(problems: list[str]) -> list[str]:
+    return ["To look at again:", *(f"  {problem}" for problem in problems)] if problems else []
+
+
+def push(
+    context: Context,
+    limit: Limit = None,
+    order: Annotated[str | None, Option(help=_ORDER_HELP)] = None,
+    overlap: Annotated[
+        float | None, Option(help="The share of threads that two reviewers get.")
+    ] = None,
+    blind: Annotated[
+        float | None, Option(help="The share that two reviewers get with no link chosen.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Send threads with their pre-links to Label Studio.
+
+    Example: qbuild review push --limit 100 --overlap 0.2 --blind 0.1
+    """
+    pushed = api.push(workspace_of(context), limit=limit, order=order, overlap=overlap, blind=blind)
+    show(pushed, _pushed_lines(pushed), _after_push(context, pushed), as_json=as_json)
+
+
+def pull(
+    context: Context,
+    file: Annotated[
+        Path | None, Option(help="Read Label Studio's JSON export, and no server.")
+    ] = None,
+    full: Annotated[
+        bool,
+        Option("--full", help="Read every task, and not only those changed since the last pull."),
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Bring the reviewers' corrections back as labels."""
+    pulled = api.pull(workspace_of(context), file=file, full=full)
+    show(
+        pulled,
+        _pulled_lines(pulled),
+        f"{qbuild(context)} export dataset, or {qbuild(context)} review next",
+        as_json=as_json,
+    )
+
+
+def next_(
+    context: Context,
+    limit: Annotated[
+        int | None, Option(help="The size of the next batch; the default is 50 threads.")
+    ] = None,
+    order: Annotated[str, Option(help=_ORDER_HELP)] = "uncertain",
+    as_json: Json = False,
+) -> None:
+    """Do one round: pull, retrain light, pre-link, and push the next batch."""
+    done = learning.next_round(workspace_of(context), limit=limit, order=order)
+    lines = _pulled_lines(done.pulled) if done.pulled else []
+    lines += [
+        f"Pre-linked {done.prefilled.threads} threads with {done.model or 'the dictionary'}.",
+        *_pushed_lines(done.pushed),
+    ]
+    show(
+        done,
+        lines,
+        _after_push(context, done.pushed).replace("review pull", "review next"),
+        as_json=as_json,
+    )
+
+
+def agreement(context: Context, as_json: Json = False) -> None:
+    """Show agreement, each reviewer's work, and how good the pre-links were."""
+    quality = api.agreement(workspace_of(context))
+    lines = [
+        *(table(agreement_rows(quality)) or ["No thread was reviewed twice; see push --overlap."]),
+        "",
+        *table(reviewer_rows(quality)),
+        "",
+        prelinks_line(quality),
+        f"Open disagreements: {quality.disagreements}.",
+        *_problem_lines(quality.problems),
+    ]
+    step = "review adjudicate" if quality.disagreements else "export dataset"
+    show(quality, lines, f"{qbuild(context)} {step}", as_json=as_json)
+
+
+def adjudicate(context: Context, as_json: Json = False) -> None:
+    """Send the reviewers' disagreements to a second project, whose decisions win."""
+    pushed = api.adjudicate(workspace_of(context))
+    show(
+        pushed,
+        [f"{pushed.queued} new disagreements.", *_pushed_lines(pushed)],
+        _after_push(context, pushed),
+        as_json=as_json,
+    )
+
+
+def audit(
+    context: Context,
+    confidence: Annotated[float, Option(min=0, max=1, help="How sure the model must be.")] = 0.9,
+    folds: Annotated[int, Option(min=2, help="How many models are trained.")] = 5,
+    send: Annotated[
+        bool, Option("--send", help="Send the doubted labels to adjudication.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """List reviewed training labels that a model trained on the other folds contradicts."""
+    found = learning.audit(workspace_of(context), confidence=confidence, folds=folds, send=send)
+    rows = [
+        (d.post, d.text, d.label or "NIL", d.predicted, percent(d.probability))
+        for d in found.doubts
+    ]
+    lines = [f"The model doubts {len(rows)} of {found.mentions} labels."]
+    lines += table([("Post", "Mention", "Label", "Model", "Sure"), *rows]) if rows else []
+    step = f"{qbuild(context)} {'review audit --send' if rows else 'export dataset'}"
+    show(
+        found, lines, _after_push(context, found.pushed) if found.pushed else step, as_json=as_json
+    )

@@ -1,0 +1,129 @@
+"""What the terminal shows: results on standard output; progress and warnings on standard error."""
+
+import logging
+import re
+import shlex
+import sys
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import timedelta
+
+import msgspec
+from rich.console import Console
+from rich.progress import (
+    BarColumn,
+    Progress,
+    TaskProgressColumn,
+    TextColumn,
+    TimeElapsedColumn,
+    TimeRemainingColumn,
+)
+
+from db.progress import Advance, showing
+
+_LOG_EVERY_SECONDS = 30
+_PACKAGES = ("annotation", "crawler", "db", "linker", "quorael_builder")
+
+
+def _harmless(text: str) -> str:
+    """Posts and titles must not be able to steer the terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]", "\ufffd", text)
+
+
+def say(text: str) -> None:
+    print(_harmless(text), flush=True)
+
+
+def warn(text: str) -> None:
+    print(_harmless(text), file=sys.stderr, flush=True)
+
+
+def quoted(value: object) -> str:
+    return shlex.quote(str(value))
+
+
+def percent(share: float | None) -> str:
+    return "n/a" if share is None else f"{share:.1%}"
+
+
+def counts(heading: str, amounts: Mapping[str, int]) -> list[str]:
+    rows = [f"  {count:>7,}  {what.replace('_', ' ')}" for what, count in amounts.items() if count]
+    return [f"{heading}:", *rows] if rows else []
+
+
+def table(rows: Sequence[Sequence[object]]) -> list[str]:
+    cells = [[" ".join(str(cell).split()) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+
+
+def show(result: object, lines: Iterable[str], next_step: str, *, as_json: bool) -> None:
+    """Print a command's result, as JSON or as `lines`, and name the next step."""
+    if as_json:
+        print(msgspec.json.format(msgspec.json.encode(result)).decode())
+        warn(f"Next: {next_step}")
+    else:
+        say("\n".join([*lines, f"Next: {next_step}"]))
+
+
+class _Warnings(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        warn(("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())
+
+
+@contextmanager
+def _logged_progress(description: str, total: float | None) -> Iterator[Advance]:
+    """Progress for a log file: a line now and then."""
+    started = logged = time.monotonic()
+    done = 0.0
+
+    def advance(amount: float) -> None:
+        nonlocal done, logged
+        done += amount
+        if done and (now := time.monotonic()) - logged >= _LOG_EVERY_SECONDS:
+            logged = now
+            left = timedelta(seconds=round((now - started) * max(0, (total or 0) - done) / done))
+            warn(
+                f"{description}: "
+                + (f"{done / total:.0%}, about {left} left" if total else f"{done:,.0f} so far")
+            )
+
+    yield advance
+
+
+class _Bars:
+    def __init__(self) -> None:
+        self.bars = Progress(
+            TextColumn("{task.description}", markup=False),
+            *(BarColumn(), TaskProgressColumn(), TimeElapsedColumn(), TimeRemainingColumn()),
+            console=Console(stderr=True),
+            transient=True,
+            redirect_stdout=False,
+        )
+
+    @contextmanager
+    def __call__(self, description: str, total: float | None) -> Iterator[Advance]:
+        task = self.bars.add_task(description, total=total)
+        self.bars.start()
+        try:
+            yield lambda amount: self.bars.advance(task, amount)
+        finally:
+            self.bars.remove_task(task)
+            if not self.bars.tasks:
+                self.bars.stop()
+
+
+@contextmanager
+def reporting() -> Iterator[None]:
+    """Show the progress and messages of everything in the block."""
+    handler, loggers = _Warnings(), list(map(logging.getLogger, _PACKAGES))
+    for logger in loggers:
+        logger.setLevel(logging.INFO)
+        logger.addHandler(handler)
+    try:
+        with showing(_Bars() if sys.stderr.isatty() else _logged_progress):
+            yield
+    finally:
+        for logger in loggers:
+            logger.removeHandler(handler)

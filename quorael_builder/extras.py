@@ -1,0 +1,43 @@
+"""Turn a library that is not installed into the command that installs it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from db.errors import ResourceError
+
+EXTRAS = {
+    "store": ("sqlalchemy", "alembic"),
+    "crawl": ("scrapy", "extruct", "loky", "lxml", "mwxml", "protego", "py7zr"),
+    "review": ("label_studio_sdk", "nltk", "httpx"),
+    "stanza": ("stanza",),
+    "train": ("torch", "transformers", "accelerate", "safetensors"),
+    "report": ("matplotlib",),
+    "postgres": ("psycopg",),
+    "nif": ("rdflib",),
+    "parquet": ("pyarrow",),
+    "spacy": ("spacy",),
+}
+
+
+def install_command(*extras: str) -> str:
+    return f"pip install '.[{','.join(extras)}]'"
+
+
+@contextmanager
+def needs(*extras: str) -> Iterator[None]:
+    """Decorate a function that imports optional libraries. `extras` are those it always needs."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        library = (error.name or "").partition(".")[0]
+        holders = [extra for extra, libraries in EXTRAS.items() if library in libraries]
+        if not holders:
+            raise
+        wanted = extras if extras and holders[0] in ("store", *extras) else holders
+        other_ways = " Or use `--detector dictionary` or `--detector transformers`." * (
+            library == "stanza"
+        )
+        raise ResourceError(
+            f"This needs {library}, which is not installed. "
+            f"In qbuild's source folder, run: {install_command(*wanted)}{other_ways}"
+        ) from None

@@ -1,0 +1,106 @@
+"""The plots of reports and experiments."""
+
+import base64
+import io
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from linker.card import Epoch
+from linker.evaluation import CalibrationBin
+from linker.studies import Row
+
+BLUE, GREY = "#2563eb", "#6b7280"
+
+
+def _axes(x_label: str, y_label: str = "") -> tuple[Figure, Axes]:
+    figure = Figure(figsize=(5.6, 3.2), layout="constrained")
+    axes = figure.subplots()
+    axes.set(xlabel=x_label, ylabel=y_label)
+    axes.spines[["top", "right"]].set_visible(False)
+    return figure, axes
+
+
+def as_data_uri(figure: Figure) -> str:
+    image = io.BytesIO()
+    with matplotlib.rc_context({"svg.hashsalt": "qbuild"}):
+        figure.savefig(image, format="svg", metadata={"Date": None})
+    return f"data:image/svg+xml;base64,{base64.b64encode(image.getvalue()).decode()}"
+
+
+def share_bars(shares: Mapping[str, float], x_label: str) -> Figure:
+    figure, axes = _axes(x_label)
+    bars = axes.barh(list(shares), list(shares.values()), color=BLUE, height=0.6)
+    axes.bar_label(bars, [f"{share:.0%}" for share in shares.values()], padding=3)
+    axes.set_xlim(0, 1.1)
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.invert_yaxis()
+    return figure
+
+
+def ambiguity_plot(sizes: Counter[int]) -> Figure:
+    figure, axes = _axes("Candidates", "Mentions")
+    axes.bar(list(sizes), list(sizes.values()), color=BLUE)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    return figure
+
+
+def training_plot(history: Sequence[Epoch]) -> Figure:
+    figure, axes = _axes("Epoch", "Loss")
+    epochs = [each.epoch for each in history]
+    lines = axes.plot(
+        epochs, [each.train_loss for each in history], color=GREY, label="Training loss"
+    )
+    lines += axes.plot(
+        epochs, [each.dev_loss for each in history], "--", color=GREY, label="Dev loss"
+    )
+    right = axes.twinx()
+    lines += right.plot(
+        epochs, [each.dev_accuracy for each in history], "o-", color=BLUE, label="Dev accuracy"
+    )
+    right.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    figure.legend(handles=lines, loc="outside upper center", ncols=3, frameon=False)
+    return figure
+
+
+def calibration_plot(bins: Sequence[CalibrationBin]) -> Figure:
+    figure, axes = _axes("Probability of the best candidate", "How often it is right")
+    most = max((each.mentions for each in bins), default=1)
+    axes.plot([0, 1], [0, 1], ":", color=GREY)
+    sizes = [10 + 300 * each.mentions / most for each in bins]
+    axes.scatter(
+        [each.confidence for each in bins], [each.accuracy for each in bins], sizes, color=BLUE
+    )
+    return figure
+
+
+def _gains(rows: Sequence[Row]) -> tuple[list[float], list[list[float]]]:
+    gains = [row.gain for row in rows]
+    below = [100 * max(0, gain.value - gain.low) for gain in gains]
+    return [100 * gain.value for gain in gains], [
+        below,
+        [100 * max(0, gain.high - gain.value) for gain in gains],
+    ]
+
+
+def k_plot(rows: Sequence[Row]) -> Figure:
+    figure, axes = _axes("k, the texts selected of each kind", "Points over k = 0, 95% interval")
+    axes.axhline(0, color=GREY, linestyle=":")
+    axes.errorbar(range(len(rows)), *_gains(rows), fmt="o-", color=BLUE, capsize=3)
+    return figure
+
+
+def ablation_plot(rows: Sequence[Row]) -> Figure:
+    figure, axes = _axes(f'Points over "{rows[0].variant}", 95% interval')
+    gains, errors = _gains(rows[1:])
+    axes.axvline(0, color=GREY, linestyle=":")
+    axes.errorbar(
+        gains, [row.variant for row in rows[1:]], xerr=errors, fmt="o", color=BLUE, capsize=3
+    )
+    axes.set_ylim(len(gains) - 0.5, -0.5)
+    return figure

@@ -1,0 +1,84 @@
+"""Tables that the terminal and the HTML page both show. The first row of each is its header."""
+
+from typing import TYPE_CHECKING
+
+from linker.evaluation import Evaluation
+from quorael_builder.console import percent
+
+if TYPE_CHECKING:
+    from annotation.quality import Quality
+
+Rows = list[tuple[object, ...]]
+
+
+def score_rows(found: Evaluation) -> Rows:
+    """These rows need no header."""
+    low, high = map(percent, found.interval)
+    abstaining = found.abstaining
+    rows: Rows = [
+        (
+            "Accuracy",
+            percent(found.accuracy),
+            f"{found.correct} right of {found.mentions}; 95% interval {low} to {high}",
+        ),
+        ("The prior's accuracy", percent(found.prior_accuracy), ""),
+        (
+            "Gold among the candidates",
+            percent(found.candidate_recall),
+            f"{found.among_candidates} mentions",
+        ),
+        ("Accuracy on those", percent(found.accuracy_among_candidates), ""),
+        (
+            "Where the prior is wrong",
+            percent(found.prior_wrong.accuracy),
+            f"{found.prior_wrong.mentions} mentions",
+        ),
+    ]
+    if unseen := found.unseen_entities:
+        rows.append(("On unseen entities", percent(unseen.accuracy), f"{unseen.mentions} mentions"))
+    rows.append(
+        (
+            "Precision of abstaining",
+            percent(abstaining.precision),
+            f"{abstaining.abstained} times; recall {percent(abstaining.recall)}",
+        )
+    )
+    return [*rows, ("Calibration error", percent(found.calibration_error), "")]
+
+
+def agreement_rows(quality: "Quality") -> Rows:
+    rows: Rows = [
+        (
+            name,
+            who,
+            each.spans,
+            percent(each.span_f1),
+            percent(each.link_agreement),
+            "n/a" if each.alpha is None else f"{each.alpha:.3f}",
+        )
+        for name, measured in (("pre-linked", quality.prelinked), ("blind", quality.blind))
+        for who, each in {"all": measured.overall, **measured.pairs}.items()
+        if each.spans
+    ]
+    return (
+        [("Threads", "Reviewers", "Spans", "Span F1", "Same link", "Alpha"), *rows] if rows else []
+    )
+
+
+def reviewer_rows(quality: "Quality") -> Rows:
+    rows: Rows = [
+        (
+            name,
+            each.threads,
+            "n/a" if each.seconds_per_mention is None else f"{each.seconds_per_mention:.1f}",
+            percent(each.share_changed),
+            len(each.too_quick),
+        )
+        for name, each in quality.reviewers.items()
+    ]
+    return [("Reviewer", "Threads", "Seconds a mention", "Changed", "Too quick"), *rows]
+
+
+def prelinks_line(quality: "Quality") -> str:
+    found = quality.prelinks
+    return f"Pre-links: precision {percent(found.precision)}, recall {percent(found.recall)}, accuracy {percent(found.accuracy)}."

@@ -1,0 +1,62 @@
+"""The report on a workspace."""
+
+from collections import Counter
+
+from sqlalchemy import select
+
+from annotation.quality import review_quality
+from db.corpus.models import CandidatesRow
+from quorael_builder.api.corpus import status
+from quorael_builder.reports import plots
+from quorael_builder.reports.page import Page, Section
+from quorael_builder.reports.scores import agreement_rows, prelinks_line, reviewer_rows
+from quorael_builder.workspace import Workspace, opened
+
+
+def workspace_page(workspace: Workspace) -> Page:
+    with opened(workspace) as catalogue, catalogue.corpus.reading() as session:
+        lists = session.scalars(
+            select(CandidatesRow.ranked).where(CandidatesRow.source == "prefill")
+        )
+        sizes = Counter(map(len, lists))
+        quality = review_quality(catalogue)
+    found = status(workspace)
+    threads = max(1, found.threads)
+    amounts = [
+        (name.title(), f"{getattr(found, name):,}")
+        for name in ("threads", "answers", "topics", "users", "mentions")
+    ]
+    amounts += [(f"Labels from {source}", f"{count:,}") for source, count in found.labels.items()]
+    stages = {
+        "Pre-linked": found.threads_prefilled,
+        "Sent": found.threads_pushed,
+        "Reviewed": found.threads_reviewed,
+    }
+    coverage = {
+        "Threads with\ntopics' questions": found.threads_with_topic_questions / threads,
+        "Answers with\na history": found.answers_with_history / max(1, found.answers),
+    }
+    progress = plots.share_bars(
+        {name: count / threads for name, count in stages.items()}, "Threads"
+    )
+    sections = [
+        Section(
+            "Review progress", [("", "Count"), *amounts], progress, [f"Next: {found.next_step}"]
+        ),
+        Section("Coverage of auxiliary data", plot=plots.share_bars(coverage, "Share")),
+    ]
+    if sizes:
+        sections.append(Section("Ambiguity", plot=plots.ambiguity_plot(sizes)))
+    if quality.reviewers:
+        sections.append(
+            Section(
+                "Reviewers",
+                reviewer_rows(quality),
+                notes=[prelinks_line(quality), *quality.problems],
+            )
+        )
+    if rows := agreement_rows(quality):
+        sections.append(
+            Section("Agreement", rows, notes=[f"Open disagreements: {quality.disagreements}."])
+        )
+    return Page(f"Workspace: {workspace.path.resolve().name}", sections)

@@ -1,0 +1,69 @@
+"""The demo's sample, written out as the files that a user would bring."""
+
+import re
+from collections.abc import Iterator
+from html import escape
+from importlib.resources import files
+from pathlib import Path
+
+from db.files import write_jsonl, write_text
+from db.wikipedia import page_url
+
+_LINK = re.compile(r"\[([^\]|]+)(?:\|(\w+))?\]")
+
+
+def _blocks(name: str) -> list[list[str]]:
+    """Read a sample file's paragraphs, but for the first, which explains the rest."""
+    text = files(__package__).joinpath(name).read_text("utf-8")
+    return [block.splitlines() for block in text.strip().split("\n\n")[1:]]
+
+
+def _pages() -> Iterator[list[str]]:
+    return (line.split(" | ") for block in _blocks("pages.txt") for line in block)
+
+
+def _wiki() -> str:
+    texts = {title: description for _, title, _, description in _pages()}
+    links = (
+        f"[[{title}|{name}]] " * int(count)
+        for _, title, names, _ in _pages()
+        for name, count in re.findall(r"(\w[^=,]*)=(\d+)", names)
+    )
+    texts["Index of the sample"] = f"These links give the priors.\n== Links ==\n{''.join(links)}"
+    pages = "".join(
+        f"<page><title>{escape(title)}</title><ns>0</ns><id>{number}</id><revision><id>{number}</id>"
+        f"<timestamp>2026-01-01T00:00:00Z</timestamp><text>{escape(text)}</text></revision></page>\n"
+        for number, (title, text) in enumerate(texts.items(), 1)
+    )
+    return f'<mediawiki xml:lang="en"><siteinfo><dbname>sample</dbname></siteinfo>\n{pages}</mediawiki>\n'
+
+
+def _posts() -> Iterator[dict[str, object]]:
+    titles = {key: title for key, title, _, _ in _pages()}
+
+    def anchor(link: re.Match[str]) -> str:
+        return f'<a href="{page_url(titles[link[2] or link[1].lower()])}">{link[1]}</a>'
+
+    for thread, (heading, *lines) in enumerate(_blocks("threads.txt"), 1):
+        topic, _, title = heading.partition(": ")
+        for number, line in enumerate(lines):
+            author, _, text = line.partition(": ")
+            post = {
+                "thread": thread,
+                "id": number,
+                "author": author,
+                "html": _LINK.sub(anchor, escape(text, quote=False)),
+            }
+            yield (
+                post
+                | {"license": "CC0 1.0"}
+                | ({} if number else {"title": title, "topics": [topic]})
+            )
+
+
+def write_sample(folder: Path) -> tuple[Path, Path]:
+    """Write the threads and the wiki dump, and return their paths."""
+    threads, wiki = folder / "threads.jsonl", folder / "wiki.xml"
+    write_jsonl(threads, _posts())
+    write_text(wiki, _wiki())
+    return threads, wiki

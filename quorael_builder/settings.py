@@ -1,0 +1,173 @@
+"""Settings: `qbuild.toml`, under `QBUILD_*` environment variables, under flags."""
+
+import os
+import tomllib
+from collections.abc import Iterable, Mapping
+from datetime import date
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+import msgspec
+from msgspec import Meta, Struct
+
+from db.errors import BadInputError
+from db.files import read_text
+from linker.settings import LinkerSettings
+
+SETTINGS_FILE = "qbuild.toml"
+MAX_SETTINGS_BYTES = 2**16
+
+Share = Annotated[float, Meta(ge=0, le=1)]
+Count = Annotated[int, Meta(ge=0)]
+Positive = Annotated[int, Meta(ge=1)]
+Section = TypeVar("Section", bound=Struct)
+
+
+class CrawlSettings(Struct, frozen=True):
+    tags: tuple[str, ...] = ()
+    limit: Positive | None = None
+    since: date | None = None
+    until: date | None = None
+    min_score: int | None = None
+    min_answers: Count = 0
+    sample: Share = 1.0
+    seed: int = 0
+    topic_questions: Count = 10
+    user_questions: Count = 10
+    delay: Annotated[float, Meta(ge=0)] = 0.5
+    timeout: Annotated[float, Meta(gt=0)] = 60.0
+    stackexchange_api: str = "https://api.stackexchange.com/2.3"
+
+
+class PrefillSettings(Struct, frozen=True):
+    detector: Literal["stanza", "transformers", "dictionary", "none"] = "stanza"
+    stanza_dir: str | None = None
+    ner_model: str = "dslim/bert-base-NER"
+    min_link_probability: Share = 0.1
+    learn: bool = True
+
+
+class ReviewSettings(Struct, frozen=True):
+    url: str | None = None
+    host: str = "127.0.0.1"
+    port: Annotated[int, Meta(ge=1, le=65535)] = 8080
+    guidelines: str | None = None
+    limit: Count | None = None
+    order: Literal["random", "uncertain"] = "random"
+    overlap: Share = 0.0
+    blind: Share = 0.0
+
+
+class ExportSettings(Struct, frozen=True):
+    labels: tuple[Literal["review", "adjudication", "imported", "author-link", "prefill"], ...] = (
+        "review",
+    )
+    format: str = "qbuild"
+    real_ids: bool = False
+
+
+class Settings(Struct, frozen=True):
+    """docs/settings.md describes each. `train` changes the fields of `LinkerSettings`."""
+
+    contact: str | None = None
+    database: str | None = None
+    kb: str = "kb.db"
+    language: Annotated[str, Meta(pattern=r"^[a-z-]{2,12}$")] = "en"
+    dumps_url: str = "https://dumps.wikimedia.org"
+    crawl: CrawlSettings = CrawlSettings()
+    prefill: PrefillSettings = PrefillSettings()
+    review: ReviewSettings = ReviewSettings()
+    export: ExportSettings = ExportSettings()
+    train: dict[str, Any] = {}
+
+
+SECTIONS: dict[str, type[Struct]] = {
+    "crawl": CrawlSettings,
+    "prefill": PrefillSettings,
+    "review": ReviewSettings,
+    "export": ExportSettings,
+    "train": LinkerSettings,
+}
+_LISTS = ("tags", "labels")
+_CHOICES = ("detector", "order", "labels", "language")
+
+
+def setting_names() -> list[str]:
+    top = [name for name in Settings.__struct_fields__ if name not in SECTIONS]
+    nested = [
+        f"{section}.{name}"
+        for section, fields in SECTIONS.items()
+        for name in fields.__struct_fields__
+    ]
+    return top + [name for name in nested if name != "train.external_base"]
+
+
+def _tidied(name: str, value: Any) -> Any:
+    """Accept a list written with commas, and a choice in any letter case."""
+    if name in _LISTS and isinstance(value, str | list | tuple):
+        items = [value] if isinstance(value, str) else value
+        parts = [part.strip() for item in items for part in str(item).split(",") if part.strip()]
+        return [part.lower() for part in parts] if name in _CHOICES else parts
+    return value.lower() if name in _CHOICES and isinstance(value, str) else value
+
+
+def _converted(values: Mapping[str, Any], into: type[Section], source: object) -> Section:
+    try:
+        return msgspec.convert(values, into, strict=False)
+    except msgspec.ValidationError as error:
+        message = str(error).replace("`$.", "`")
+        raise BadInputError(
+            f"{source}: {message}. docs/settings.md lists the values that it takes."
+        ) from None
+
+
+def overridden(section: Section, **flags: Any) -> Section:
+    """Return a section with the given flags on top. None, or an empty list, is no flag."""
+    given = {
+        name: _tidied(name, value) for name, value in flags.items() if value not in (None, (), [])
+    }
+    return _converted(msgspec.structs.asdict(section) | given, type(section), "Bad option")
+
+
+def _flattened(table: Mapping[str, Any], prefix: str = "") -> Iterable[tuple[str, Any]]:
+    for key, value in table.items():
+        name = prefix + key.lower().replace("-", "_")
+        yield from (
+            _flattened(value, f"{name}.")
+            if name in SECTIONS and isinstance(value, dict)
+            else [(name, value)]
+        )
+
+
+def _from_file(path: Path) -> dict[str, Any]:
+    if not path.is_file() or not path.stat().st_size:
+        return {}
+    try:
+        values = dict(_flattened(tomllib.loads(read_text(path, MAX_SETTINGS_BYTES))))
+    except tomllib.TOMLDecodeError as error:
+        raise BadInputError(f'{path}: {error}. Write each setting as name = "value".') from None
+    except RecursionError:
+        raise BadInputError(
+            f"{path} is nested too deeply. Settings have one level of sections."
+        ) from None
+    known = setting_names()
+    for name in values.keys() - known:
+        elsewhere = [each for each in known if each.rpartition(".")[2] == name.rpartition(".")[2]]
+        close = elsewhere or get_close_matches(name, known, 1)
+        advice = f"Did you mean {close[0]!r}?" if close else "docs/settings.md lists them all."
+        raise BadInputError(f"{path}: there is no setting {name!r}. {advice}")
+    return values
+
+
+def load_settings(folder: Path) -> Settings:
+    path = folder / SETTINGS_FILE
+    values = _from_file(path)
+    for name in setting_names():
+        if value := os.environ.get(f"QBUILD_{name.replace('.', '_').upper()}"):
+            values[name] = value
+    nested: dict[str, Any] = {}
+    for name, value in values.items():
+        section, _, field = name.rpartition(".")
+        (nested.setdefault(section, {}) if section else nested)[field] = _tidied(field, value)
+    return _converted(nested, Settings, f"{path} or a QBUILD_ variable")

@@ -1,0 +1,96 @@
+"""A workspace: the folder with the settings, the corpus and the knowledge base."""
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from db.errors import BadInputError, MissingStepError
+from quorael_builder.settings import SETTINGS_FILE, load_settings
+
+if TYPE_CHECKING:
+    from db.corpus.catalogue import Catalogue
+    from db.corpus.reading import Caps
+
+Location = str | os.PathLike[str]
+
+_FIRST_SETTINGS = """\
+# qbuild's settings. docs/settings.md lists them all.
+# contact = "you@example.org"   # sent to the sites that you crawl
+# kb = "../kb.db"               # a knowledge base that several workspaces share
+"""
+
+
+class Workspace:
+    """The folder is `path`, else `QBUILD_WORKSPACE`, else the current one.
+
+    Nothing is written until a function needs to write.
+    """
+
+    def __init__(self, path: Location | None = None) -> None:
+        self.path = Path(path or os.environ.get("QBUILD_WORKSPACE") or ".").expanduser()
+        if self.path.is_file():
+            raise BadInputError(f"{self.path} is a file, and a workspace is a folder. Check -w.")
+        self.settings = load_settings(self.path)
+
+    def __repr__(self) -> str:
+        return f"Workspace({str(self.path)!r})"
+
+    @property
+    def kb_path(self) -> Path:
+        return setting_path(self, self.settings.kb)
+
+    @property
+    def has_corpus(self) -> bool:
+        return bool(self.settings.database) or (self.path / "corpus.db").exists()
+
+
+def setting_path(workspace: Workspace, value: str) -> Path:
+    """A relative path in a setting starts at the workspace."""
+    return workspace.path / Path(value).expanduser()
+
+
+def create_workspace(workspace: Workspace) -> None:
+    workspace.path.mkdir(parents=True, exist_ok=True)
+    if not (path := workspace.path / SETTINGS_FILE).exists():
+        path.write_text(_FIRST_SETTINGS, encoding="utf-8")
+
+
+def caps_of(workspace: Workspace) -> "Caps":
+    from db.corpus.reading import Caps
+
+    return Caps(workspace.settings.crawl.topic_questions, workspace.settings.crawl.user_questions)
+
+
+@contextmanager
+def opened(
+    workspace: Workspace, *, create: bool = False, write: bool = False, alone: bool = False
+) -> Iterator["Catalogue"]:
+    """Open the corpus, with the knowledge base if there is one.
+
+    `write` keeps other commands out of an SQLite corpus; `alone` out of any.
+    """
+    from db.corpus.catalogue import Catalogue
+    from db.corpus.store import Corpus
+    from db.kb.store import KnowledgeBase
+
+    if create:
+        create_workspace(workspace)
+    elif not workspace.has_corpus:
+        raise MissingStepError(
+            f"There is no corpus in {workspace.path.resolve()}. Run `qbuild crawl SOURCE` first, "
+            "or name the workspace with -w."
+        )
+    with ExitStack() as stack:
+        corpus = stack.enter_context(
+            Corpus(workspace.settings.database or workspace.path / "corpus.db")
+        )
+        if create or write or alone:
+            stack.enter_context(corpus.claim(across_machines=alone))
+        kb = (
+            stack.enter_context(KnowledgeBase(workspace.kb_path))
+            if workspace.kb_path.exists()
+            else None
+        )
+        yield Catalogue(corpus, kb, language=workspace.settings.language)
