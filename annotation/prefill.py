@@ -205,9 +205,7 @@ class _Changes:
         ):
             if not is_open:
                 continue
-            before = {
-                m.span: label for m in revision.mentions if (label := m.label_from("prefill"))
-            }
+            before = {m.span: row for m in revision.mentions if (row := m.label_from("prefill"))}
             for mention in post.mentions:
                 link = links[record.id, post.id, mention.start, mention.end]
                 label = self._add_mention(
@@ -218,7 +216,7 @@ class _Changes:
                     del before[mention.span]
                 else:
                     self.labels.append(label | {"source": "prefill", "created_at": now()})
-            self.withdrawn += [{"id": label.id, "withdrawn": True} for label in before.values()]
+            self.withdrawn += [{"id": row.id, "withdrawn": True} for row in before.values()]
             self.revisions.append({"id": revision.id, "prefilled": work.signature})
 
     def _add_mention(
@@ -231,7 +229,7 @@ class _Changes:
         self.candidates.append(candidates_row(row["id"], "prefill", ranked))
         self.counts["hints" if is_hint else "mentions"] += 1
         self.counts["mentions_without_candidates"] += not (is_hint or ranked)
-        # A reviewer accepts a link with one key and has to search for one, so the best guess is shown.
+        # Rejecting a link is quicker than searching for one, so even a weak guess is shown.
         best = None if is_hint else link.best
         return {
             "mention_id": row["id"],

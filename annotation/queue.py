@@ -49,7 +49,7 @@ def require_prefilled(corpus: Corpus) -> None:
 
 
 def _uncertainty(corpus: Corpus) -> dict[str, float]:
-    """The share of each thread's pre-links that are expected to be wrong, shrunk for short threads."""
+    """The share of each thread's pre-links expected to be wrong, shrunk for short threads."""
     query = (
         select(RevisionRow.thread_id, LabelRow.confidence)
         .join(MentionRow, RevisionRow.mentions)

@@ -49,6 +49,7 @@ def _require_threads(job: Job) -> None:
         )
     if not job.threads and not job.sites:
         raise BadInputError(
-            f"No thread was stored. {f'Skipped: {reasons}.' if reasons else 'The source has none.'} "
+            "No thread was stored. "
+            f"{f'Skipped: {reasons}.' if reasons else 'The source has none.'} "
             "Check the address, --source and the filters."
         )

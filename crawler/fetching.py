@@ -141,7 +141,8 @@ class Fetcher:
             or self.failures_in_a_row >= MAX_FAILURES_IN_A_ROW
         ):
             raise ServiceError(
-                f"{host_of(url)} cannot be reached ({reply}, {ATTEMPTS} times). What was fetched is "
+                f"{host_of(url)} cannot be reached ({reply}, {ATTEMPTS} times). What was "
+                "fetched is "
                 "stored. Check the address and the network, then run the same command again."
             )
         raise Skip(f"pages that kept failing ({reply})")

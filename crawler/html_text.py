@@ -13,7 +13,8 @@ MAX_POST_CHARACTERS = 1_000_000
 MAX_DEPTH = 200
 
 _BLOCKS = frozenset(
-    ["address", "article", "aside", "blockquote", "dd", "details", "div", "dl", "dt", "figcaption", "figure", "h1", "h2", "h3", "h4", "h5", "h6", "hr", "li", "ol", "p", "pre", "section", "summary", "table", "tr", "ul"]
+    "address article aside blockquote dd details div dl dt figcaption figure h1 h2 h3 h4 h5 "
+    "h6 hr li ol p pre section summary table tr ul".split()
 )
 _HIDDEN = frozenset(["head", "iframe", "noscript", "script", "style", "svg", "template"])
 # A gap is the widest of those that meet; these are in order of width.

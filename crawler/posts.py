@@ -12,7 +12,12 @@ from db.wikipedia import parse_url, url_spans
 
 # An anchor made of these words alone points at a page without naming its subject.
 _GENERIC_WORDS = frozenset(
-    ["1", "2", "3", "4", "5", "6", "7", "8", "9", "a", "about", "according", "also", "an", "another", "article", "articles", "as", "at", "below", "check", "click", "definition", "details", "en", "entry", "example", "explanation", "following", "for", "from", "further", "great", "here", "in", "info", "information", "is", "it", "its", "like", "link", "links", "list", "look", "more", "of", "on", "one", "org", "out", "page", "pages", "read", "reading", "ref", "reference", "related", "relevant", "section", "see", "site", "source", "sources", "src", "table", "take", "that", "the", "there", "these", "this", "those", "to", "via", "website", "wiki", "wikipedia", "wikipedias", "wp"]
+    "1 2 3 4 5 6 7 8 9 a about according also an another article articles as at below check "
+    "click definition details en entry example explanation following for from further great "
+    "here in info information is it its like link links list look more of on one org out "
+    "page pages read reading ref reference related relevant section see site source sources "
+    "src table take that the there these this those to via website wiki wikipedia "
+    "wikipedias wp".split()
 )
 _BARE_URL = re.compile(r"(?:https?://|www\.)\S+", re.IGNORECASE)
 _EDGES = re.compile(r"[\s\"“”,;:]*")

@@ -128,7 +128,7 @@ def _scrapy_settings(job: Job) -> dict[str, Any]:
         "AUTOTHROTTLE_ENABLED": True,
         "AUTOTHROTTLE_START_DELAY": options.delay,
         "DOWNLOAD_DELAY": options.delay,
-        "RANDOMIZE_DOWNLOAD_DELAY": False,
+        "DOWNLOAD_DELAY_JITTER": 0,
         "DOWNLOAD_TIMEOUT": options.timeout,
         "DOWNLOAD_MAXSIZE": MAX_REPLY_BYTES,
         "COOKIES_ENABLED": False,

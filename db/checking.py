@@ -40,7 +40,10 @@ def _leaks(threads: list[tuple[str, Thread]]) -> Iterator[Fault]:
             kind: FaultKind = "leak" if earlier.split != thread.split else "malformed"
             yield Fault(kind, place, f"thread id {thread.id!r} is also at {earlier_place}")
         elif (original := threads[leader][1]).split != thread.split:
-            message = f"thread {thread.id!r} ({thread.split}) nearly copies {original.id!r} ({original.split})"
+            message = (
+                f"thread {thread.id!r} ({thread.split}) nearly copies {original.id!r} "
+                f"({original.split})"
+            )
             yield Fault("leak", place, message)
 
 

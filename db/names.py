@@ -19,7 +19,11 @@ _PLURALS = (("ies", "y"), ("es", ""), ("s", ""))
 
 # English words that neither begin nor end a name, and lend no letter to an acronym.
 FUNCTION_WORDS = frozenset(
-    ["a", "about", "all", "also", "an", "and", "any", "are", "as", "at", "be", "because", "been", "but", "by", "can", "could", "did", "do", "does", "for", "from", "had", "has", "have", "he", "her", "here", "his", "how", "i", "if", "in", "into", "is", "it", "its", "may", "me", "more", "most", "my", "no", "not", "of", "on", "one", "or", "our", "she", "should", "so", "some", "such", "than", "that", "the", "their", "them", "then", "there", "these", "they", "this", "those", "to", "too", "up", "us", "was", "we", "were", "what", "when", "where", "which", "who", "why", "will", "with", "would", "yes", "you", "your"]
+    "a about all also an and any are as at be because been but by can could did do does for "
+    "from had has have he her here his how i if in into is it its may me more most my no "
+    "not of on one or our she should so some such than that the their them then there these "
+    "they this those to too up us was we were what when where which who why will with would "
+    "yes you your".split()
 )
 
 

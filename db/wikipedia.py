@@ -75,9 +75,13 @@ def is_article(title: str) -> bool:
 
 
 def url_spans(text: str) -> list[Span]:
+    if "wikipedia.org" not in text.lower():
+        return []
     return [match.span() for match in _ADDRESS.finditer(text)]
 
 
 def mask_urls(text: str) -> str:
     """Blank out Wikipedia addresses, which give the answer away. Offsets do not move."""
+    if "wikipedia.org" not in text.lower():
+        return text
     return _ADDRESS.sub(lambda match: MASK.ljust(len(match[0])), text)

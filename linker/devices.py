@@ -2,9 +2,10 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from db.errors import ResourceError
 
@@ -35,6 +36,11 @@ def half_precision(device: torch.device) -> torch.dtype | None:
 def autocast(device: torch.device, *, enabled: bool) -> torch.autocast:
     dtype = half_precision(device) if enabled else None
     return torch.autocast(device.type, dtype=dtype, enabled=dtype is not None)
+
+
+def fused_attention() -> AbstractContextManager[object]:
+    """Allow every kernel but cuDNN's, which plans anew for each shape, and ours all differ."""
+    return sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH])
 
 
 def operations_per_second(device: torch.device, *, mixed_precision: bool) -> float:

@@ -1,6 +1,7 @@
 """Load, run and save pretrained encoders, without pickle or remote code."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from torch import Tensor, nn
 from transformers import AutoConfig, AutoModel, AutoTokenizer
 
 from db.errors import BadInputError, first_line
-from linker.devices import autocast
+from linker.devices import autocast, fused_attention
 from linker.examples import Context
 
 _DROPOUT_FIELDS = ("dropout", "hidden_dropout_prob", "mlp_dropout")
@@ -42,7 +43,7 @@ class Encoder(nn.Module):
 
     @property
     def device(self) -> torch.device:
-        return next(self.model.parameters()).device
+        return next(self.parameters()).device
 
     @property
     def first_position(self) -> int:
@@ -67,7 +68,9 @@ class Encoder(nn.Module):
 
     def save_memory(self) -> None:
         if self.model.supports_gradient_checkpointing:
-            self.model.gradient_checkpointing_enable({"use_reentrant": False})
+            # Recomputing must choose the same attention kernel as the first pass did.
+            options = {"use_reentrant": False, "context_fn": lambda: (nullcontext(), fused_attention())}
+            self.model.gradient_checkpointing_enable(options)
 
     def tokenize(self, texts: Sequence[str], limit: int) -> list[list[int]]:
         """Give up to `limit` ids for each text. A literal "[SEP]" in a post stays text."""
@@ -95,7 +98,7 @@ class Encoder(nn.Module):
         return self.pad(rows, self.tokenizer.pad_token_id or 0)
 
     def forward(self, input_ids: Tensor, **inputs: Any) -> Tensor:
-        with autocast(self.device, enabled=self.mixed_precision):
+        with autocast(self.device, enabled=self.mixed_precision), fused_attention():
             states: Tensor = self.model(input_ids=input_ids, **inputs).last_hidden_state
         return states.float()
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Literal, NamedTuple
 
 from db.records import Entity, Mention, Post, Thread
@@ -37,7 +37,8 @@ class Context(NamedTuple):
 
 def readable(text: str) -> str:
     """Return text as a model reads it: no Wikipedia addresses, single spaces."""
-    return re.sub(r"\s+", " ", mask_urls(text))
+    # The bars keep a space at either end.
+    return " ".join(f"|{mask_urls(text)}|".split())[1:-1]
 
 
 @dataclass(eq=False)
@@ -113,7 +114,12 @@ class Example:
 
 def describe(entity: Entity) -> str:
     """Return what a model reads about an entity: its title, then its description."""
-    return readable(f"{entity.title}: {entity.description}" if entity.description else entity.title)
+    return _describe(entity.title, entity.description)
+
+
+@lru_cache(maxsize=2**14)
+def _describe(title: str, description: str) -> str:
+    return readable(f"{title}: {description}" if description else title)
 
 
 def nearest(count: int, position: int, limit: int) -> list[int]:

@@ -65,7 +65,7 @@ class NoneHead(nn.Module):
         # Detached, so that learning to abstain cannot cost accuracy.
         belief = by_mention(scores.detach(), counts).softmax(1)
         likely = (by_mention(features.detach(), counts, 0) * belief[..., None]).sum(1)
-        lead = torch.stack([belief.amax(1), torch.special.entr(belief).sum(1)], 1)
+        lead = torch.stack([belief.amax(1), -belief.xlogy(belief).sum(1)], 1)
         logits: Tensor = self.layers(torch.cat([likely, lead], 1))
         return logits[:, 0]
 

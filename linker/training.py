@@ -141,6 +141,8 @@ def train_linker(
     _warn_if_undescribed(dataset)
     accelerator = make_accelerator()
     device = device_name(accelerator.device)
+    if accelerator.num_processes > 1:
+        device += f", in {accelerator.num_processes} processes"
     logger.info("Training the %s preset on the %s.", settings.preset, device)
 
     torch.manual_seed(settings.seed)
@@ -160,7 +162,7 @@ def train_linker(
     loop = Loop(network, training, accelerator, run)
     position = loop.run(validation, len(_with_gold(dev)), out / CHECKPOINT_FILE if out else None)
     scores = score(network, validation)
-    installed = {each.name: each.version for each in distributions()}
+    installed = {each.name: each.version for each in distributions() if each.name}
     card = ModelCard(
         settings=settings,
         calibration=calibrate(

@@ -65,7 +65,7 @@ class FrozenEncoder:
     def _compute(self, pieces: Sequence[Piece]) -> dict[Piece, bytes]:
         ordered = sorted(pieces, key=lambda piece: len(piece.text))
         size = 32 if self.encoder.device.type == "cpu" else 256
-        computed = {}
+        computed: dict[Piece, bytes] = {}
         for start in range(0, len(ordered), size):
             batch = ordered[start : start + size]
             computed |= {

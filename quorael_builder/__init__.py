@@ -1,4 +1,4 @@
-"""qbuild's public API. docs/python.md describes it; only the names exported here and in `sites` are stable."""
+"""qbuild's public API: the names exported here and in `sites`. See docs/python.md."""
 
 from db.dataset import read_dataset, write_dataset
 from db.errors import QbuildError

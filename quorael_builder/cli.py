@@ -1,6 +1,7 @@
 """The `qbuild` command."""
 
 import errno
+from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated
@@ -46,37 +47,18 @@ def options(
     context.obj = workspace
 
 
-for _group, _commands in (
-    (
-        app,
-        [
-            helpers.demo,
-            corpus.crawl,
-            prefill.prefill,
-            datasets.export,
-            corpus.import_,
-            datasets.convert,
-            datasets.check,
-        ],
-    ),
-    (app, [modelling.train, modelling.evaluate, modelling.experiment, modelling.link]),
-    (app, [corpus.status, helpers.report, corpus.forget, helpers.doctor]),
-    (kb_app, [kb.build, kb.import_, kb.lookup, kb.info]),
-    (
-        review_app,
-        [
-            review.serve,
-            review.push,
-            review.pull,
-            review.next_,
-            review.agreement,
-            review.adjudicate,
-            review.audit,
-        ],
-    ),
-):
-    for _command in _commands:
-        _group.command(_command.__name__.rstrip("_"))(_command)
+def _add(group: Typer, *commands: Callable[..., None]) -> None:
+    for command in commands:
+        group.command(command.__name__.rstrip("_"))(command)
+
+
+_add(app, helpers.demo, corpus.crawl, prefill.prefill)
+_add(app, datasets.export, corpus.import_, datasets.convert, datasets.check)
+_add(app, modelling.train, modelling.evaluate, modelling.experiment, modelling.link)
+_add(app, corpus.status, helpers.report, corpus.forget, helpers.doctor)
+_add(kb_app, kb.build, kb.import_, kb.lookup, kb.info)
+_add(review_app, review.serve, review.push, review.pull, review.next_)
+_add(review_app, review.agreement, review.adjudicate, review.audit)
 app.add_typer(kb_app, name="kb")
 app.add_typer(review_app, name="review")
 
@@ -97,6 +79,7 @@ def main(arguments: list[str] | None = None) -> None:
             else "Check the path and its permissions"
         )
         warn(
-            f"Error: {error.filename or 'A file'}: {error.strerror}. {advice}, then run the command again."
+            f"Error: {error.filename or 'A file'}: {error.strerror}. {advice}, then run the "
+            "command again."
         )
         raise SystemExit(1) from None

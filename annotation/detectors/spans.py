@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
+from itertools import pairwise
+
 from db.names import name_key, without_possessive
 from db.records import Span
 
@@ -41,7 +43,7 @@ def phrases(text: str) -> Iterator[tuple[Span, str]]:
     keys = [name_key(word[0]) for word in words]
     joins = [
         bool(_JOINER.fullmatch(text, a.end(), b.start()))
-        for a, b in zip(words, words[1:], strict=False)
+        for a, b in pairwise(words)
     ]
     for first, opening in enumerate(words):
         before = ""

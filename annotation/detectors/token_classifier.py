@@ -43,4 +43,6 @@ class TransformersDetector:
 
     def _find(self, text: str) -> list[Span]:
         names = [each for each in self.pipeline(text) if each["entity_group"] not in VALUE_TAGS]
-        return longest_first(filter(None, (tidy(text, (n["start"], n["end"])) for n in names)))
+        return longest_first(
+            filter(None, (tidy(text, (int(n["start"]), int(n["end"]))) for n in names))
+        )

@@ -47,7 +47,7 @@ class Studio:
 
     def find_projects(self, marker: str) -> list[int]:
         """List the projects made for this corpus, oldest first."""
-        found = self.sdk.projects.list(include="id,label_config", page_size=100)
+        found: Any = self.sdk.projects.list(include="id,label_config", page_size=100)
         return sorted(each.id for each in _until_end(found) if marker in (each.label_config or ""))
 
     def ensure_project(
@@ -55,7 +55,7 @@ class Studio:
     ) -> int:
         """Return the first of the `projects` that were found, or make one."""
         if not projects:
-            created = self.sdk.projects.create(
+            created: Any = self.sdk.projects.create(
                 title=title[:50],
                 label_config=label_config(marker),
                 expert_instruction=instructions(guidelines),
@@ -88,7 +88,7 @@ class Studio:
                         "value": since,
                     }
                 )
-            page = self.sdk.tasks.list(
+            page: Any = self.sdk.tasks.list(
                 project=project,
                 fields="all" if "annotations" in fields.split(",") else "task_only",
                 include=f"id,meta,created_at,updated_at,project,{fields}",
@@ -174,5 +174,8 @@ def connect(url: str, api_key: str) -> Iterator[Studio]:
         detail = str(error.body.get("detail", "")) if isinstance(error.body, dict) else ""
         raise ServiceError(
             f"{url} answered HTTP {error.status_code} {detail[:200]}".rstrip()
-            + ". Check that this is Label Studio's address, then run the command again; nothing is lost."
+            + (
+                ". Check that this is Label Studio's address, then run the command again; "
+                "nothing is lost."
+            )
         ) from None

@@ -25,6 +25,8 @@ from db.progress import progress
 # An annotation is stamped a moment before it is committed, so each pull looks back this far.
 LOOK_BACK = timedelta(seconds=30)
 _NAMES = "reviewer names"
+# The server applies this list to the annotations inside each task too.
+_FIELDS = ",".join(["annotations", *Annotation.__struct_fields__])
 
 
 class Puller:
@@ -50,7 +52,7 @@ class Puller:
         for project in projects:
             cursor, started = f"pulled {studio.url} {project}", studio.server_time - LOOK_BACK
             since = None if full else self.corpus.recall(cursor)
-            self._pull(studio.tasks(project, "annotations", since=since), studio.task_url)
+            self._pull(studio.tasks(project, _FIELDS, since=since), studio.task_url)
             self.corpus.remember(cursor, as_utc(started).isoformat(timespec="microseconds") + "Z")
 
     def pull_file(self, path: Path) -> None:

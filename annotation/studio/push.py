@@ -139,11 +139,12 @@ class Pusher:
             self.studio.import_tasks(self.project, [each.task for each in new])
             self.counts["sent"] += len(new)
         for each in built:
-            if (listed := remote.get(each.row.key)) and _is_stale(listed, each.task):
-                if not (task := self.studio.task(listed.id)).is_touched:
-                    self._record([each])
-                    self.studio.rewrite_task(task, each.task)
-                    self.counts["refreshed"] += 1
+            listed = remote.get(each.row.key)
+            task = self.studio.task(listed.id) if listed and _is_stale(listed, each.task) else None
+            if task and not task.is_touched:
+                self._record([each])
+                self.studio.rewrite_task(task, each.task)
+                self.counts["refreshed"] += 1
 
     def _record(self, built: Sequence[Built]) -> None:
         """Keep what a task shows, by which its answers and its pre-links are judged."""

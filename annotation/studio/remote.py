@@ -10,9 +10,9 @@ class Annotation(Struct):
     id: int
     created_at: datetime
     updated_at: datetime
+    was_cancelled: bool
     completed_by: int | dict[str, Any] | None = None
     result: list[dict[str, Any]] | None = None
-    was_cancelled: bool = False
     lead_time: float | None = None
     parent_prediction: int | None = None
 

@@ -126,14 +126,18 @@ class TaskContent:
         name = self.text[start:end]
         search = f"https://{self.language}.wikipedia.org/w/index.php?fulltext=1&search={quote(name, safe='')}"
         answers = "".join(
-            f"<br>{_inline(who)}: <b>{_inline(entity or _FIXED_CHOICES[STATE_CHOICES[state]][1])}</b>"
+            (
+                f"<br>{_inline(who)}: "
+                f"<b>{_inline(entity or _FIXED_CHOICES[STATE_CHOICES[state]][1])}</b>"
+            )
             for who, state, entity in proposal.answers
         )
+        links = "".join(_link(page_url(title, self.language), "open") for title in titles)
         fixed = [OTHER_PAGE, "NIL", "NONE", *["OPEN"] * (proposal.state == "undecided")]
         return {
             "head": f"<p><b>{_inline(name)}</b> · {_link(search, 'search Wikipedia')}{answers}</p>",
             "options": self._pages(titles, proposal.entity) + self._fixed(fixed),
-            "links": f"<div>{''.join(_link(page_url(t, self.language), 'open') for t in titles)}</div>",
+            "links": f"<div>{links}</div>",
         }
 
     def _pages(self, titles: Iterable[str], prelinked: str | None) -> list[dict[str, str]]:

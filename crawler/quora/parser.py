@@ -36,7 +36,8 @@ def is_quora_page(html: str) -> bool:
 
 
 def rich_text(encoded: str) -> Text:
-    result, pieces, length = Text(""), [], 0
+    result, length = Text(""), 0
+    pieces: list[str] = []
     for section in json.loads(encoded)["sections"]:
         gap = "\n\n" if pieces else ""
         for span in section["spans"]:

@@ -121,13 +121,13 @@ class StackExchangeSpider(SiteSpider):
     async def _listed(self, filters: Filters, bookmark: str) -> Records:
         """Go through the newest questions, leaving a bookmark for a crawl that is stopped."""
         job, until = self.job, _epoch(filters.until)
-        start = {
+        start: Item = {
             "before": until and until + 86400,
             "seen": [],
             "threads": job.threads,
             "done": False,
         }
-        place = job.corpus.recall(bookmark) or start
+        place: Item = job.corpus.recall(bookmark) or start
         job.threads = place["threads"]
         path, parameters = _tagged(filters.tags)
         parameters |= {"filter": "withbody", "fromdate": _epoch(filters.since)}
@@ -259,7 +259,7 @@ class StackExchangeSpider(SiteSpider):
         return items[0].get("filter") if items else None
 
     async def _fill_titles(self, answers: Sequence[Item]) -> None:
-        titles = {}
+        titles: dict[int, str] = {}
         for ids in batched(
             sorted({a["question_id"] for a in answers if "title" not in a}), PAGE_SIZE
         ):

@@ -79,7 +79,8 @@ class ApiClient:
         message = str(error.get("error_message", "")).replace(self.key or "\0", "…")[:200]
         if error["error_id"] not in (500, 502, 503):
             raise Refused(
-                f"{_NAME} refused a request for {self.site}: {message} ({error.get('error_name')}). "
+                f"{_NAME} refused a request for {self.site}: {message} "
+                f"({error.get('error_name')}). "
                 "Check the site's name, and QBUILD_STACKEXCHANGE_KEY if you set it."
             )
         asked = re.search(r"(\d+) seconds", message)

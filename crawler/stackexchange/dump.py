@@ -51,7 +51,8 @@ _TAGGED = """
 _ASKED = "SELECT id, title FROM questions WHERE owner = ? ORDER BY created DESC, id DESC LIMIT ?"
 _ANSWERED = """
     SELECT question, title FROM answers JOIN questions ON questions.id = question
-    WHERE answers.owner = ? GROUP BY question ORDER BY max(answers.created) DESC, question DESC LIMIT ?
+    WHERE answers.owner = ? GROUP BY question
+    ORDER BY max(answers.created) DESC, question DESC LIMIT ?
 """
 
 
@@ -171,7 +172,7 @@ class _Import:
         values = (post_id, created, owner, question)
         self.scratch.execute("INSERT OR REPLACE INTO answers VALUES (?,?,?,?)", values)
         asked = self.scratch.execute("SELECT wanted FROM questions WHERE id = ?", (question,))
-        return asked.fetchone() != (0,)
+        return bool(asked.fetchone() != (0,))
 
     def _count(self, rows: str) -> int:
         return int(self.scratch.execute(f"SELECT count(*) FROM {rows}").fetchone()[0])

@@ -24,7 +24,7 @@ _ROW_START = re.compile(rb"<\0?r\0?o\0?w\0?\s")
 
 
 class RowParser(NullIO):
-    """Parses each row behind the file's header, on its own, so that a damaged one costs only itself.
+    """Parses each row alone behind the file's header, so that a damaged one costs only itself.
 
     `on_row` gets None for a damaged row. py7zr writes into this object as it decompresses.
     """
@@ -122,7 +122,8 @@ def read_rows(path: Path, table: str, on_row: OnRow) -> bool:
             return _read_archive(path, table, on_row)
         except (ArchiveError, PasswordRequired, lzma.LZMAError, EOFError) as error:
             raise BadInputError(
-                f"{path} is cut short, or is no 7z archive ({first_line(error)}). Download it again."
+                f"{path} is cut short, or is no 7z archive ({first_line(error)}). Download "
+                "it again."
             ) from None
     with progress(f"Reading {table}", path.stat().st_size) as advance, path.open("rb") as stream:
         parser = RowParser(str(path), table, on_row, advance)

@@ -16,7 +16,8 @@ _PAGES = """
     SELECT page_id, title, description, short, wikidata, is_disambiguation
     FROM raw_pages LEFT JOIN items USING (page_id);
     INSERT OR REPLACE INTO redirects
-    SELECT title, target FROM raw_redirects WHERE title NOT IN (SELECT title FROM pages) ORDER BY title;
+    SELECT title, target FROM raw_redirects WHERE title NOT IN (SELECT title FROM pages)
+    ORDER BY title;
 """
 _HOP = """
     UPDATE redirects SET target = next.target FROM redirects AS next

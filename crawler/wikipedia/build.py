@@ -126,7 +126,8 @@ def build_knowledge_base(
         counts = assemble(fresh, staging_path, sampled)
     except sqlite3.OperationalError as error:
         raise ResourceError(
-            f"The build could not write to {folder} ({error}). Make room and run it again: it goes on."
+            f"The build could not write to {folder} ({error}). Make room and run it again: "
+            "it goes on."
         ) from None
     if not counts["articles"]:
         raise BadInputError(f"{dumps[0]} holds no articles. Give a pages-articles dump.")

@@ -106,7 +106,8 @@ def download_dump(wiki: str, folder: Path, *, contact: str | None, root: str) ->
                     _download(client, f"{release.folder_url}/{name}", folder / name, checksum)
     except httpx.HTTPError as error:
         raise ServiceError(
-            f"The dump of {wiki} could not be downloaded from {root} ({first_line(error)}). Run the "
+            f"The dump of {wiki} could not be downloaded from {root} ({first_line(error)}). "
+            "Run the "
             "command again later and it resumes, or download the file yourself and give its path."
         ) from None
     paths = [folder / name for name in sorted(release.checksums)]

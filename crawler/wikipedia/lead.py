@@ -38,7 +38,8 @@ _TIDYING = [
 ]
 # Templates that are words of the sentence, with the argument to show; others are dropped.
 _INLINE = {"lang": -1, "transl": -1, "transliteration": -1} | dict.fromkeys(
-    ["abbr", "angbr", "char", "em", "ill", "keypress", "math", "music", "mvar", "nihongo", "nobr", "nowrap", "sc", "small", "smallcaps", "val", "vr"],
+    "abbr angbr char em ill keypress math music mvar nihongo nobr nowrap sc small smallcaps "
+    "val vr".split(),
     0,
 )
 _SYMBOLS = {

@@ -12,7 +12,10 @@ MAX_NAME_CHARACTERS = 100
 
 # Prefixes that work on every wiki: canonical namespaces, their aliases and sister projects.
 _PREFIXES = frozenset(
-    ["b", "c", "category", "commons", "d", "doi", "draft", "file", "help", "image", "m", "media", "mediawiki", "meta", "module", "mw", "n", "portal", "project", "q", "s", "simple", "special", "species", "talk", "template", "user", "v", "voy", "w", "wikibooks", "wikidata", "wikinews", "wikipedia", "wikiquote", "wikisource", "wikispecies", "wikiversity", "wikivoyage", "wikt", "wiktionary", "wp"]
+    "b c category commons d doi draft file help image m media mediawiki meta module mw n "
+    "portal project q s simple special species talk template user v voy w wikibooks "
+    "wikidata wikinews wikipedia wikiquote wikisource wikispecies wikiversity wikivoyage "
+    "wikt wiktionary wp".split()
 )
 _LANGUAGE_CODE = re.compile(r"[a-z]{2,3}(?:-[a-z]+)*")
 # The header lists no namespace aliases, such as the German "Bild".
@@ -22,7 +25,8 @@ _ALPHABETIC_TRAIL = "a-zß-öø-ÿā-ſά-ώа-џ"
 _COMMENT = re.compile(r"<!--.*?(?:-->|\Z)|<nowiki>[^<]*</nowiki>", re.DOTALL)
 _ENTRY = re.compile(rf"^[*#][^\[\n]*+{_LINK}", re.MULTILINE)
 _DISAMBIGUATION = re.compile(
-    r"\{\{\s*+(?:(?:[\w -]{1,40} )?disambiguation(?: cleanup| page)?|disambig|disamb|dab|geodis|hndis|numberdis"
+    r"\{\{\s*+(?:(?:[\w -]{1,40} )?disambiguation(?: cleanup| page)?|disambig|disamb|dab|"
+    r"geodis|hndis|numberdis"
     r"|begriffsklärung|homonymie|desambiguación|desambiguação|disambigua|dp|ujednoznacznienie"
     r"|неоднозначность|aimai|消歧义|消歧義|förgrening|zeimeibu škiršona)\s*[|}]",
     re.IGNORECASE,

@@ -64,4 +64,4 @@ def count_labels(corpus: Corpus) -> dict[str, int]:
     query = select(LabelRow.source, func.count()).group_by(LabelRow.source)
     query = query.where(~LabelRow.withdrawn, LabelRow.state.in_(["linked", "nil"]))
     with corpus.reading() as session:
-        return {source: count for source, count in sorted(map(tuple, session.execute(query)))}
+        return {row[0]: row[1] for row in session.execute(query.order_by(LabelRow.source))}

@@ -78,7 +78,7 @@ def mark_unlisted(session: Session, site: str) -> None:
         session.execute(update(model).where(model.site == site).values(listed=False))
 
 
-def _newest(owner: InstrumentedAttribute[Any], pairs: Select[Any], cap: int) -> Select[Any]:
+def _newest(owner: InstrumentedAttribute[Any], pairs: Select[Any, str], cap: int) -> Select[Any]:
     """From (owner, thread id) pairs, select each owner's newest threads with their positions."""
     distinct = pairs.distinct().subquery()
     owner_id, thread_id = distinct.c[owner.key], distinct.c.thread_id

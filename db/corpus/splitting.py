@@ -15,7 +15,7 @@ from db.splits import duplicate_groups, sketch, split_of
 def _sketches(session: Session, thread_ids: Sequence[str]) -> dict[str, list[int]]:
     query = select(PostRow.thread_id, RevisionRow.text).order_by(PostRow.position)
     query = query.join(RevisionRow, RevisionRow.id == PostRow.revision_id)
-    sketches = {}
+    sketches: dict[str, list[int]] = {}
     for batch in batched(thread_ids):
         texts: dict[str, list[str]] = {thread_id: [] for thread_id in batch}
         for thread_id, text in session.execute(query.where(PostRow.thread_id.in_(batch))):

@@ -62,7 +62,10 @@ def _agreement(about: Mapping[str, Any]) -> Iterator[str]:
         f1, alpha = (
             "undefined" if each[key] is None else f"{each[key]:.3f}" for key in ("span_f1", "alpha")
         )
-        yield f"- On {name} threads: span F1 {f1} over {each['spans']} spans; Krippendorff's alpha {alpha} over {each['links']} links."
+        yield (
+            f"- On {name} threads: span F1 {f1} over {each['spans']} spans; Krippendorff's alpha "
+            f"{alpha} over {each['links']} links."
+        )
 
 
 def dataset_card(dataset: Dataset, format_name: str, lost: Mapping[str, int]) -> str:
@@ -81,7 +84,10 @@ def dataset_card(dataset: Dataset, format_name: str, lost: Mapping[str, int]) ->
         "\n## Size\n",
         "| | This set | Per thread | QuoraEL | Per thread |\n|---|---|---|---|---|",
         *(
-            f"| {name.title()} | {own[name]:,} | {own[name] / own['threads']:.2f} | {theirs:,} | {theirs / QUORAEL['threads']:.2f} |"
+            (
+                f"| {name.title()} | {own[name]:,} | {own[name] / own['threads']:.2f} | "
+                f"{theirs:,} | {theirs / QUORAEL['threads']:.2f} |"
+            )
             for name, theirs in QUORAEL.items()
         ),
         f"\nA topic counts once for each thread that has it. Threads by split: {_counts(splits)}.",
@@ -89,8 +95,14 @@ def dataset_card(dataset: Dataset, format_name: str, lost: Mapping[str, int]) ->
         f"- Threads by site: {_counts(about.get('sites') or {})}.",
         f"- Posts written: {' to '.join(map(_text, about.get('dates') or ['not recorded']))}.",
         f"- Posts by licence: {_counts(Counter(post.license or 'not stated' for post in posts))}.",
-        "- An export credits each post's author in its `attribution.csv`. Share that file with the data.",
-        f"- Knowledge base: {_text(kb.get('source', 'not recorded'))} {_text(kb.get('date', ''))}".rstrip()
+        (
+            "- An export credits each post's author in its `attribution.csv`. Share that file "
+            "with the data."
+        ),
+        (
+            f"- Knowledge base: {_text(kb.get('source', 'not recorded'))} "
+            f"{_text(kb.get('date', ''))}"
+        ).rstrip()
         + ".",
         "- Descriptions from Wikipedia are CC BY-SA 4.0, by its contributors.",
         "\n## Labels\n",
@@ -99,7 +111,10 @@ def dataset_card(dataset: Dataset, format_name: str, lost: Mapping[str, int]) ->
             for name, count in sorted(sources.items())
         ),
         f"- Threads chosen: {_counts(Counter(t.chosen for t in threads if t.chosen))}.",
-        f"- Threads pre-linked by: {_counts(Counter(t.prelinked for t in threads if t.prelinked))}.",
+        (
+            "- Threads pre-linked by: "
+            f"{_counts(Counter(t.prelinked for t in threads if t.prelinked))}."
+        ),
         f"- Held back: {_counts(about.get('held_back') or {})}.",
         f"- Not held by this format: {_counts(lost)}.",
         "\n## Agreement\n",

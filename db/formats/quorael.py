@@ -14,7 +14,7 @@ from db.splits import draw, split_of
 
 
 class QuoraMention(Struct):
-    """`candidates` is tab-joined triples of title, page id and prior. `gold_index` counts from 1."""
+    """`candidates` is tab-joined triples of title, page id, prior. `gold_index` counts from 1."""
 
     mention: str
     entity: str | None = None

@@ -78,7 +78,7 @@ def find_candidates(
 def _full_names(names: Sequence[str], texts: Sequence[str]) -> dict[str, list[str]]:
     """For each surname or acronym, find what the thread calls it in full."""
     whole = "\n".join(texts)
-    by_last_word = defaultdict(list)
+    by_last_word: dict[str, list[str]] = defaultdict(list)
     for longer in dict.fromkeys([*names, *_CAPITALISED_RUN.findall(whole)]):
         words = longer.split()
         # "President Abraham Lincoln" also offers "Abraham Lincoln".

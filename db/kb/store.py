@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from sqlalchemy import Connection, Row
+from sqlalchemy import Connection
 
 from db.engine import batched, make_engine, migrate, sqlite_url
 from db.errors import MissingStepError
@@ -68,10 +68,10 @@ class KnowledgeBase:
         self._connection.close()
         self._engine.dispose()
 
-    def query(self, sql: str, *parameters: object) -> Sequence[Row[Any]]:
+    def query(self, sql: str, *parameters: object) -> Sequence[Any]:
         return self._connection.exec_driver_sql(sql, parameters).all()
 
-    def _query_each(self, sql: str, values: Iterable[object]) -> Iterator[Row[Any]]:
+    def _query_each(self, sql: str, values: Iterable[object]) -> Iterator[Any]:
         for batch in batched(set(values)):
             yield from self.query(sql.format(",".join("?" * len(batch))), *batch)
 

@@ -12,12 +12,13 @@ Words = frozenset[str]
 
 # Cutting words this short matches "Canadian" with "Canadians" in any suffixing language.
 STEM_LETTERS = 6
+_POSSESSIVE = re.compile(r"['’]s\b")
 
 
 @lru_cache(maxsize=2**15)
 def phrase(text: str) -> str:
     """Fold a text and put spaces round it, so that `in` matches whole words only."""
-    words = fold_words(re.sub(r"['’]s\b", "", text))
+    words = fold_words(_POSSESSIVE.sub("", text) if "'" in text or "’" in text else text)
     return f" {' '.join(words)} "
 
 

@@ -23,6 +23,7 @@ from linker.vectors import FrozenEncoder
 RANKER_RATE = 5e-3
 HEAD_RATE = 1e-3
 COSINE_SCALE = 10
+PRIOR_WEIGHT = 0.7
 
 # What a token belongs to. Candidate number i is FIRST_CANDIDATE + i.
 PADDING, SURROUNDINGS, MENTION, FIRST_CANDIDATE = range(4)
@@ -146,7 +147,14 @@ class FastNetwork(Network[FastInputs]):
         read = self._read(batch)[:, None]
         # Trained on their sum, the reader would learn the set by heart and starve the ranker.
         members = torch.cat([shares.sum(1, keepdim=True), read], 1)
-        shares = torch.cat([shares, read], 1) / 2
+        shares = torch.cat([shares, read], 1)
+        if "prior" in self.features:
+            # Starting from the prior leaves the reader to learn only what the texts add.
+            priors = [prior for prepared in batch for prior in prepared.example.priors]
+            start = PRIOR_WEIGHT * (torch.tensor(priors, device=self.device) + 1e-4).log()
+            members[:, 1] += start
+            shares[:, self.features.index("prior")] += start
+        shares = shares / 2
         features = torch.cat([features, read], 1)
         none = self.none_head(features, shares.sum(1), candidate_counts(batch))
         return Output(shares, members, none)

@@ -34,7 +34,7 @@ _APPENDED_WORDS = 48
 
 
 class Written(Struct, kw_only=True):
-    """`notes` counts what was held back, guessed or filled in; `lost` what the format cannot hold."""
+    """`notes` counts what was held back, guessed or filled in; `lost` what the format lacks."""
 
     path: str
     format: str
@@ -109,8 +109,10 @@ def export(
         if not made.dataset.threads:
             others = ",".join(count_labels(catalogue.corpus))
             raise MissingStepError(
-                f"No mention has a label from {', '.join(given.labels)}. Review some threads and run "
-                f"`qbuild review pull`{f', or export what there is: --labels {others}' if others else ''}."
+                f"No mention has a label from {', '.join(given.labels)}. Review some threads "
+                "and run "
+                "`qbuild review "
+                f"pull`{f', or export what there is: --labels {others}' if others else ''}."
             )
         if "review" in given.labels:
             from annotation.quality import review_quality
@@ -125,7 +127,8 @@ def export(
         mention.candidates for thread in made.dataset.threads for _, mention in thread.mentions()
     ):
         logger.warning(
-            "No mention has candidates, so no linker can learn from this. Run `qbuild kb build` and export again."
+            "No mention has candidates, so no linker can learn from this. Run `qbuild kb "
+            "build` and export again."
         )
     written = _write(made.dataset, Path(out), form, dict(made.held_back), with_aux=with_aux)
     write_table(_beside(Path(out), form, "attribution.csv"), Credit._fields, made.credits)

@@ -66,7 +66,8 @@ def _stanza(workspace: Workspace) -> str:
     folder = setting_path(workspace, chosen) if chosen else Path(DEFAULT_MODEL_DIR)
     if not any(folder.glob(f"{workspace.settings.language}/ner/*.pt")):
         raise ResourceError(
-            f"None in {folder}. `qbuild prefill` downloads them; `--detector dictionary` needs none."
+            f"None in {folder}. `qbuild prefill` downloads them; `--detector dictionary` "
+            "needs none."
         )
     return str(folder)
 
@@ -77,7 +78,7 @@ def _studio(workspace: Workspace) -> str:
 
 
 def doctor(workspace: Workspace) -> list[Finding]:
-    """Check the libraries, GPU, models, corpus, knowledge base and Label Studio. Downloads nothing."""
+    """Check the libraries, GPU, models, knowledge base and Label Studio. Downloads nothing."""
     checks: dict[str, Callable[[], str]] = {
         "libraries": _libraries,
         "device": _device,

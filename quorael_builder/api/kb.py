@@ -50,7 +50,7 @@ def build_kb(
     page_props: Location | None = None,
     keep_partial: bool = False,
 ) -> Built:
-    """Build from a wiki's dump files, or from the latest dump of a wiki named as `simplewiki` is."""
+    """Build from a wiki's dump files, or from the latest dump of a name such as `simplewiki`."""
     from crawler.wikipedia.build import build_knowledge_base
     from crawler.wikipedia.download import download_dump, is_wiki_name
 

@@ -71,7 +71,8 @@ def connect_studio(workspace: Workspace) -> AbstractContextManager["Studio"]:
         return connect(login.url, os.environ.get("LABEL_STUDIO_API_KEY") or login.token)
     if url:
         raise BadInputError(
-            f"There is no token for {url}. Copy it from Account & Settings into LABEL_STUDIO_API_KEY."
+            f"There is no token for {url}. Copy it from Account & Settings into "
+            "LABEL_STUDIO_API_KEY."
         )
     raise MissingStepError(
         "No Label Studio is set up. Start one with `qbuild review serve`, or set "

@@ -28,7 +28,10 @@ def crawl(
         list[str],
         Argument(
             metavar="SOURCE...",
-            help="A site or address, a Stack Exchange dump, saved pages, own threads, or a .txt of addresses.",
+            help=(
+                "A site or address, a Stack Exchange dump, saved pages, own threads, or a .txt "
+                "of addresses."
+            ),
         ),
     ],
     tag: Annotated[
@@ -54,7 +57,10 @@ def crawl(
     source: Annotated[
         str | None,
         Option(
-            help="The kind of source: stackexchange, stackexchange-dump, discourse, quora, qapage, pages or own."
+            help=(
+                "The kind of source: stackexchange, stackexchange-dump, discourse, quora, "
+                "qapage, pages or own."
+            )
         ),
     ] = None,
     site: Annotated[
@@ -133,7 +139,8 @@ def forget(
     lines = [f"Removed {gone.posts} posts, and {gone.questions} questions from all lists."]
     if gone.tasks:
         lines.append(
-            f"{gone.tasks} tasks in Label Studio still show their text. Pull, then delete those there."
+            f"{gone.tasks} tasks in Label Studio still show their text. Pull, then delete "
+            "those there."
         )
     show(
         gone,

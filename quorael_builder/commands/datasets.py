@@ -22,7 +22,10 @@ Out = Annotated[Path, Argument(help="A folder; or, for formats other than qbuild
 def _show_written(written: api.Written, notes: str, *, as_json: bool) -> None:
     splits = ", ".join(f"{count} {name}" for name, count in written.splits.items())
     lines = [
-        f"Wrote {written.threads:,} threads ({splits}) with {written.mentions:,} mentions to {written.path}."
+        (
+            f"Wrote {written.threads:,} threads ({splits}) with {written.mentions:,} mentions to "
+            f"{written.path}."
+        )
     ]
     lines += [*counts(notes, written.notes), *counts(f"Not held by {written.format}", written.lost)]
     step = (
@@ -39,7 +42,10 @@ def export(
     labels: Annotated[
         str | None,
         Option(
-            help="Sources of labels, with commas: review (the default), author-link, imported, prefill."
+            help=(
+                "Sources of labels, with commas: review (the default), author-link, imported, "
+                "prefill."
+            )
         ),
     ] = None,
     format: Format = None,

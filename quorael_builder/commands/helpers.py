@@ -23,8 +23,14 @@ def demo(
     """Run the whole path on a small invented sample."""
     found = run_demo(folder)
     lines = [
-        "The sample is invented and its labels are model-labelled. Its scores show that the path works, not how well.",
-        f"Accuracy {percent(found.accuracy)}, beside the prior's {percent(found.prior_accuracy)}, on {found.mentions} test mentions.",
+        (
+            "The sample is invented and its labels are model-labelled. Its scores show that the "
+            "path works, not how well."
+        ),
+        (
+            f"Accuracy {percent(found.accuracy)}, beside the prior's "
+            f"{percent(found.prior_accuracy)}, on {found.mentions} test mentions."
+        ),
     ]
     program = "qbuild" if which("qbuild") else quoted(sys.argv[0])
     show(found, lines, f"{program} -w {quoted(folder)} review serve --push", as_json=as_json)
@@ -35,7 +41,10 @@ def report(
     target: Annotated[
         Path | None,
         Argument(
-            help="The folder of a dataset, an evaluation or an experiment; the default is the workspace."
+            help=(
+                "The folder of a dataset, an evaluation or an experiment; the default is the "
+                "workspace."
+            )
         ),
     ] = None,
     out: Annotated[Path, Option(help="The page to write.")] = Path("report.html"),

@@ -82,8 +82,14 @@ def train(
         seed=seed,
     )
     lines = [
-        f"Trained {trained.preset} on the {trained.device} with {trained.train_mentions:,} mentions, and saved it in {out}.",
-        f"Dev accuracy {percent(trained.dev_accuracy)} over {trained.dev_mentions:,} mentions, at epoch {trained.best_epoch}.",
+        (
+            f"Trained {trained.preset} on the {trained.device} with {trained.train_mentions:,} "
+            f"mentions, and saved it in {out}."
+        ),
+        (
+            f"Dev accuracy {percent(trained.dev_accuracy)} over {trained.dev_mentions:,} "
+            f"mentions, at epoch {trained.best_epoch}."
+        ),
     ]
     step = f"qbuild evaluate {quoted(dataset)} --model {quoted(out)}" + (
         f" --base {quoted(base)}" if base else ""

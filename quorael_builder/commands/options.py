@@ -14,7 +14,10 @@ Format = Annotated[
     str | None,
     Option(
         "--format",
-        help="qbuild (the default), quorael, aida, nif, elevant, zelda, kilt, blink, deep-ed, huggingface or spacy.",
+        help=(
+            "qbuild (the default), quorael, aida, nif, elevant, zelda, kilt, blink, deep-ed, "
+            "huggingface or spacy."
+        ),
     ),
 ]
 SourceFormat = Annotated[

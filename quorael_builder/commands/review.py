@@ -37,7 +37,10 @@ def serve(
             "password": server.password,
             "invitation": server.invitation,
         }
-        step = f"{qbuild(context)} review {'pull, when you have reviewed' if send else 'push'}, in another terminal"
+        step = (
+            f"{qbuild(context)} review {'pull, when you have reviewed' if send else 'push'}, in "
+            "another terminal"
+        )
         show(facts, table(list(facts.items())), step, as_json=as_json)
         server.wait()
         raise ServiceError(
@@ -59,7 +62,10 @@ def _after_push(context: Context, pushed: api.Pushed) -> str:
 
 def _pulled_lines(pulled: api.Pulled) -> list[str]:
     lines = [
-        f"Stored {pulled.reviews} reviews with {pulled.labels} labels; {pulled.withdrawn} were edited or deleted."
+        (
+            f"Stored {pulled.reviews} reviews with {pulled.labels} labels; {pulled.withdrawn} "
+            "were edited or deleted."
+        )
     ]
     return [*lines, *counts("Skipped", pulled.skipped), *_problem_lines(pulled.problems)]
 

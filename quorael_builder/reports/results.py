@@ -70,7 +70,10 @@ def dataset_page(folder: Path) -> Page:
 
 def evaluation_page(folder: Path) -> Page:
     found = read_json(folder / EVALUATION_FILE, Evaluation)
-    note = "On the dotted line, probabilities come true as often as they say. Larger dots hold more mentions."
+    note = (
+        "On the dotted line, probabilities come true as often as they say. Larger dots hold more "
+        "mentions."
+    )
     page = Page(
         f"Evaluation: {found.model} on {found.dataset} ({found.split})",
         [
@@ -89,8 +92,10 @@ def evaluation_page(folder: Path) -> Page:
 def experiment_page(folder: Path) -> Page:
     found = read_json(folder / EXPERIMENT_FILE, Experiment)
     summary = (
-        f"{found.folds} folds by thread over {found.mentions:,} mentions, {found.ambiguous_mentions:,} of them "
-        f"ambiguous. The prior reaches {percent(found.prior_accuracy)}. Brackets hold 95% intervals."
+        f"{found.folds} folds by thread over {found.mentions:,} mentions, "
+        f"{found.ambiguous_mentions:,} of them "
+        f"ambiguous. The prior reaches {percent(found.prior_accuracy)}. Brackets hold 95% "
+        "intervals."
     )
     sections = [Section("Method", notes=[summary, *found.warnings])]
     for study, rows in found.studies.items():

@@ -81,4 +81,7 @@ def reviewer_rows(quality: "Quality") -> Rows:
 
 def prelinks_line(quality: "Quality") -> str:
     found = quality.prelinks
-    return f"Pre-links: precision {percent(found.precision)}, recall {percent(found.recall)}, accuracy {percent(found.accuracy)}."
+    return (
+        f"Pre-links: precision {percent(found.precision)}, recall {percent(found.recall)}, "
+        f"accuracy {percent(found.accuracy)}."
+    )

@@ -35,7 +35,10 @@ def _wiki() -> str:
         f"<timestamp>2026-01-01T00:00:00Z</timestamp><text>{escape(text)}</text></revision></page>\n"
         for number, (title, text) in enumerate(texts.items(), 1)
     )
-    return f'<mediawiki xml:lang="en"><siteinfo><dbname>sample</dbname></siteinfo>\n{pages}</mediawiki>\n'
+    return (
+        "<mediawiki "
+        f'xml:lang="en"><siteinfo><dbname>sample</dbname></siteinfo>\n{pages}</mediawiki>\n'
+    )
 
 
 def _posts() -> Iterator[dict[str, object]]:

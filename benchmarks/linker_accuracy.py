@@ -1,0 +1,49 @@
+"""Accuracy on the test split of `news` over several seeds, with and without auxiliary data."""
+
+import argparse
+import os
+import tempfile
+import time
+
+import numpy as np
+
+from benchmarks.measuring import DATA
+from db.dataset import read_dataset
+from linker.evaluation import judge_split
+from linker.intervals import estimate
+from linker.settings import make_settings
+from linker.studies import in_points
+from linker.training import train_linker
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("preset")
+    parser.add_argument("changes", nargs="*", metavar="SETTING=VALUE")
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--aux", action="append")
+    arguments = parser.parse_args()
+    changes = dict(change.split("=") for change in arguments.changes)
+    dataset, right = read_dataset(DATA / "news"), {}
+    with tempfile.TemporaryDirectory() as cache:
+        # The first training pays for the vectors, as a user's first one does.
+        os.environ["QBUILD_CACHE"] = cache
+        for aux in arguments.aux or ["all", "none"]:
+            for seed in range(arguments.seeds):
+                started = time.perf_counter()
+                linker = train_linker(dataset, make_settings(arguments.preset, changes | {"aux": aux, "seed": seed}))
+                seconds = time.perf_counter() - started
+                judged = judge_split(linker, dataset, "test")
+                right.setdefault(aux, []).append([each.is_right for each in judged])
+                print(f"aux {aux}, seed {seed}: {np.mean(right[aux][-1]):.1%}, trained in {seconds:.0f} s on the {linker.card.device}", flush=True)
+    threads, means = np.array([each.thread.id for each in judged]), {aux: np.mean(runs, 0) for aux, runs in right.items()}
+    for aux, values in means.items():
+        print(f"aux {aux}, mean of seeds: {in_points(estimate(list(values), list(threads)))}")
+    if len(means) == 2:
+        several = np.array([len(each.thread.posts) > 1 for each in judged])
+        gain = estimate(list((means["all"] - means["none"])[several]), list(threads[several]))
+        print(f"gain on threads of several posts ({several.sum()} mentions): {in_points(gain, '+')}")
+
+
+if __name__ == "__main__":
+    main()

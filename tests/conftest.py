@@ -1,0 +1,127 @@
+import json
+import os
+import shutil
+from dataclasses import dataclass
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import quorael_builder as qb
+from quorael_builder.cli import main
+from tests.support import models, studio, wikis
+from tests.support.postgres import postgres_server
+from tests.support.threads import THREADS, write_rows
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=60, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def clean_environment():
+    with pytest.MonkeyPatch.context() as patch:
+        for name in list(os.environ):
+            if name.startswith(("QBUILD_", "LABEL_STUDIO_")) and name != "QBUILD_CACHE":
+                patch.delenv(name)
+        patch.setenv("QBUILD_CRAWL_DELAY", "0")
+        patch.setenv("QBUILD_CONTACT", "operator@example.org")
+        yield
+
+
+@dataclass
+class Result:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.code == 0, self.err
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def cli(capsys, tmp_path, monkeypatch):
+    """Run `qbuild` in this process, in an empty folder. An unexpected exception fails the test."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as ended:
+            main([str(argument) for argument in arguments])
+        return Result(ended.value.code or 0, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def workspace(tmp_path):
+    return qb.Workspace(tmp_path / "workspace")
+
+
+@pytest.fixture(scope="session")
+def kb_file(tmp_path_factory):
+    built = qb.Workspace(tmp_path_factory.mktemp("kb"))
+    qb.build_kb(built, wikis.write_dump(built.path / "wiki.xml", wikis.PAGES))
+    return built.kb_path
+
+
+@pytest.fixture
+def crawled(workspace, kb_file, tmp_path):
+    """A workspace with three small threads and a knowledge base."""
+    qb.crawl(workspace, write_rows(tmp_path / "forum.jsonl", THREADS))
+    shutil.copy(kb_file, workspace.kb_path)
+    return workspace
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """Folders of tiny encoders with random weights, by architecture."""
+    return models.make_encoders(tmp_path_factory.mktemp("encoders"))
+
+
+@pytest.fixture(scope="session")
+def stanza_dir(tmp_path_factory):
+    return models.train_stanza(tmp_path_factory.mktemp("stanza"))
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with postgres_server() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def studio_server(tmp_path_factory):
+    with studio.LabelStudio(tmp_path_factory.mktemp("studio")) as server:
+        yield server
+
+
+@pytest.fixture
+def label_studio(studio_server, monkeypatch):
+    """A real Label Studio, which qbuild finds through the environment."""
+    monkeypatch.setenv("LABEL_STUDIO_URL", studio_server.url)
+    monkeypatch.setenv("LABEL_STUDIO_API_KEY", studio_server.token)
+    return studio_server
+
+
+@pytest.fixture
+def page():
+    """A page of headless Chromium that can reach loopback and nothing else."""
+    from playwright.sync_api import sync_playwright
+
+    program = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    if not program:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not on the PATH")
+    with sync_playwright() as playwright:
+        flags = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+        browser = playwright.chromium.launch(executable_path=program, args=flags)
+        context = browser.new_context(viewport={"width": 1500, "height": 860})
+        # Label Studio's tips would make its server call GitHub.
+        context.route(
+            lambda url: "heidi-tips" in url or not url.startswith(("http://127.0.0.1", "file:", "data:", "blob:")),
+            lambda route: route.abort(),
+        )
+        yield context.new_page()
+        browser.close()

@@ -1,0 +1,42 @@
+"""Reviews without a server: real tasks, answered through the file that Label Studio exports."""
+
+import itertools
+import json
+from datetime import UTC, datetime
+
+from sqlalchemy import select
+
+import quorael_builder as qb
+from annotation.queue import UNSENT_BATCH, Batch, queue_threads
+from annotation.studio.push import build_tasks
+from db.corpus.models import ReviewRow, TaskRow
+from quorael_builder.workspace import opened
+from tests.support.studio import corrected
+
+_numbers = itertools.count(1)
+
+
+def open_tasks(workspace, **batch):
+    """Queue a batch, and build every task that has no review yet."""
+    with opened(workspace, write=True) as catalogue:
+        corpus = catalogue.corpus
+        queue_threads(catalogue, Batch(**batch))
+        corpus.remember(UNSENT_BATCH, None)
+        is_open = ~TaskRow.reviews.any(~ReviewRow.withdrawn)
+        keys = set(corpus.ids(select(TaskRow.key).where(is_open)))
+        batches = corpus.threads(corpus.ids(select(TaskRow.thread_id).where(is_open)), candidates=True)
+        return [built for threads in batches for built in build_tasks(catalogue, threads, keys)]
+
+
+def submit(workspace, reviewer, answers):
+    """Pull (task, regions) pairs as one reviewer's annotations."""
+    times = dict.fromkeys(["created_at", "updated_at"], datetime.now(UTC).isoformat())
+    annotation = {"id": 1, "completed_by": {"email": reviewer}, "parent_prediction": 1, "was_cancelled": False, "lead_time": 30, **times}
+    tasks = [{"id": next(_numbers), "meta": task["meta"], "annotations": [annotation | {"result": regions}], **times} for task, regions in answers]
+    (file := workspace.path / "export.json").write_text(json.dumps(tasks))
+    return qb.pull(workspace, file=file)
+
+
+def review_in_place(workspace, reviewer, changes=None, **batch):
+    tasks = [built.task for built in open_tasks(workspace, **batch)]
+    return submit(workspace, reviewer, [(task, corrected(task, changes)) for task in tasks])
