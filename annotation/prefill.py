@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from sqlalchemy import insert, select, update
+from sqlalchemy.orm import Session
 
 from annotation.detectors import Detector
 from annotation.detectors.spans import longest_first, phrases, without
@@ -22,6 +23,9 @@ from db.records import Mention, Span, Thread
 
 # Grey hints at missed mentions cost a glance each, so a post gets only a few.
 MAX_HINTS_PER_POST = 3
+
+# By thread, post and span.
+Links = dict[tuple[str, str, int, int], Link]
 
 
 class Model(NamedTuple):
@@ -121,7 +125,7 @@ class Prefiller:
             c.entity for thread in records for _, m in thread.mentions() for c in m.candidates
         )
         entities = self.catalogue.entities(titles)
-        links: dict[tuple[str, str, int, int], Link] = {}
+        links: Links = {}
         for uses_model in (False, True):
             ranker = self.model.ranker if self.model and uses_model else self.dictionary
             chosen = [
@@ -133,10 +137,20 @@ class Prefiller:
                 (each.thread, each.post, each.start, each.end): each
                 for each in ranker.rank(chosen, entities)
             }
-        changes = _Changes(self.counts)
-        for work, record in zip(works, records, strict=True):
-            changes.add_thread(work, record, links)
-        changes.write(self.catalogue)
+        self._write(works, records, links)
+
+    def _write(self, works: Sequence[_Work], records: Sequence[Thread], links: Links) -> None:
+        loaded = {each.id: each.prefilled for work in works for each in work.revisions}
+        query = select(RevisionRow.id, RevisionRow.prefilled).where(RevisionRow.id.in_(loaded))
+        with self.corpus.writing() as session:
+            # Another machine may have pre-linked these since they were read.
+            unchanged = {key for key, mark in session.execute(query) if mark == loaded[key]}
+            changes = _Changes(self.counts)
+            for work, record in zip(works, records, strict=True):
+                pairs = zip(work.open, work.revisions, strict=True)
+                work.open = [is_open and each.id in unchanged for is_open, each in pairs]
+                changes.add_thread(work, record, links)
+            changes.write(session)
 
     def _record(self, work: _Work, found: Sequence[tuple[str, list[Span], list[Span]]]) -> Thread:
         """Settle a thread's spans and give each its candidates."""
@@ -197,9 +211,7 @@ class _Changes:
         self.withdrawn: list[dict[str, Any]] = []
         self.revisions: list[dict[str, Any]] = []
 
-    def add_thread(
-        self, work: _Work, record: Thread, links: dict[tuple[str, str, int, int], Link]
-    ) -> None:
+    def add_thread(self, work: _Work, record: Thread, links: Links) -> None:
         for post, revision, hints, is_open in zip(
             record.posts, work.revisions, work.hints, work.open, strict=True
         ):
@@ -238,12 +250,11 @@ class _Changes:
             "confidence": round(link.candidates[0].probability, 3) if best else None,
         }
 
-    def write(self, catalogue: Catalogue) -> None:
-        with catalogue.corpus.writing() as session:
-            upsert(session, MentionRow, self.mentions)
-            upsert(session, CandidatesRow, self.candidates, update=["ranked"])
-            if self.withdrawn:
-                session.execute(update(LabelRow), self.withdrawn)
-            if self.labels:
-                session.connection().execute(insert(LabelRow), self.labels)
-            session.execute(update(RevisionRow), self.revisions)
+    def write(self, session: Session) -> None:
+        upsert(session, MentionRow, self.mentions)
+        upsert(session, CandidatesRow, self.candidates, update=["ranked"])
+        if self.labels:
+            session.connection().execute(insert(LabelRow), self.labels)
+        for model, rows in ((LabelRow, self.withdrawn), (RevisionRow, self.revisions)):
+            if rows:
+                session.execute(update(model), rows)

@@ -18,13 +18,26 @@ def main():
             qb.import_entities(workspace, DATA / "kb" / "entities.jsonl.gz")
             qb.export(workspace, workspace.path / "out", labels="author-link")
             threads = qb.read_dataset(workspace.path / "out").threads
-            links = [(post.text[m.start : m.end], m) for thread in threads for post, m in thread.mentions()]
+            links = [
+                (post.text[m.start : m.end], m)
+                for thread in threads
+                for post, m in thread.mentions()
+            ]
             with KnowledgeBase(workspace.kb_path) as kb:
-                known, senses = kb.entities(m.gold for _, m in links), kb.senses(name_key(name) for name, _ in links)
+                known, senses = (
+                    kb.entities(m.gold for _, m in links),
+                    kb.senses(name_key(name) for name, _ in links),
+                )
             listed = [(name, mention) for name, mention in links if mention.gold in known]
-            exact = sum(any((s.name, s.title) == (name, m.gold) for s in senses[name_key(name)]) for name, m in listed)
+            exact = sum(
+                any((s.name, s.title) == (name, m.gold) for s in senses[name_key(name)])
+                for name, m in listed
+            )
             ours = sum(mention.gold_index is not None for _, mention in listed)
-            print(f"| {dump.name} | {len(links)} | {len(listed)} | {exact / len(listed):.1%} | {ours / len(listed):.1%} |")
+            print(
+                f"| {dump.name} | {len(links)} | {len(listed)} | {exact / len(listed):.1%} | "
+                f"{ours / len(listed):.1%} |"
+            )
 
 
 if __name__ == "__main__":

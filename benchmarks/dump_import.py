@@ -21,9 +21,16 @@ def generate(path, posts):
         stream.write("<posts>\n")
         for number, row in zip(range(posts), itertools.cycle(rows), strict=False):
             copy = number // len(rows)
-            fresh = {key: str(int(row[key]) + 10_000 * copy) for key in ("Id", "ParentId", "OwnerUserId") if key in row}
+            fresh = {
+                key: str(int(row[key]) + 10_000 * copy)
+                for key in ("Id", "ParentId", "OwnerUserId")
+                if key in row
+            }
             fresh |= {"Tags": row["Tags"].replace(">", f"-{copy % 50}>")} if "Tags" in row else {}
-            fields = (f'{key}="{html.escape(value).replace(chr(10), "&#xA;")}"' for key, value in (row | fresh).items())
+            fields = (
+                f'{key}="{html.escape(value).replace(chr(10), "&#xA;")}"'
+                for key, value in (row | fresh).items()
+            )
             stream.write(f"<row {' '.join(fields)} />\n")
         stream.write("</posts>\n")
 
@@ -48,7 +55,10 @@ def main():
         print(f"{posts:,} posts, {path.stat().st_size / 2**20:,.0f} MiB of XML")
         for function in (bare_parse, crawl):
             measured = measure(function, path)
-            print(f"{function.__name__}: {(measured.result or posts) / measured.seconds:,.0f} posts a second, {measured.mebibytes:.0f} MiB")
+            print(
+                f"{function.__name__}: {(measured.result or posts) / measured.seconds:,.0f} "
+                f"posts a second, {measured.mebibytes:.0f} MiB"
+            )
 
 
 if __name__ == "__main__":

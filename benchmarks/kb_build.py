@@ -21,7 +21,9 @@ RIVAL_STEPS = (
 
 def generate(path, megabytes):
     """Repeat the real English pages, each copy with its own titles, link targets and anchors."""
-    texts = [bz2.decompress(each.read_bytes()) for each in sorted((DATA / "wikipedia").glob("enwiki-*"))]
+    texts = [
+        bz2.decompress(each.read_bytes()) for each in sorted((DATA / "wikipedia").glob("enwiki-*"))
+    ]
     header = texts[0].partition(b"<page>")[0]
     pages = [page for text in texts for page in re.findall(rb"<page>.*?</page>", text, re.DOTALL)]
 
@@ -36,7 +38,9 @@ def generate(path, megabytes):
 
     copies = round(megabytes * 1e6 / sum(map(len, pages)) + 0.5)
     with path.open("wb") as stream, ThreadPoolExecutor(2) as pool:
-        stream.writelines([bz2.compress(header), *pool.map(copy, range(copies)), bz2.compress(b"</mediawiki>\n")])
+        stream.writelines(
+            [bz2.compress(header), *pool.map(copy, range(copies)), bz2.compress(b"</mediawiki>\n")]
+        )
     return path
 
 
@@ -51,7 +55,12 @@ def build(path):
 
 def rival(program, path):
     for step in RIVAL_STEPS:
-        subprocess.run([program, *step.format(dump=path.name).split()], cwd=path.parent, check=True, capture_output=True)
+        subprocess.run(
+            [program, *step.format(dump=path.name).split()],
+            cwd=path.parent,
+            check=True,
+            capture_output=True,
+        )
 
 
 def main():
@@ -63,13 +72,25 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         dump = generate(Path(scratch, "whole.xml.bz2"), arguments.megabytes)
         bare, ours = measure(decompress, dump), measure(build, dump)
-        print(f"{bare.result / 1e9:.2f} GB of XML: bz2 {bare.seconds:.1f} s; build {ours.seconds:.1f} s")
+        print(
+            f"{bare.result / 1e9:.2f} GB of XML: bz2 {bare.seconds:.1f} s; build "
+            f"{ours.seconds:.1f} s"
+        )
         size = (dump.with_suffix(".workspace") / "kb.db").stat().st_size / 2**20
-        print(f"{ours.seconds / bare.seconds:.2f} x bz2, peak {ours.mebibytes:,.0f} MiB, {ours.result['names']:,} names, kb.db {size:,.0f} MiB", flush=True)
+        print(
+            (
+                f"{ours.seconds / bare.seconds:.2f} x bz2, peak {ours.mebibytes:,.0f} MiB, "
+                f"{ours.result['names']:,} names, kb.db {size:,.0f} MiB"
+            ),
+            flush=True,
+        )
         if arguments.wikipedia2vec:
             part = generate(Path(scratch, "part.xml.bz2"), arguments.part)
             ours, theirs = measure(build, part), measure(rival, arguments.wikipedia2vec, part)
-            print(f"On {arguments.part} MB: build {ours.seconds:.1f} s, wikipedia2vec {theirs.seconds:.1f} s, {theirs.seconds / ours.seconds:.1f} x")
+            print(
+                f"On {arguments.part} MB: build {ours.seconds:.1f} s, wikipedia2vec "
+                f"{theirs.seconds:.1f} s, {theirs.seconds / ours.seconds:.1f} x"
+            )
 
 
 if __name__ == "__main__":

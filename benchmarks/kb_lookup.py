@@ -18,17 +18,30 @@ SYLLABLES = [consonant + vowel for consonant in "bdfgklmnprstvz" for vowel in "a
 def generate(path, count):
     """Names of two words; the first is one of few, as "John" is. Returns a sample of them."""
     dice = random.Random(0)
-    words = sorted({"".join(dice.choices(SYLLABLES, k=dice.choice([2, 3, 4]))) for _ in range(300_000)})
+    words = sorted(
+        {"".join(dice.choices(SYLLABLES, k=dice.choice([2, 3, 4]))) for _ in range(300_000)}
+    )
     firsts = sorted(dice.sample(words, 2000))
-    keys = ((f"{first} {last}",) for first in firsts for last in sorted(dice.sample(words, count // 2000)))
+    keys = (
+        (f"{first} {last}",)
+        for first in firsts
+        for last in sorted(dice.sample(words, count // 2000))
+    )
     create_knowledge_base(path)
     with closing(sqlite3.connect(path)) as connection:
         connection.executescript("PRAGMA journal_mode = OFF; PRAGMA cache_size = -2000000")
         connection.executemany("INSERT INTO senses VALUES (?1, ?1, ?1, 0, 1)", keys)
         connection.create_function("backwards", 1, lambda key: key[::-1])
-        connection.execute("INSERT INTO names SELECT length(key), key, backwards(key), 1 FROM senses")
+        connection.execute(
+            "INSERT INTO names SELECT length(key), key, backwards(key), 1 FROM senses"
+        )
         connection.commit()
-        return [row[0] for row in connection.execute("SELECT key FROM senses WHERE random() % ? = 0", (max(1, count // 20_000),))]
+        return [
+            row[0]
+            for row in connection.execute(
+                "SELECT key FROM senses WHERE random() % ? = 0", (max(1, count // 20_000),)
+            )
+        ]
 
 
 def query(path, names):
@@ -39,14 +52,19 @@ def query(path, names):
         opened = time.perf_counter()
         exact = find_candidates(kb, names)
         looked_up = time.perf_counter()
-        typos = {name[:at] + "x" + name[at + 1 :]: name for name in names[:1000] for at in [dice.randrange(len(name))]}
+        typos = {
+            name[:at] + "x" + name[at + 1 :]: name
+            for name in names[:1000]
+            for at in [dice.randrange(len(name))]
+        }
         near = find_candidates(kb, typos)
         ended = time.perf_counter()
     assert all(exact[name][0].entity == name for name in names)
     found = sum(name in [each.entity for each in near[typo]] for typo, name in typos.items())
     return (
         f"opens in {opened - started:.3f} s; {len(names) / (looked_up - opened):,.0f} exact and "
-        f"{len(typos) / (ended - looked_up):,.0f} near-miss lookups a second; {found / len(typos):.1%} of typos mended"
+        f"{len(typos) / (ended - looked_up):,.0f} near-miss lookups a second; "
+        f"{found / len(typos):.1%} of typos mended"
     )
 
 

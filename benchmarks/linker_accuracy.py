@@ -31,18 +31,31 @@ def main():
         for aux in arguments.aux or ["all", "none"]:
             for seed in range(arguments.seeds):
                 started = time.perf_counter()
-                linker = train_linker(dataset, make_settings(arguments.preset, changes | {"aux": aux, "seed": seed}))
+                linker = train_linker(
+                    dataset, make_settings(arguments.preset, changes | {"aux": aux, "seed": seed})
+                )
                 seconds = time.perf_counter() - started
                 judged = judge_split(linker, dataset, "test")
                 right.setdefault(aux, []).append([each.is_right for each in judged])
-                print(f"aux {aux}, seed {seed}: {np.mean(right[aux][-1]):.1%}, trained in {seconds:.0f} s on the {linker.card.device}", flush=True)
-    threads, means = np.array([each.thread.id for each in judged]), {aux: np.mean(runs, 0) for aux, runs in right.items()}
+                print(
+                    (
+                        f"aux {aux}, seed {seed}: {np.mean(right[aux][-1]):.1%}, trained in "
+                        f"{seconds:.0f} s on the {linker.card.device}"
+                    ),
+                    flush=True,
+                )
+    threads, means = (
+        np.array([each.thread.id for each in judged]),
+        {aux: np.mean(runs, 0) for aux, runs in right.items()},
+    )
     for aux, values in means.items():
         print(f"aux {aux}, mean of seeds: {in_points(estimate(list(values), list(threads)))}")
     if len(means) == 2:
         several = np.array([len(each.thread.posts) > 1 for each in judged])
         gain = estimate(list((means["all"] - means["none"])[several]), list(threads[several]))
-        print(f"gain on threads of several posts ({several.sum()} mentions): {in_points(gain, '+')}")
+        print(
+            f"gain on threads of several posts ({several.sum()} mentions): {in_points(gain, '+')}"
+        )
 
 
 if __name__ == "__main__":

@@ -30,11 +30,17 @@ WORDS = [f"w{number}" for number in range(5000)]
 MINILM = {"hidden_size": 384, "num_hidden_layers": 6, "intermediate_size": 1536}
 CONFIGS = {
     "xlnet": lambda: hf.XLNetConfig(d_model=768, n_layer=12, n_head=12, d_inner=3072),
-    "longformer": lambda: hf.LongformerConfig(vocab_size=50265, max_position_embeddings=4098, type_vocab_size=1),
+    "longformer": lambda: hf.LongformerConfig(
+        vocab_size=50265, max_position_embeddings=4098, type_vocab_size=1
+    ),
     "modernbert": hf.ModernBertConfig,
     "minilm": lambda: hf.BertConfig(**MINILM),
 }
-ENCODERS = {"paper": ("xlnet", "longformer"), "fast": ("modernbert", "minilm"), "light": ("minilm", "minilm")}
+ENCODERS = {
+    "paper": ("xlnet", "longformer"),
+    "fast": ("modernbert", "minilm"),
+    "light": ("minilm", "minilm"),
+}
 
 
 class PaddedBaseline(PaperNetwork):
@@ -48,7 +54,9 @@ class PaddedBaseline(PaperNetwork):
 
     def _read(self, encoder, head, pairs):
         length = 128 if encoder is self.encoder else 322
-        padded = [(first, (second + [3] * length)[: length - len(first)]) for first, second in pairs]
+        padded = [
+            (first, (second + [3] * length)[: length - len(first)]) for first, second in pairs
+        ]
         return super()._read(encoder, head, padded)
 
 
@@ -65,12 +73,26 @@ def generated_dataset(mentions):
     titles = [f"{text(2)} w{n % 5000} w{n // 5000}" for n in range(10 * mentions + 20)]
     threads = []
     for number in range(0, mentions, 16):
-        posts = [Post(id=str(at), kind="answer", text=text(150), author=Author(str(at), texts(), texts())) for at in range(5)]
+        posts = [
+            Post(
+                id=str(at), kind="answer", text=text(150), author=Author(str(at), texts(), texts())
+            )
+            for at in range(5)
+        ]
         for at in range(min(16, mentions - number)):
-            post, candidates = posts[at % 5], [Candidate(title, 0.05) for title in dice.sample(titles, 20)]
+            post, candidates = (
+                posts[at % 5],
+                [Candidate(title, 0.05) for title in dice.sample(titles, 20)],
+            )
             start = post.text.index(" ", 300 + 20 * at) + 1
-            post.mentions.append(Mention(start, post.text.index(" ", start), candidates[3].entity, candidates=candidates))
-        threads.append(Thread(id=str(number), topics=[Topic(text(1), texts()) for _ in range(2)], posts=posts))
+            post.mentions.append(
+                Mention(
+                    start, post.text.index(" ", start), candidates[3].entity, candidates=candidates
+                )
+            )
+        threads.append(
+            Thread(id=str(number), topics=[Topic(text(1), texts()) for _ in range(2)], posts=posts)
+        )
     return Dataset("generated", threads, {title: Entity(title, text(124)) for title in titles})
 
 
@@ -85,7 +107,11 @@ def run(name, folder, mentions, training, save_memory):
     os.environ["QBUILD_CACHE"] = tempfile.mkdtemp(dir=folder)
     preset = "paper" if name == "baseline" else name
     encoder, aux_encoder = (str(folder / each) for each in ENCODERS[preset])
-    changes = {"encoder": encoder, "aux_encoder": aux_encoder, "mixed_precision": name != "baseline"}
+    changes = {
+        "encoder": encoder,
+        "aux_encoder": aux_encoder,
+        "mixed_precision": name != "baseline",
+    }
     settings = make_settings(preset, changes)
     network = PaddedBaseline(settings) if name == "baseline" else build_network(settings)
     for each in network.trained_encoders() if save_memory else ():
@@ -107,12 +133,20 @@ def run(name, folder, mentions, training, save_memory):
         # Training prepares its texts once, for all its epochs.
         saved = preparing * (1 - 1 / settings.epochs) * training
         seconds = _clock(device) - started
-        return len(prepared) / (seconds - saved), len(prepared) / (seconds - preparing), prepared[0].tokens
+        return (
+            len(prepared) / (seconds - saved),
+            len(prepared) / (seconds - preparing),
+            prepared[0].tokens,
+        )
 
     if device.type == "cuda":
         work(generated_dataset(32))
     *speeds, tokens = work(generated_dataset(mentions))
-    return speeds, 21_880 if name == "baseline" else tokens, torch.cuda.max_memory_reserved() / 2**20
+    return (
+        speeds,
+        21_880 if name == "baseline" else tokens,
+        torch.cuda.max_memory_reserved() / 2**20,
+    )
 
 
 def main():
@@ -120,8 +154,15 @@ def main():
     parser.add_argument("--stage", choices=["linking", "training"], action="append")
     parser.add_argument("--variant", choices=["baseline", *ENCODERS], action="append")
     arguments, on_gpu = parser.parse_args(), default_device().type == "cuda"
-    sizes = {"baseline": 48, "paper": 96, "fast": 512, "light": 512} if on_gpu else {"baseline": 1, "paper": 1, "fast": 16, "light": 64}
-    print(f"On the {device_name(default_device())}\n| Stage | Variant | Tokens a mention | Mentions a second | The network alone | Peak MiB |")
+    sizes = (
+        {"baseline": 48, "paper": 96, "fast": 512, "light": 512}
+        if on_gpu
+        else {"baseline": 1, "paper": 1, "fast": 16, "light": 64}
+    )
+    print(
+        f"On the {device_name(default_device())}\n| Stage | Variant | Tokens a mention | "
+        "Mentions a second | The network alone | Peak MiB |"
+    )
     with tempfile.TemporaryDirectory() as scratch:
         for name, config in CONFIGS.items():
             hf.AutoModel.from_config(config()).save_pretrained(Path(scratch, name))
@@ -131,10 +172,14 @@ def main():
             for name in arguments.variant or sizes:
                 # On a CPU the paper's activations alone would not fit in memory.
                 save_memory = not on_gpu and stage == "training" and name in ("baseline", "paper")
-                measured = measure(run, name, Path(scratch), sizes[name], stage == "training", save_memory)
+                measured = measure(
+                    run, name, Path(scratch), sizes[name], stage == "training", save_memory
+                )
                 speeds, tokens, gpu_peak = measured.result
                 baseline = baseline or speeds
-                cells = " | ".join(f"{a:.3g} ({a / b:.1f}x)" for a, b in zip(speeds, baseline, strict=True))
+                cells = " | ".join(
+                    f"{a:.3g} ({a / b:.1f}x)" for a, b in zip(speeds, baseline, strict=True)
+                )
                 peak = gpu_peak if on_gpu else measured.mebibytes
                 print(f"| {stage} | {name} | {tokens:,} | {cells} | {peak:,.0f} |", flush=True)
 

@@ -25,7 +25,9 @@ ROUNDS = 6
 def simulate(folder, dataset, *, learn, order):
     """Return each round's counted mentions and corrections."""
     workspace, unlabelled = qb.Workspace(folder), copy.deepcopy(dataset)
-    workspace.settings = msgspec.structs.replace(workspace.settings, prefill=msgspec.structs.replace(workspace.settings.prefill, learn=learn))
+    workspace.settings = msgspec.structs.replace(
+        workspace.settings, prefill=msgspec.structs.replace(workspace.settings.prefill, learn=learn)
+    )
     for thread in unlabelled.threads:
         for _, mention in thread.mentions():
             mention.entity = mention.source = msgspec.UNSET
@@ -34,9 +36,13 @@ def simulate(folder, dataset, *, learn, order):
     gold = {(post.id, *m.span): m for thread in dataset.threads for post, m in thread.mentions()}
     rounds = []
     for number in range(ROUNDS):
-        qb.prefill(workspace, detector="none", model=retrain(workspace) if learn and number else None)
+        qb.prefill(
+            workspace, detector="none", model=retrain(workspace) if learn and number else None
+        )
         answers, counted = [], []
-        for built in open_tasks(workspace, limit=-(-len(dataset.threads) // ROUNDS), order=order if number else "random"):
+        for built in open_tasks(
+            workspace, limit=-(-len(dataset.threads) // ROUNDS), order=order if number else "random"
+        ):
             posts = {post.revision_id: post.id for post in built.thread.posts}
             regions = copy.deepcopy(built.task["predictions"][0]["result"])
             for region, proposal in zip(regions, built.layout.proposals, strict=True):
@@ -57,12 +63,25 @@ def main():
     dataset.threads = dataset.split("train")
     figure = Figure(figsize=(6, 3.5), layout="constrained")
     axes = figure.subplots()
-    variants = {"dictionary": (False, "random"), "loop, random order": (True, "random"), "loop, uncertain first": (True, "uncertain")}
+    variants = {
+        "dictionary": (False, "random"),
+        "loop, random order": (True, "random"),
+        "loop, uncertain first": (True, "uncertain"),
+    }
     for name, (learn, order) in variants.items():
         with tempfile.TemporaryDirectory() as scratch:
             rounds = simulate(Path(scratch), dataset, learn=learn, order=order)
-        mentions, corrections = ([sum(each[column] for each in rounds[1:at]) for at in range(1, ROUNDS + 1)] for column in (0, 1))
-        print(f"{name}: {corrections[-1]} corrections in {mentions[-1]} mentions after round 1; rounds {rounds}", flush=True)
+        mentions, corrections = (
+            [sum(each[column] for each in rounds[1:at]) for at in range(1, ROUNDS + 1)]
+            for column in (0, 1)
+        )
+        print(
+            (
+                f"{name}: {corrections[-1]} corrections in {mentions[-1]} mentions after round "
+                f"1; rounds {rounds}"
+            ),
+            flush=True,
+        )
         axes.plot(mentions, corrections, "o-", label=name)
     axes.set(xlabel="Mentions reviewed after the first round", ylabel="Corrections")
     axes.legend(frameon=False)

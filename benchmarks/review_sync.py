@@ -23,9 +23,21 @@ from tests.support.threads import write_rows
 def prefilled(folder, threads):
     """Threads of 16 mentions, as in the paper, each with five candidates."""
     workspace = qb.Workspace(folder / "workspace")
-    entities = [{"title": f"Name{n // 5} ({n})", "description": "A thing of some kind. " * 3, "anchors": {f"Name{n // 5}": n % 5 + 1}} for n in range(5000)]
+    entities = [
+        {
+            "title": f"Name{n // 5} ({n})",
+            "description": "A thing of some kind. " * 3,
+            "anchors": {f"Name{n // 5}": n % 5 + 1},
+        }
+        for n in range(5000)
+    ]
     rows = [
-        {"thread": n, "text": " ".join(f"We saw Name{(n * 31 + post * 4 + at) % 1000} on day {n}." for at in range(4))}
+        {
+            "thread": n,
+            "text": " ".join(
+                f"We saw Name{(n * 31 + post * 4 + at) % 1000} on day {n}." for at in range(4)
+            ),
+        }
         for n in range(threads)
         for post in range(4)
     ]
@@ -49,22 +61,45 @@ def main():
         workspace = prefilled(Path(scratch), threads)
         pushed, pushing = timed(lambda: qb.push(workspace))
         with opened(workspace) as catalogue:
-            keys, ids = (catalogue.corpus.ids(select(column)) for column in (TaskRow.key, TaskRow.thread_id))
+            keys, ids = (
+                catalogue.corpus.ids(select(column)) for column in (TaskRow.key, TaskRow.thread_id)
+            )
             batches = catalogue.corpus.threads(ids, candidates=True)
-            tasks = [built.task for batch in batches for built in build_tasks(catalogue, batch, set(keys))]
+            tasks = [
+                built.task
+                for batch in batches
+                for built in build_tasks(catalogue, batch, set(keys))
+            ]
         sdk = Client(base_url=server.url, api_key=server.token, timeout=600)
         bare = sdk.projects.create(title="Bare import", label_config=label_config("bare")).id
-        _, importing = timed(lambda: [sdk.projects.import_tasks(bare, request=batch) for batch in batched(tasks, 250)])
-        print(f"push of {pushed.sent:,} tasks {pushing:.1f} s; bare import {importing:.1f} s; {pushing / importing:.2f} x", flush=True)
+        _, importing = timed(
+            lambda: [
+                sdk.projects.import_tasks(bare, request=batch) for batch in batched(tasks, 250)
+            ]
+        )
+        print(
+            (
+                f"push of {pushed.sent:,} tasks {pushing:.1f} s; bare import {importing:.1f} s; "
+                f"{pushing / importing:.2f} x"
+            ),
+            flush=True,
+        )
 
         # Importing reviewed copies is much quicker than submitting each annotation.
         server.lead.call("DELETE", f"/api/projects/{project_of(pushed)}/tasks/")
         for batch in batched(tasks, 250):
-            server.lead.call("POST", f"/api/projects/{project_of(pushed)}/import", json=[t | {"annotations": [{"result": corrected(t)}]} for t in batch])
+            server.lead.call(
+                "POST",
+                f"/api/projects/{project_of(pushed)}/import",
+                json=[t | {"annotations": [{"result": corrected(t)}]} for t in batch],
+            )
         time.sleep(LOOK_BACK.total_seconds() + 2)
         pulled, full = timed(lambda: qb.pull(workspace))
         _, idle = timed(lambda: qb.pull(workspace))
-        print(f"pull of {pulled.reviews:,} reviews {full:.1f} s; with nothing new {idle:.2f} s; {idle / full:.3f} x")
+        print(
+            f"pull of {pulled.reviews:,} reviews {full:.1f} s; with nothing new {idle:.2f} "
+            f"s; {idle / full:.3f} x"
+        )
 
 
 if __name__ == "__main__":

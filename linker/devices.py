@@ -40,7 +40,9 @@ def autocast(device: torch.device, *, enabled: bool) -> torch.autocast:
 
 def fused_attention() -> AbstractContextManager[object]:
     """Allow every kernel but cuDNN's, which plans anew for each shape, and ours all differ."""
-    return sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH])
+    return sdpa_kernel(
+        [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+    )
 
 
 def operations_per_second(device: torch.device, *, mixed_precision: bool) -> float:

@@ -69,7 +69,10 @@ class Encoder(nn.Module):
     def save_memory(self) -> None:
         if self.model.supports_gradient_checkpointing:
             # Recomputing must choose the same attention kernel as the first pass did.
-            options = {"use_reentrant": False, "context_fn": lambda: (nullcontext(), fused_attention())}
+            options = {
+                "use_reentrant": False,
+                "context_fn": lambda: (nullcontext(), fused_attention()),
+            }
             self.model.gradient_checkpointing_enable(options)
 
     def tokenize(self, texts: Sequence[str], limit: int) -> list[list[int]]:

@@ -13,7 +13,12 @@ from tests.support.postgres import postgres_server
 from tests.support.threads import THREADS, write_rows
 
 settings.register_profile(
-    "seeded", derandomize=True, deadline=None, database=None, max_examples=60, suppress_health_check=list(HealthCheck)
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=60,
+    suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
 
@@ -111,7 +116,11 @@ def page():
     """A page of headless Chromium that can reach loopback and nothing else."""
     from playwright.sync_api import sync_playwright
 
-    program = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    program = (
+        shutil.which("chromium")
+        or shutil.which("chromium-browser")
+        or shutil.which("google-chrome")
+    )
     if not program:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not on the PATH")
     with sync_playwright() as playwright:
@@ -120,8 +129,19 @@ def page():
         context = browser.new_context(viewport={"width": 1500, "height": 860})
         # Label Studio's tips would make its server call GitHub.
         context.route(
-            lambda url: "heidi-tips" in url or not url.startswith(("http://127.0.0.1", "file:", "data:", "blob:")),
+            lambda url: (
+                "heidi-tips" in url
+                or not url.startswith(("http://127.0.0.1", "file:", "data:", "blob:"))
+            ),
             lambda route: route.abort(),
         )
         yield context.new_page()
         browser.close()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Starting a server is slow, so the tests that share one go to the same process."""
+    for item in items:
+        if "label_studio" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("label-studio"))

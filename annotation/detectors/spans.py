@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-
 from itertools import pairwise
 
 from db.names import name_key, without_possessive
@@ -41,10 +40,7 @@ def phrases(text: str) -> Iterator[tuple[Span, str]]:
     """Yield every run of up to MAX_WORDS words, with its key."""
     words = list(_WORD.finditer(text))
     keys = [name_key(word[0]) for word in words]
-    joins = [
-        bool(_JOINER.fullmatch(text, a.end(), b.start()))
-        for a, b in pairwise(words)
-    ]
+    joins = [bool(_JOINER.fullmatch(text, a.end(), b.start())) for a, b in pairwise(words)]
     for first, opening in enumerate(words):
         before = ""
         for last in range(first, min(first + MAX_WORDS, len(words))):

@@ -47,7 +47,12 @@ def read_wiki(path: Path) -> Wiki:
     """Read the language, namespaces and title case from a dump's header."""
     try:
         with _opened(path) as (_, content):
-            head, closing, _ = content.read(_READ_BYTES).partition(b"</siteinfo>")
+            start = b""
+            while b"</siteinfo>" not in start and len(start) < _READ_BYTES:
+                start += (block := content.read1(512))
+                if not block:
+                    break
+        head, closing, _ = start.partition(b"</siteinfo>")
         if not closing or b"<mediawiki" not in head or b"<!DOCTYPE" in head:
             raise ValueError("it does not begin with <mediawiki> and <siteinfo>")
         site = mwxml.Dump.from_file(io.BytesIO(head + closing + b"</mediawiki>")).site_info

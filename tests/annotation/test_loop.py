@@ -12,18 +12,31 @@ from tests.support.studio import added, corrected, page
 from tests.support.threads import stored_labels, stored_rows, write_rows
 
 
-def test_corrections_feed_back_into_training_threads_and_never_into_the_export(workspace, kb_file, tmp_path):
-    rows = [{"thread": n, "title": f"Python {n * 3} Linux {n * 5} Zorblat {n * 7} and {n * 11}"} for n in range(30)]
+def test_corrections_feed_back_into_training_threads_and_never_into_the_export(
+    workspace, kb_file, tmp_path
+):
+    rows = [
+        {"thread": n, "title": f"Python {n * 3} Linux {n * 5} Zorblat {n * 7} and {n * 11}"}
+        for n in range(30)
+    ]
     qb.crawl(workspace, write_rows(tmp_path / "forum.jsonl", rows))
     shutil.copy(kb_file, workspace.kb_path)
     qb.prefill(workspace, detector="dictionary")
     changes = {"Python": page("Monty Python"), "Linux": "NONE"}
     tasks = [built.task for built in open_tasks(workspace, limit=8)]
-    submit(workspace, "one", [(task, corrected(task, changes) + added(task, "Zorblat", page("Bus"))) for task in tasks])
+    submit(
+        workspace,
+        "one",
+        [(task, corrected(task, changes) + added(task, "Zorblat", page("Bus"))) for task in tasks],
+    )
     qb.prefill(workspace, detector="dictionary")
 
     waiting = {row.id: row.split for row in stored_rows(workspace) if not row.tasks}
-    prelinks = {(waiting[post.rpartition("/")[0]] == "train", words, entity) for post, words, _, entity in stored_labels(workspace, "prefill") if post.rpartition("/")[0] in waiting}
+    prelinks = {
+        (waiting[post.rpartition("/")[0]] == "train", words, entity)
+        for post, words, _, entity in stored_labels(workspace, "prefill")
+        if post.rpartition("/")[0] in waiting
+    }
     assert prelinks == {
         (True, "Python", "Monty Python"),
         (True, "Zorblat", "Bus"),
@@ -35,7 +48,10 @@ def test_corrections_feed_back_into_training_threads_and_never_into_the_export(w
     qb.export(workspace, tmp_path / "out")
     threads = qb.read_dataset(tmp_path / "out").threads
     for post, mention in (pair for thread in threads for pair in thread.mentions()):
-        assert mention.candidates == qb.lookup(workspace, post.text[mention.start : mention.end]).candidates
+        assert (
+            mention.candidates
+            == qb.lookup(workspace, post.text[mention.start : mention.end]).candidates
+        )
     assert {(t.split == "train", t.chosen, t.prelinked) for t in threads} == {
         (True, "random", "dictionary"),
         (True, "uncertain", "learned"),
@@ -58,7 +74,20 @@ def unlabelled(tmp_path, tiny):
 
 
 def answer(tasks, gold):
-    return [(task, corrected(task, {task["predictions"][0]["result"][0]["value"]["text"]: page(gold[task["data"]["thread"]])})) for task in tasks]
+    return [
+        (
+            task,
+            corrected(
+                task,
+                {
+                    task["predictions"][0]["result"][0]["value"]["text"]: page(
+                        gold[task["data"]["thread"]]
+                    )
+                },
+            ),
+        )
+        for task in tasks
+    ]
 
 
 def test_a_round_retrains_and_pre_links_the_next_batch_better(unlabelled, label_studio, cli):
@@ -72,13 +101,20 @@ def test_a_round_retrains_and_pre_links_the_next_batch_better(unlabelled, label_
     right = {True: [], False: []}
     for task in label_studio.lead.tasks(first.pushed)[110:]:
         thread = task["data"]["thread"]
-        right[splits[thread] == "train"].append(task["predictions"][0]["result"][0]["value"]["labels"] == [page(gold[thread])])
+        right[splits[thread] == "train"].append(
+            task["predictions"][0]["result"][0]["value"]["labels"] == [page(gold[thread])]
+        )
     assert all(right[True]) and not all(right[False])
 
 
 def test_uncertain_threads_come_first(crawled):
     qb.prefill(crawled, detector="dictionary")
-    order = [built.thread for built in sorted(open_tasks(crawled, order="uncertain"), key=lambda built: built.row.queue_position)]
+    order = [
+        built.thread
+        for built in sorted(
+            open_tasks(crawled, order="uncertain"), key=lambda built: built.row.queue_position
+        )
+    ]
     training = [thread.id for thread in order if thread.split == "train"]
     assert len(training) > 1
     assert training == sorted(training)
@@ -89,8 +125,12 @@ def test_the_audit_finds_a_planted_mistake_and_sends_it_on(unlabelled, label_stu
     wrong = gold | {"0-athlete": gold["0-chemist"]}
     submit(workspace, "one", answer([built.task for built in open_tasks(workspace)], wrong))
     found = qb.audit(workspace, folds=2, confidence=0.7, send=True)
-    assert [(doubt.thread, doubt.predicted) for doubt in found.doubts] == [("0-athlete", gold["0-athlete"])]
+    assert [(doubt.thread, doubt.predicted) for doubt in found.doubts] == [
+        ("0-athlete", gold["0-athlete"])
+    ]
     [(task, regions)] = answer(label_studio.lead.tasks(found.pushed), gold)
     label_studio.lead.submit(task, result=regions)
     qb.pull(workspace)
-    assert [entity for *_, entity in stored_labels(workspace, "adjudication")] == [gold["0-athlete"]]
+    assert [entity for *_, entity in stored_labels(workspace, "adjudication")] == [
+        gold["0-athlete"]
+    ]

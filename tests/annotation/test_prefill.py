@@ -18,7 +18,9 @@ from tests.support.threads import stored_labels, write_rows
 
 def test_the_dictionary_finds_names_and_concepts_but_no_code_or_common_words(crawled):
     qb.prefill(crawled, detector="dictionary")
-    assert [(post[6:], words, entity) for post, words, _, entity in stored_labels(crawled, "prefill")] == [
+    assert [
+        (post[6:], words, entity) for post, words, _, entity in stored_labels(crawled, "prefill")
+    ] == [
         ("1/1", "Python", "Python (programming language)"),
         ("1/1", "Java", "Java (programming language)"),
         ("1/2", "Jordan", "Michael Jordan"),
@@ -36,7 +38,9 @@ def test_running_again_adds_nothing_and_leaves_reviewed_posts_alone(crawled):
     reviewed = stored_labels(crawled, "review")
     qb.prefill(crawled, detector="none")
     assert stored_labels(crawled, "review") == reviewed != []
-    assert {each[:2] for each in stored_labels(crawled, "prefill")} == {each[:2] for each in reviewed} | {("forum/1/2", "Jordan")}
+    assert {each[:2] for each in stored_labels(crawled, "prefill")} == {
+        each[:2] for each in reviewed
+    } | {("forum/1/2", "Jordan")}
 
 
 def test_missing_stanza_weights_name_the_other_detectors(crawled, monkeypatch, tmp_path):
@@ -52,28 +56,61 @@ def test_a_token_classifier_reads_long_posts_to_the_end(tmp_path):
 
     tokenizer = make_tokenizer(["linux", "monday", "word"])
     tags = {"id2label": {0: "O", 1: "B-MISC", 2: "B-DATE"}}
-    model = hf.BertForTokenClassification(hf.BertConfig(vocab_size=len(tokenizer), hidden_size=4, num_attention_heads=1, num_hidden_layers=0, max_position_embeddings=66, **tags))
+    model = hf.BertForTokenClassification(
+        hf.BertConfig(
+            vocab_size=len(tokenizer),
+            hidden_size=4,
+            num_attention_heads=1,
+            num_hidden_layers=0,
+            max_position_embeddings=66,
+            **tags,
+        )
+    )
     with torch.no_grad():
         embeddings = model.bert.embeddings
         for table in (embeddings.position_embeddings, embeddings.token_type_embeddings):
             table.weight.zero_()
-        classes = [{"linux": 1, "monday": 2}.get(token, 0) for token in tokenizer.convert_ids_to_tokens(range(len(tokenizer)))]
+        classes = [
+            {"linux": 1, "monday": 2}.get(token, 0)
+            for token in tokenizer.convert_ids_to_tokens(range(len(tokenizer)))
+        ]
         embeddings.word_embeddings.weight.copy_(torch.eye(4)[classes])
         model.classifier.weight.copy_(torch.eye(4)[:3])
     model.save_pretrained(tmp_path)
     tokenizer.save_pretrained(tmp_path)
     text = ("😀 Linux Monday " + "word " * 50) * 5
-    assert TransformersDetector(str(tmp_path)).find([text, ""]) == [[m.span() for m in re.finditer("Linux", text)], []]
+    assert TransformersDetector(str(tmp_path)).find([text, ""]) == [
+        [m.span() for m in re.finditer("Linux", text)],
+        [],
+    ]
 
 
-@pytest.mark.parametrize(("found", "name"), [("the US", "US"), ("Lincoln’s", "Lincoln"), ('"Rome",', "Rome"), ("Oslo\nNext", "Oslo"), ("42", None)])
+@pytest.mark.parametrize(
+    ("found", "name"),
+    [
+        ("the US", "US"),
+        ("Lincoln’s", "Lincoln"),
+        ('"Rome",', "Rome"),
+        ("Oslo\nNext", "Oslo"),
+        ("42", None),
+    ],
+)
 def test_a_detected_span_is_tidied(found, name):
     text = f"See {found} now"
     span = tidy(text, (4, 4 + len(found)))
     assert (span and text[span[0] : span[1]]) == name
 
 
-@given(st.lists(st.lists(st.tuples(st.sampled_from(["", " ", ". ", "\n\n", "😀" * 3000]), st.integers(1, 30)), max_size=90), min_size=1, max_size=4))
+@given(
+    st.lists(
+        st.lists(
+            st.tuples(st.sampled_from(["", " ", ". ", "\n\n", "😀" * 3000]), st.integers(1, 30)),
+            max_size=90,
+        ),
+        min_size=1,
+        max_size=4,
+    )
+)
 def test_tasks_hold_every_character_and_mention_exactly_once(posts):
     thread, proposals = ThreadRow(), {}
     for at, pieces in enumerate(posts):
@@ -82,11 +119,24 @@ def test_tasks_hold_every_character_and_mention_exactly_once(posts):
         for gap, length in pieces:
             proposals[key].append(Proposal(key, len(text + gap), len(text + gap) + length, "nil"))
             text += gap + "m" * length
-        thread.posts.append(PostRow(kind="answer" if at else "question", revision_id=key, revisions=[RevisionRow(id=key, text=text)]))
+        thread.posts.append(
+            PostRow(
+                kind="answer" if at else "question",
+                revision_id=key,
+                revisions=[RevisionRow(id=key, text=text)],
+            )
+        )
     layouts = plan_layouts(thread, proposals)
-    assert [p for layout in layouts for p in layout.proposals] == [p for own in proposals.values() for p in own]
+    assert [p for layout in layouts for p in layout.proposals] == [
+        p for own in proposals.values() for p in own
+    ]
     for post in thread.posts:
-        own = [s for layout in layouts for s in layout.segments if s.open and s.revision == post.revision_id]
+        own = [
+            s
+            for layout in layouts
+            for s in layout.segments
+            if s.open and s.revision == post.revision_id
+        ]
         assert "".join(post.revision.text[s.start : s.end] for s in own) == post.revision.text
     for layout in layouts:
         assert len(layout.proposals) <= SLOTS
@@ -94,10 +144,16 @@ def test_tasks_hold_every_character_and_mention_exactly_once(posts):
 
 
 def test_code_only_and_empty_posts_are_harmless(workspace, kb_file, tmp_path):
-    rows = [{"thread": 1, "title": "Linux?"}, {"thread": 1, "html": "<img src=x>"}, {"thread": 1, "html": "<pre>Java</pre>"}]
+    rows = [
+        {"thread": 1, "title": "Linux?"},
+        {"thread": 1, "html": "<img src=x>"},
+        {"thread": 1, "html": "<pre>Java</pre>"},
+    ]
     qb.crawl(workspace, write_rows(tmp_path / "a.jsonl", rows))
     shutil.copy(kb_file, workspace.kb_path)
     assert qb.prefill(workspace, detector="dictionary").mentions == 1
     review_in_place(workspace, "one")
     qb.export(workspace, tmp_path / "out")
-    assert [post.complete for post in qb.read_dataset(tmp_path / "out").threads[0].posts] == [True] * 3
+    assert [post.complete for post in qb.read_dataset(tmp_path / "out").threads[0].posts] == [
+        True
+    ] * 3

@@ -11,13 +11,18 @@ from tests.support.threads import labelled, write_rows
 def test_alpha_on_krippendorffs_published_example():
     """Four observers and twelve units, from "Computing Krippendorff's Alpha-Reliability" (2011)."""
     observers = ["123321412...", "1233224125.3", ".3332342251.", "12332441251."]
-    units = [{str(at): value for at, value in enumerate(column) if value != "."} for column in zip(*observers, strict=True)]
+    units = [
+        {str(at): value for at, value in enumerate(column) if value != "."}
+        for column in zip(*observers, strict=True)
+    ]
     assert krippendorff_alpha(units) == pytest.approx(0.743, abs=0.0005)
 
 
 @pytest.fixture
 def one_thread(workspace, kb_file, tmp_path):
-    rows = [{"thread": 1, "title": "Python or Java?", "text": "Ask Jordan about Linux, says Zorblat."}]
+    rows = [
+        {"thread": 1, "title": "Python or Java?", "text": "Ask Jordan about Linux, says Zorblat."}
+    ]
     qb.crawl(workspace, write_rows(tmp_path / "forum.jsonl", rows))
     shutil.copy(kb_file, workspace.kb_path)
     qb.prefill(workspace, detector="dictionary")
@@ -25,12 +30,20 @@ def one_thread(workspace, kb_file, tmp_path):
 
 
 def test_two_accounts_disagree_and_adjudication_decides(one_thread, label_studio, cli):
-    workspace, lead, second = one_thread, label_studio.lead, label_studio.invited("second@example.org")
+    workspace, lead, second = (
+        one_thread,
+        label_studio.lead,
+        label_studio.invited("second@example.org"),
+    )
     pushed = qb.push(workspace, overlap=1)
     [task] = lead.tasks(pushed)
     lead.submit(task, lead_time=0.3)
     assert second.call("GET", f"/api/projects/{project_of(pushed)}/next")["id"] == task["id"]
-    second.submit(task, result=corrected(task, {"Java": page("Java"), "Linux": "NONE"}) + added(task, "Zorblat", "NIL"))
+    second.submit(
+        task,
+        result=corrected(task, {"Java": page("Java"), "Linux": "NONE"})
+        + added(task, "Zorblat", "NIL"),
+    )
     qb.pull(workspace)
 
     quality = qb.agreement(workspace)
@@ -40,20 +53,38 @@ def test_two_accounts_disagree_and_adjudication_decides(one_thread, label_studio
     assert (overall.span_f1, overall.alpha) == pytest.approx((6 / 8, 1 - (2 / 6) / (26 / 30)))
     assert quality.prelinked.pairs == {"lead@example.org & second@example.org": overall}
     hasty, careful = quality.reviewers.values()
-    assert (hasty.too_quick, hasty.share_changed, careful.too_quick, careful.share_changed) == (["forum/1"], 0, [], 3 / 5)
+    assert (hasty.too_quick, hasty.share_changed, careful.too_quick, careful.share_changed) == (
+        ["forum/1"],
+        0,
+        [],
+        3 / 5,
+    )
     assert "0.615" in cli("-w", workspace.path, "review", "agreement").out
-    assert qb.export(workspace, workspace.path / "out").notes == {"mentions on which reviewers disagree": 3}
-    assert [words for words, _ in labelled(qb.read_dataset(workspace.path / "out"))] == ["Python", "Jordan"]
+    assert qb.export(workspace, workspace.path / "out").notes == {
+        "mentions on which reviewers disagree": 3
+    }
+    assert [words for words, _ in labelled(qb.read_dataset(workspace.path / "out"))] == [
+        "Python",
+        "Jordan",
+    ]
 
     disputes = qb.adjudicate(workspace)
     [task] = lead.tasks(disputes)
     assert (disputes.queued, qb.adjudicate(workspace).sent, len(task["data"]["m"])) == (3, 0, 3)
-    assert "Java (programming language)</b><br>second@example.org: <b>Java</b>" in task["data"]["m"][0]["head"]
+    assert (
+        "Java (programming language)</b><br>second@example.org: <b>Java</b>"
+        in task["data"]["m"][0]["head"]
+    )
     lead.submit(task, {"Java": page("Java"), "Linux": page("Linux"), "Zorblat": "NONE"})
     qb.pull(workspace)
     assert qb.export(workspace, workspace.path / "out").notes == {}
     dataset = qb.read_dataset(workspace.path / "out")
-    assert [entity for _, entity in labelled(dataset)] == ["Python (programming language)", "Java", "Michael Jordan", "Linux"]
+    assert [entity for _, entity in labelled(dataset)] == [
+        "Python (programming language)",
+        "Java",
+        "Michael Jordan",
+        "Linux",
+    ]
     prelinks = qb.agreement(workspace).prelinks
     assert (prelinks.precision, prelinks.recall, prelinks.accuracy) == (1, 1, 3 / 4)
     assert "alpha 0.615" in (workspace.path / "out" / "README.md").read_text()
@@ -64,8 +95,16 @@ def test_blind_threads_have_candidates_but_no_link_and_are_reported_apart(one_th
     assert {region["value"]["labels"][0] for region in task["predictions"][0]["result"]} == {"OPEN"}
     assert task["data"]["m"][0]["options"][1]["value"] == "Pythonidae"
     assert "#16a34a" not in str(task["data"])
-    label_studio.lead.submit(task, {"Python": page("Pythonidae"), "Java": page("Java"), "Jordan": "NIL", "Linux": "NIL"})
-    label_studio.invited("second@example.org").submit(task, {"Python": page("Pythonidae"), "Java": page("Java"), "Jordan": "NIL"})
+    label_studio.lead.submit(
+        task, {"Python": page("Pythonidae"), "Java": page("Java"), "Jordan": "NIL", "Linux": "NIL"}
+    )
+    label_studio.invited("second@example.org").submit(
+        task, {"Python": page("Pythonidae"), "Java": page("Java"), "Jordan": "NIL"}
+    )
     assert "left undecided" in qb.pull(one_thread).problems[0]
     quality = qb.agreement(one_thread)
-    assert (quality.blind.overall.links, quality.blind.overall.alpha, quality.prelinked.overall.spans) == (3, 1, 0)
+    assert (
+        quality.blind.overall.links,
+        quality.blind.overall.alpha,
+        quality.prelinked.overall.spans,
+    ) == (3, 1, 0)

@@ -10,9 +10,26 @@ from tests.support.threads import labelled, write_rows
 from tests.support.wikis import NASTY
 
 ROWS = [
-    {"thread": 1, "title": "Is Python a good first language?", "text": "I want to work on Linux.", "topics": ["careers", "programming"]},
-    {"thread": 1, "text": "Yes 😀😀 I tried Java on a café laptop, then Django.\r\nMy friend Zorblat Junior swears by the bus."},
-    {"thread": 1, "text": "שלום 👩🏽‍💻 Jordan teaches gradient descent today. Even Albert Einstein would like Flask, and Penguin OS too."},
+    {
+        "thread": 1,
+        "title": "Is Python a good first language?",
+        "text": "I want to work on Linux.",
+        "topics": ["careers", "programming"],
+    },
+    {
+        "thread": 1,
+        "text": (
+            "Yes 😀😀 I tried Java on a café laptop, then django.\r\nMy friend Zorblat Junior "
+            "swears by the bus."
+        ),
+    },
+    {
+        "thread": 1,
+        "text": (
+            "שלום 👩🏽‍💻 Jordan teaches gradient descent today. Even Albert Einstein would like "
+            "Flask, and Penguin OS too."
+        ),
+    },
 ]
 RECTANGLE = """(words) => {
     const walker = document.createTreeWalker(document.querySelector('.lsf-htx-richtext'), NodeFilter.SHOW_TEXT);
@@ -46,7 +63,9 @@ class Screen:
         self.page.locator(".qb-slot:visible").wait_for()
 
     def choose(self, title):
-        self.page.locator(".lsf-label:visible").filter(has=self.page.get_by_text(title, exact=True)).click()
+        self.page.locator(".lsf-label:visible").filter(
+            has=self.page.get_by_text(title, exact=True)
+        ).click()
 
     def deselect(self):
         self.page.keyboard.press("Escape")
@@ -63,10 +82,12 @@ class Screen:
     def type_page(self, text):
         self.page.locator("input[name=url]:visible").fill(text)
         self.page.keyboard.press("Enter")
-        self.page.locator(".qb-thread h5").click()
+        self.page.locator(".qb-thread").get_by_text("Topics:").click()
 
     def submit(self):
-        with self.page.expect_response(lambda reply: "/annotations" in reply.url and reply.request.method == "POST"):
+        with self.page.expect_response(
+            lambda reply: "/annotations" in reply.url and reply.request.method == "POST"
+        ):
             self.page.keyboard.press("Control+Enter")
 
 
@@ -89,9 +110,12 @@ def result(workspace):
 
 
 def test_every_action_reaches_the_export(reviewing, workspace, page):
-    screen = reviewing(ROWS, [{"title": "Zorblat", "description": "A product."}, {"title": "Today", "anchors": {}}])
+    screen = reviewing(ROWS, [{"title": "Zorblat", "description": "A product."}])
     screen.select("Jordan")
-    assert page.locator(".qb-slot:visible .qb-links a").first.get_attribute("href") == "https://en.wikipedia.org/wiki/Michael_Jordan"
+    assert (
+        page.locator(".qb-slot:visible .qb-links a").first.get_attribute("href")
+        == "https://en.wikipedia.org/wiki/Michael_Jordan"
+    )
     screen.choose("Michael I. Jordan")
     if picture := os.environ.get("SCREENSHOT"):
         page.screenshot(path=picture)
@@ -109,8 +133,10 @@ def test_every_action_reaches_the_export(reviewing, workspace, page):
     screen.drag((handle["x"] + handle["width"] / 2, handle["y"] + handle["height"] / 2), "Junior")
     screen.deselect()
 
-    screen.select("Django")
-    assert page.locator(".htx-highlight", has_text="Django").get_attribute("data-label").endswith("✗")
+    screen.select("django")
+    assert (
+        page.locator(".htx-highlight", has_text="Django").get_attribute("data-label").endswith("✗")
+    )
     screen.choose("Django (web framework)")
     screen.deselect()
 
@@ -132,7 +158,7 @@ def test_every_action_reaches_the_export(reviewing, workspace, page):
         ("Python", "Python (programming language)"),
         ("Linux", "Linux"),
         ("Java", "Java"),
-        ("Django", "Django (web framework)"),
+        ("django", "Django (web framework)"),
         ("Zorblat Junior", None),
         ("Jordan", "Michael I. Jordan"),
         ("gradient descent", "Gradient descent"),
@@ -140,17 +166,26 @@ def test_every_action_reaches_the_export(reviewing, workspace, page):
         ("Flask", "Flask (web framework)"),
         ("Penguin OS", "Linux"),
     ]
-    assert [post.text[r.start : r.end] for post in dataset.threads[0].posts for r in post.rejected] == ["café", "bus"]
+    assert [
+        post.text[r.start : r.end] for post in dataset.threads[0].posts for r in post.rejected
+    ] == ["café", "bus"]
 
 
 def test_markup_stays_text_and_one_key_accepts_the_thread(reviewing, workspace, page):
     markup = "<script>window.hacked=1</script> &amp; $text {{idx}}"
-    rows = [{"thread": 1, "title": "Who is Rocky?", "text": f"{markup} and Linux", "topics": ["<b>bold</b>"]}]
+    rows = [
+        {
+            "thread": 1,
+            "title": "Who is Rocky?",
+            "text": f"{markup} and Linux",
+            "topics": ["<b>bold</b>"],
+        }
+    ]
     screen = reviewing(rows, [{"title": NASTY, "description": NASTY, "aliases": ["Rocky"]}])
     screen.select("Rocky")
     assert page.locator(".qb-slot:visible .lsf-label").first.inner_text().count(NASTY) == 2
     assert markup in page.locator(".lsf-htx-richtext").inner_text()
-    assert page.locator(".qb-thread h5").inner_text() == "Topics: <b>bold</b>"
+    assert page.locator(".qb-thread").get_by_text("Topics:").inner_text() == "Topics: <b>bold</b>"
     for key in "123qw":
         page.keyboard.press(key)
     screen.submit()

@@ -9,11 +9,11 @@ import httpx
 import pytest
 
 import quorael_builder as qb
+from tests.support.proxy import Proxy
 from tests.support.shared import run_until
 from tests.support.sites import StackExchange
 from tests.support.studio import added, corrected, page, project_of
 from tests.support.threads import THREADS, labelled, stored_labels, write_rows
-from tests.support.proxy import Proxy
 
 
 @pytest.fixture
@@ -25,7 +25,9 @@ def pushed(crawled, label_studio):
 @pytest.fixture
 def task(pushed, label_studio):
     """The task of the thread about Python, Java, Jordan and Linux."""
-    return next(each for each in label_studio.lead.tasks(pushed) if each["data"]["thread"] == "forum/1")
+    return next(
+        each for each in label_studio.lead.tasks(pushed) if each["data"]["thread"] == "forum/1"
+    )
 
 
 def exported(workspace):
@@ -38,26 +40,60 @@ def test_a_correction_travels_from_the_api_through_stanza_and_review_to_training
 ):
     common = {"CreationDate": "2020-01-01T00:00:00", "OwnerUserId": "7"}
     rows = [
-        common | {"Id": "2", "PostTypeId": "1", "Title": "What does Python eat?", "Tags": "<pets>", "Body": "<p>We used Linux in 1999.</p>"},
-        common | {"Id": "3", "PostTypeId": "2", "ParentId": "2", "Body": "<p>I know Java.</p><pre>Ask Jordan about Linux.</pre>"},
+        common
+        | {
+            "Id": "2",
+            "PostTypeId": "1",
+            "Title": "What does Python eat?",
+            "Tags": "<pets>",
+            "Body": "<p>We used Linux in 1999.</p>",
+        },
+        common
+        | {
+            "Id": "3",
+            "PostTypeId": "2",
+            "ParentId": "2",
+            "Body": "<p>I know Java.</p><pre>Ask Jordan about Linux.</pre>",
+        },
     ]
     with StackExchange(rows) as api:
         monkeypatch.setenv("QBUILD_CRAWL_STACKEXCHANGE_API", api.url)
-        assert cli("crawl", "pets.stackexchange.com", "--tag", "pets", "--json").json["threads"] == 1
+        assert (
+            cli("crawl", "pets.stackexchange.com", "--tag", "pets", "--json").json["threads"] == 1
+        )
     shutil.copy(kb_file, "kb.db")
     monkeypatch.setenv("QBUILD_PREFILL_STANZA_DIR", str(stanza_dir))
     assert cli("prefill", "--json").json["mentions"] == 3
     [task] = label_studio.lead.tasks(qb.push(qb.Workspace()))
-    assert task["predictions"][0]["result"][0]["value"]["labels"] == [page("Python (programming language)")]
+    assert task["predictions"][0]["result"][0]["value"]["labels"] == [
+        page("Python (programming language)")
+    ]
     label_studio.lead.submit(task, {"Python": page("Pythonidae")})
     assert cli("review", "pull", "--json").json["labels"] == 3
     assert cli("export", "dataset").code == 0
 
     dataset = qb.read_dataset("dataset")
     assert [thread.split for thread in dataset.threads] == ["train"]
-    assert labelled(dataset) == [("Python", "Pythonidae"), ("Linux", "Linux"), ("Java", "Java (programming language)")]
+    assert labelled(dataset) == [
+        ("Python", "Pythonidae"),
+        ("Linux", "Linux"),
+        ("Java", "Java (programming language)"),
+    ]
     assert all(post.complete for post in dataset.threads[0].posts)
-    assert cli("train", "dataset", "--out", "model", "--preset", "light", "--encoder", tiny["bert"], "--json").json["train_mentions"] == 3
+    assert (
+        cli(
+            "train",
+            "dataset",
+            "--out",
+            "model",
+            "--preset",
+            "light",
+            "--encoder",
+            tiny["bert"],
+            "--json",
+        ).json["train_mentions"]
+        == 3
+    )
     links = cli("link", "dataset", "--model", "model", "--json").json["links"]
     assert links[0]["candidates"][0]["entity"] == "Pythonidae"
 
@@ -69,14 +105,22 @@ def test_push_sends_batches_and_never_doubles(crawled, label_studio):
     first = label_studio.lead.tasks(pushed)[0]
     copy = {"data": first["data"], "meta": first["meta"]}
     label_studio.lead.call("POST", f"/api/projects/{project_of(pushed)}/import", json=[copy])
-    label_studio.lead.call("PATCH", f"/api/projects/{project_of(pushed)}/", json={"title": "Renamed"})
+    label_studio.lead.call(
+        "PATCH", f"/api/projects/{project_of(pushed)}/", json={"title": "Renamed"}
+    )
     assert qb.push(crawled).url == pushed.url
-    assert sorted(each["data"]["thread"] for each in label_studio.lead.tasks(pushed)) == ["forum/1", "forum/2", "forum/3"]
+    assert sorted(each["data"]["thread"] for each in label_studio.lead.tasks(pushed)) == [
+        "forum/1",
+        "forum/2",
+        "forum/3",
+    ]
 
 
 def test_skips_and_drafts_are_not_labels(crawled, label_studio, task):
     label_studio.lead.submit(task, was_cancelled=True)
-    label_studio.lead.call("POST", f"/api/tasks/{task['id']}/drafts", json={"result": corrected(task)})
+    label_studio.lead.call(
+        "POST", f"/api/tasks/{task['id']}/drafts", json={"result": corrected(task)}
+    )
     pulled = qb.pull(crawled)
     assert (pulled.labels, pulled.skipped) == (0, {"skips": 1})
 
@@ -84,11 +128,19 @@ def test_skips_and_drafts_are_not_labels(crawled, label_studio, task):
 def test_edits_and_deletions_are_reflected(crawled, label_studio, task):
     lead = label_studio.lead
     address = f"/api/annotations/{lead.submit(task)['id']}/"
-    assert [qb.pull(crawled).reviews, qb.pull(crawled).reviews, qb.pull(crawled, full=True).reviews] == [1, 0, 0]
+    assert [
+        qb.pull(crawled).reviews,
+        qb.pull(crawled).reviews,
+        qb.pull(crawled, full=True).reviews,
+    ] == [1, 0, 0]
     lead.call("PATCH", address, json={"result": corrected(task, {"Java": "NIL", "Linux": None})})
     assert qb.pull(crawled).withdrawn == 1
     dataset = exported(crawled)
-    assert labelled(dataset) == [("Python", "Python (programming language)"), ("Java", None), ("Jordan", "Michael I. Jordan")]
+    assert labelled(dataset) == [
+        ("Python", "Python (programming language)"),
+        ("Java", None),
+        ("Jordan", "Michael I. Jordan"),
+    ]
     answer = dataset.threads[0].posts[1]
     assert [answer.text[each.start : each.end] for each in answer.rejected] == ["Linux"]
     lead.call("DELETE", address)
@@ -96,7 +148,9 @@ def test_edits_and_deletions_are_reflected(crawled, label_studio, task):
     assert stored_labels(crawled, "review") == []
 
 
-def test_a_deleted_task_keeps_its_labels_even_when_its_id_is_reused(crawled, label_studio, pushed, tmp_path):
+def test_a_deleted_task_keeps_its_labels_even_when_its_id_is_reused(
+    crawled, label_studio, pushed, tmp_path
+):
     lead = label_studio.lead
     last = lead.tasks(pushed)[-1]
     lead.submit(last)
@@ -113,7 +167,11 @@ def test_a_deleted_task_keeps_its_labels_even_when_its_id_is_reused(crawled, lab
 @pytest.mark.parametrize(
     ("typed", "entity", "problem"),
     [
-        ("https://en.m.wikipedia.org/wiki/Django_%28web_framework%29#History", "Django (web framework)", None),
+        (
+            "https://en.m.wikipedia.org/wiki/Django_%28web_framework%29#History",
+            "Django (web framework)",
+            None,
+        ),
         ("django framework", "Django (web framework)", None),
         ("Unheard of", "Unheard of", "knowledge base lacks"),
         ("en.wikipedia.org/wiki/Mercury", None, "disambiguation page"),
@@ -124,7 +182,9 @@ def test_a_pasted_page_is_resolved(crawled, label_studio, task, typed, entity, p
     label_studio.lead.submit(task, result=corrected(task) + added(task, " hard", "URL", typed))
     problems = qb.pull(crawled).problems
     assert dict(labelled(exported(crawled))).get("hard") == entity
-    assert [problem in each and f"?task={task['id']}" in each for each in problems] == [True] * bool(problem)
+    assert [problem in each and f"?task={task['id']}" in each for each in problems] == [
+        True
+    ] * bool(problem)
 
 
 def test_a_span_across_posts_is_listed_and_left_out(crawled, label_studio, task):
@@ -144,22 +204,39 @@ def test_a_task_that_opened_blank_rejects_nothing(crawled, label_studio, task):
 def test_only_untouched_tasks_are_refreshed(crawled, label_studio, pushed, tmp_path):
     lead = label_studio.lead
     before = {each["data"]["thread"]: each for each in lead.tasks(pushed)}
-    lead.call("POST", f"/api/tasks/{before['forum/1']['id']}/drafts", json={"result": corrected(before["forum/1"])})
-    qb.import_entities(crawled, write_rows(tmp_path / "own.jsonl", [{"title": "Python (pet)", "anchors": {"Python": 99}}]))
+    lead.call(
+        "POST",
+        f"/api/tasks/{before['forum/1']['id']}/drafts",
+        json={"result": corrected(before["forum/1"])},
+    )
+    qb.import_entities(
+        crawled,
+        write_rows(tmp_path / "own.jsonl", [{"title": "Python (pet)", "anchors": {"Python": 99}}]),
+    )
     qb.prefill(crawled, detector="dictionary")
     assert qb.push(crawled).refreshed == 1
     after = {each["data"]["thread"]: each for each in lead.tasks(pushed)}
     assert after["forum/1"]["data"] == before["forum/1"]["data"]
     [prediction] = after["forum/2"]["predictions"]
     assert prediction["result"][0]["value"]["labels"] == [page("Python (pet)")]
-    assert prediction["model_version"] == lead.call("GET", f"/api/projects/{project_of(pushed)}/")["model_version"]
+    assert (
+        prediction["model_version"]
+        == lead.call("GET", f"/api/projects/{project_of(pushed)}/")["model_version"]
+    )
 
 
 def test_a_long_thread_is_split_and_comes_back_whole(crawled, label_studio, tmp_path):
-    rows = [{"thread": 9, "title": "Which Linux?"}, {"thread": 9, "text": "😀 Try Java today.\r\n" * 70}]
+    rows = [
+        {"thread": 9, "title": "Which Linux?"},
+        {"thread": 9, "text": "😀 Try Java today.\r\n" * 70},
+    ]
     qb.crawl(crawled, write_rows(tmp_path / "forum.jsonl", rows))
     qb.prefill(crawled, detector="dictionary")
-    tasks = [each for each in label_studio.lead.tasks(qb.push(crawled)) if each["data"]["thread"] == "forum/9"]
+    tasks = [
+        each
+        for each in label_studio.lead.tasks(qb.push(crawled))
+        if each["data"]["thread"] == "forum/9"
+    ]
     assert len(tasks) > 2
     for each in tasks:
         assert "Which Linux?" in each["data"]["text"]
@@ -173,22 +250,40 @@ def test_a_long_thread_is_split_and_comes_back_whole(crawled, label_studio, tmp_
 
 def test_labels_stay_with_the_text_they_were_made_on(crawled, label_studio, task, tmp_path):
     label_studio.lead.submit(task)
-    qb.crawl(crawled, write_rows(tmp_path / "forum.jsonl", [THREADS[0] | {"text": "Edited: I know Linux."}, THREADS[1]]))
+    qb.crawl(
+        crawled,
+        write_rows(
+            tmp_path / "forum.jsonl", [THREADS[0] | {"text": "Edited: I know Linux."}, THREADS[1]]
+        ),
+    )
     qb.pull(crawled)
     assert exported(crawled).threads[0].posts[0].text.endswith("I know Java.")
     qb.prefill(crawled, detector="dictionary")
     label_studio.lead.submit(label_studio.lead.tasks(qb.push(crawled))[-1])
     qb.pull(crawled)
-    assert [words for words, _ in labelled(exported(crawled))] == ["Python", "Linux", "Jordan", "Linux"]
+    assert [words for words, _ in labelled(exported(crawled))] == [
+        "Python",
+        "Linux",
+        "Jordan",
+        "Linux",
+    ]
 
 
-def test_pull_from_an_export_file_never_undoes_a_later_pull(crawled, label_studio, pushed, task, tmp_path):
+def test_pull_from_an_export_file_never_undoes_a_later_pull(
+    crawled, label_studio, pushed, task, tmp_path
+):
     lead, file = label_studio.lead, tmp_path / "export.json"
     annotation = lead.submit(task, {"Java": page("Java")})
-    file.write_text(json.dumps(lead.call("GET", f"/api/projects/{project_of(pushed)}/export?exportType=JSON")))
+    file.write_text(
+        json.dumps(lead.call("GET", f"/api/projects/{project_of(pushed)}/export?exportType=JSON"))
+    )
     assert qb.pull(crawled, file=file).labels == 4
     assert qb.pull(crawled).reviews == 0
-    lead.call("PATCH", f"/api/annotations/{annotation['id']}/", json={"result": corrected(task, {"Java": "NIL"})})
+    lead.call(
+        "PATCH",
+        f"/api/annotations/{annotation['id']}/",
+        json={"result": corrected(task, {"Java": "NIL"})},
+    )
     qb.pull(crawled)
     qb.pull(crawled, file=file)
     assert ("Java", None) in labelled(exported(crawled))
@@ -221,20 +316,36 @@ def test_a_wrong_token_and_a_dead_server_are_explained(crawled, label_studio, mo
 def test_the_server_wants_an_invitation_and_its_own_port(label_studio, workspace):
     with httpx.Client(base_url=label_studio.url) as http:
         http.get("/user/login/")
-        form = {"email": "x@example.org", "password": "long-enough-1", "csrfmiddlewaretoken": http.cookies["csrftoken"]}
+        form = {
+            "email": "x@example.org",
+            "password": "long-enough-1",
+            "csrfmiddlewaretoken": http.cookies["csrftoken"],
+        }
         assert http.post("/user/signup/", data=form).status_code == 403
-    with pytest.raises(qb.QbuildError, match="another --port"), qb.serve(workspace, port=label_studio.port):
+    with (
+        pytest.raises(qb.QbuildError, match="another --port"),
+        qb.serve(workspace, port=label_studio.port),
+    ):
         pass
 
 
-def test_killed_pushes_and_pulls_end_as_a_clean_run_does(label_studio, kb_file, tmp_path, monkeypatch):
-    rows = [{"thread": n, "title": f"Question {n} on Python", "text": f"Try Java {n} times."} for n in range(130)]
+def test_killed_pushes_and_pulls_end_as_a_clean_run_does(
+    label_studio, kb_file, tmp_path, monkeypatch
+):
+    rows = [
+        {"thread": n, "title": f"Question {n} on Python", "text": f"Try Java {n} times."}
+        for n in range(130)
+    ]
     dice, states = random.Random(0), []
 
     def run(workspace, proxy, command, kill_points):
         for requests in kill_points:
             target = len(proxy.requests) + requests
-            killed = run_until(["-w", workspace.path, "review", *command], lambda at=target: len(proxy.requests) >= at, linger=dice.random() / 20)
+            killed = run_until(
+                ["-w", workspace.path, "review", *command],
+                lambda at=target: len(proxy.requests) >= at,
+                linger=dice.random() / 20,
+            )
             assert killed
 
     for name in ("clean", "killed"):
@@ -245,7 +356,12 @@ def test_killed_pushes_and_pulls_end_as_a_clean_run_does(label_studio, kb_file, 
         with Proxy(label_studio.url) as proxy:
             monkeypatch.setenv("LABEL_STUDIO_URL", proxy.url)
             if name == "killed":
-                run(workspace, proxy, ["push", "--limit", 120, "--overlap", 0.05], [2, dice.choice([3, 4]), dice.choice([3, 4])])
+                run(
+                    workspace,
+                    proxy,
+                    ["push", "--limit", 120, "--overlap", 0.05],
+                    [2, dice.choice([3, 4]), dice.choice([3, 4])],
+                )
                 label_studio.restart()
             tasks = label_studio.lead.tasks(qb.push(workspace, limit=120, overlap=0.05))
             for each in sorted(tasks, key=lambda each: each["data"]["thread"])[::6]:

@@ -25,7 +25,12 @@ def opened(page, tmp_path):
 def test_a_workspace(crawled, opened, page):
     qb.prefill(crawled, detector="dictionary")
     review_in_place(crawled, MARKUP)
-    assert opened(crawled) == ["Review progress", "Coverage of auxiliary data", "Ambiguity", "Reviewers"]
+    assert opened(crawled) == [
+        "Review progress",
+        "Coverage of auxiliary data",
+        "Ambiguity",
+        "Reviewers",
+    ]
     assert page.get_by_role("cell", name=MARKUP).is_visible()
 
 

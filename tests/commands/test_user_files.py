@@ -31,18 +31,36 @@ def saved(path, text):
 
 @pytest.mark.parametrize("save", TABLE_SAVES.values(), ids=TABLE_SAVES)
 def test_own_threads_and_entity_lists(workspace, tmp_path, save):
-    qb.crawl(workspace, saved(tmp_path / "T.CSV", save('thread,title,text,topics\n1,Café?,"Two\n""lines""",a|b\n1,,Yes,\n')))
+    qb.crawl(
+        workspace,
+        saved(
+            tmp_path / "T.CSV",
+            save('thread,title,text,topics\n1,Café?,"Two\n""lines""",a|b\n1,,Yes,\n'),
+        ),
+    )
     [thread] = stored_threads(workspace)
-    assert ([post.text for post in thread.posts], len(thread.topics)) == (['Café?\n\nTwo\n"lines"', "Yes"], 2)
-    qb.import_entities(workspace, saved(tmp_path / "e.csv", save("title,description,aliases\nWidget,Our thing,WX|Widge\n")))
+    assert ([post.text for post in thread.posts], len(thread.topics)) == (
+        ['Café?\n\nTwo\n"lines"', "Yes"],
+        2,
+    )
+    qb.import_entities(
+        workspace,
+        saved(tmp_path / "e.csv", save("title,description,aliases\nWidget,Our thing,WX|Widge\n")),
+    )
     assert qb.lookup(workspace, "WX").entities == [qb.Entity("Widget", "Our thing")]
 
 
-@pytest.mark.parametrize("save", [*SAVES.values(), lambda text: text.replace('"entity"', '"Entity"')], ids=[*SAVES, "capitals"])
+@pytest.mark.parametrize(
+    "save",
+    [*SAVES.values(), lambda text: text.replace('"entity"', '"Entity"')],
+    ids=[*SAVES, "capitals"],
+)
 def test_datasets(tmp_path, save):
     qb.write_dataset(dataset := namesakes("users", 4), tmp_path)
     for path in list(tmp_path.iterdir()):
-        path.with_name(path.name.upper() + ".gz").write_bytes(gzip.compress(save(path.read_text()).encode()))
+        path.with_name(path.name.upper() + ".gz").write_bytes(
+            gzip.compress(save(path.read_text()).encode())
+        )
         path.unlink()
     assert qb.read_dataset(tmp_path) == dataset
 
@@ -58,7 +76,9 @@ def test_flags_beat_variables_which_beat_the_file(cli, monkeypatch):
     saved(Path("qbuild.toml"), "[crawl]\nlimit = 1")
     taken = [cli("crawl", "t.csv", "--json").json["threads"]]
     monkeypatch.setenv("QBUILD_CRAWL_LIMIT", "2")
-    taken += [cli("crawl", "t.csv", *flags, "--json").json["threads"] for flags in ([], ["--limit", 3])]
+    taken += [
+        cli("crawl", "t.csv", *flags, "--json").json["threads"] for flags in ([], ["--limit", 3])
+    ]
     assert taken == [1, 2, 3]
 
 
@@ -79,9 +99,19 @@ DEEP = "[" * 100_000 + "]" * 100_000
         ("a.csv", 'thread,text\n1,"open', "crawl a.csv", "unclosed quote"),
         ("a.csv", "thread,text,date\n1,x,01/02/2024", "crawl a.csv", "line 2: the date"),
         ("a.csv", "name\nx", "kb import a.csv", "no header row with the columns title"),
-        ("a.jsonl", f'{{"title": "x", "y": {DEEP}}}', "kb import a.jsonl", "line 1: nested too deeply"),
+        (
+            "a.jsonl",
+            f'{{"title": "x", "y": {DEEP}}}',
+            "kb import a.jsonl",
+            "line 1: nested too deeply",
+        ),
         ("a.jsonl", "x" * 2**26, "kb import a.jsonl", "longer than the limit"),
-        ("a.jsonl.gz", gzip.compress(json.dumps({"title": "x"}).encode())[:-9], "kb import a.jsonl.gz", "cut short"),
+        (
+            "a.jsonl.gz",
+            gzip.compress(json.dumps({"title": "x"}).encode())[:-9],
+            "kb import a.jsonl.gz",
+            "cut short",
+        ),
         ("a.txt", "https://example.org\nnot one", "crawl a.txt", "line 2"),
         ("a.har", DEEP, "crawl a.har", "nested too deeply"),
         ("a.xml", "<posts></posts>", "kb build a.xml", "no MediaWiki XML dump"),

@@ -17,13 +17,19 @@ def test_a_forum_under_a_subfolder(workspace, tag_objects):
     long, *_, untagged = stored_threads(workspace)
     assert [post.text for post in long.posts[:2]] == ["Thread 1\n\nPost 1 of 1", "Post 2 of 1"]
     assert (len(long.posts), long.posts[-1].text) == (44, "Post 45 of 1")
-    assert [(t.name, len(t.questions)) for t in long.topics + untagged.topics] == [("setup", 6), ("Help", 7)]
+    assert [(t.name, len(t.questions)) for t in long.topics + untagged.topics] == [
+        ("setup", 6),
+        ("Help", 7),
+    ]
     assert [len(post.author.asked + post.author.answered) for post in long.posts[:3]] == [7, 7, 0]
     assert stored.skipped == {"notices, and hidden or deleted posts": 1, "hidden profiles": 1}
     assert (again.threads, again.requests) == (8, 4)
 
 
-@pytest.mark.parametrize(("route", "count"), [("/tag/setup/7", 7), ("/c/help/3", 8), ("/t/thread-2/2/1", 1), ("/t/2/1", 1)])
+@pytest.mark.parametrize(
+    ("route", "count"),
+    [("/tag/setup/7", 7), ("/c/help/3", 8), ("/t/thread-2/2/1", 1), ("/t/2/1", 1)],
+)
 def test_a_tag_a_category_or_one_thread(workspace, route, count):
     with Discourse() as forum:
         assert qb.crawl(workspace, f"{forum.url}/forum{route}").threads == count
@@ -31,13 +37,19 @@ def test_a_tag_a_category_or_one_thread(workspace, route, count):
 
 def test_faults_and_kills_change_nothing(tmp_path, monkeypatch):
     monkeypatch.setenv("QBUILD_CRAWL_TIMEOUT", "1")
-    clean, shaken, dice = qb.Workspace(tmp_path / "clean"), qb.Workspace(tmp_path / "shaken"), random.Random(0)
+    clean, shaken, dice = (
+        qb.Workspace(tmp_path / "clean"),
+        qb.Workspace(tmp_path / "shaken"),
+        random.Random(0),
+    )
     with Discourse() as forum:
         qb.crawl(clean, url := f"{forum.url}/forum")
         forum.flaky = True
         for _ in range(3):
             target = len(forum.requests) + dice.randrange(7, 12)
-            assert run_until(["-w", shaken.path, "crawl", url], lambda at=target: len(forum.requests) >= at)
+            assert run_until(
+                ["-w", shaken.path, "crawl", url], lambda at=target: len(forum.requests) >= at
+            )
         qb.crawl(shaken, url)
     assert stored_threads(shaken) == stored_threads(clean)
 
@@ -47,7 +59,11 @@ def test_recorded_replies(workspace):
     def recorded(name):
         return json.loads((DATA / "recordings" / "discourse" / f"{name}.edited.json").read_text())
 
-    long, short, more = recorded("topic_20_of_22"), recorded("topic_4_posts"), recorded("topic_posts")
+    long, short, more = (
+        recorded("topic_20_of_22"),
+        recorded("topic_4_posts"),
+        recorded("topic_posts"),
+    )
     pages = {
         "/latest.json": recorded("latest"),
         "/t/1148.json": long,
@@ -64,4 +80,9 @@ def test_recorded_replies(workspace):
     assert threads[1].posts[0].text.startswith(short["title"])
     assert "Test Topic" in threads[0].posts[0].author.asked
     assert list(stored.skipped) == ["pages that gave HTTP 404"]
-    assert sum("posts.json" in request and request.count("post_ids") == 2 for request in forum.requests) == 1
+    assert (
+        sum(
+            "posts.json" in request and request.count("post_ids") == 2 for request in forum.requests
+        )
+        == 1
+    )

@@ -18,7 +18,9 @@ ROWS = generated_rows(150, users=200)
 
 def using(api, folder, timeout=30):
     folder.mkdir(exist_ok=True)
-    (folder / "qbuild.toml").write_text(f'[crawl]\nstackexchange_api = "{api.url}"\ntimeout = {timeout}\n')
+    (folder / "qbuild.toml").write_text(
+        f'[crawl]\nstackexchange_api = "{api.url}"\ntimeout = {timeout}\n'
+    )
     return qb.Workspace(folder)
 
 
@@ -44,7 +46,11 @@ def test_faults_and_kills_change_nothing(beer, tmp_path):
         workspace = using(api, tmp_path, timeout=1)
         for _ in range(4):
             target = len(api.requests) + dice.randrange(5, 25)
-            assert run_until(["-w", tmp_path, "crawl", SITE], lambda at=target: len(api.requests) >= at, linger=dice.random() / 10)
+            assert run_until(
+                ["-w", tmp_path, "crawl", SITE],
+                lambda at=target: len(api.requests) >= at,
+                linger=dice.random() / 10,
+            )
         qb.crawl(workspace, SITE)
     assert stored_threads(workspace) == beer[1]
 
@@ -84,12 +90,19 @@ def test_a_later_crawl_fetches_only_what_changed(tmp_path):
 
 
 def test_question_addresses_tags_and_two_sites(tmp_path):
-    (urls := tmp_path / "urls.txt").write_text(f"My list\r\n\r\nhttps://{SITE}/q/1\r\n{SITE}/questions/99999/gone\r\n", encoding="utf-8-sig")
+    (urls := tmp_path / "urls.txt").write_text(
+        f"My list\r\n\r\nhttps://{SITE}/q/1\r\n{SITE}/questions/99999/gone\r\n",
+        encoding="utf-8-sig",
+    )
     with StackExchange(ROWS) as api:
         workspace = using(api, tmp_path)
         assert qb.crawl(workspace, urls).skipped == {"questions that are deleted or unknown": 1}
-        qb.crawl(workspace, "superuser.com/q/1", "https://superuser.com/questions/tagged/t2", limit=4)
-    threads = {thread.id: [topic.name for topic in thread.topics] for thread in stored_threads(workspace)}
+        qb.crawl(
+            workspace, "superuser.com/q/1", "https://superuser.com/questions/tagged/t2", limit=4
+        )
+    threads = {
+        thread.id: [topic.name for topic in thread.topics] for thread in stored_threads(workspace)
+    }
     assert threads.pop(f"{SITE}/1") == threads.pop("superuser.com/1")
     assert ["t2" in topics for topics in threads.values()] == [True] * 3
 
@@ -107,7 +120,10 @@ def test_the_key_goes_to_the_api_and_nowhere_else(tmp_path, monkeypatch, caplog)
     assert api.headers[0]["User-Agent"].endswith("(operator@example.org)")
     written = b"".join(path.read_bytes() for path in tmp_path.iterdir()).decode("latin-1")
     assert "-key" not in written + caplog.text + str(refusal.value)
-    with Site() as elsewhere, Site({"/questions": (302, {"Location": f"{elsewhere.url}/?key=x"}, "")}) as api:
+    with (
+        Site() as elsewhere,
+        Site({"/questions": (302, {"Location": f"{elsewhere.url}/?key=x"}, "")}) as api,
+    ):
         with pytest.raises(qb.QbuildError, match="another site"):
             qb.crawl(using(api, tmp_path), SITE)
         assert elsewhere.requests == []
@@ -133,7 +149,13 @@ def test_it_crawls_inside_a_running_event_loop(tmp_path):
 
 @pytest.mark.parametrize(
     ("reply", "message"),
-    [({"questions": []}, "layout"), ({"items": [{"id": 1}]}, "layout"), ("<html>", "layout"), ({"items": []}, "No thread"), ((500, {}, ""), "cannot be reached")],
+    [
+        ({"questions": []}, "layout"),
+        ({"items": [{"id": 1}]}, "layout"),
+        ("<html>", "layout"),
+        ({"items": []}, "No thread"),
+        ((500, {}, ""), "cannot be reached"),
+    ],
 )
 def test_a_changed_or_dead_api_is_never_an_empty_success(tmp_path, reply, message):
     with Site({"/questions": reply}) as api, pytest.raises(qb.QbuildError, match=message):
@@ -143,31 +165,48 @@ def test_a_changed_or_dead_api_is_never_an_empty_success(tmp_path, reply, messag
 @needs_data
 def test_recorded_replies(tmp_path):
     def recorded(name):
-        return json.loads((DATA / "recordings" / "stackexchange" / f"{name}.json").read_text()) | {"has_more": False}
+        return json.loads((DATA / "recordings" / "stackexchange" / f"{name}.json").read_text()) | {
+            "has_more": False
+        }
 
     question = recorded("question_with_body_2022")
     question["items"][0]["owner"] = {"user_id": 22656}
     answers = recorded("user_answers_2021")
-    titles = [{"question_id": each["question_id"], "title": f"T{at}"} for at, each in enumerate(answers["items"])]
+    titles = [
+        {"question_id": each["question_id"], "title": f"T{at}"}
+        for at, each in enumerate(answers["items"])
+    ]
 
     class Recorded(Site):
         def answer(self, path, query, fault):
             if path == "/questions":
                 return recorded("questions_tagged_2016")
-            return self.pages.get(path) or ({"items": titles} if ";" in path else recorded("missing_post_2022"))
+            return self.pages.get(path) or (
+                {"items": titles} if ";" in path else recorded("missing_post_2022")
+            )
 
-    pages = {"/questions/57496168": question, "/users/22656/questions": recorded("user_questions_2021"), "/users/22656/answers": answers}
+    pages = {
+        "/questions/57496168": question,
+        "/users/22656/questions": recorded("user_questions_2021"),
+        "/users/22656/answers": answers,
+    }
     with Recorded(pages) as api:
         qb.crawl(workspace := using(api, tmp_path), "stackoverflow.com/q/57496168")
     [thread] = stored_threads(workspace)
-    assert thread.posts[0].text.startswith('Use "where" and "limit" to child in @foreach\n\nI want to display')
+    assert thread.posts[0].text.startswith(
+        'Use "where" and "limit" to child in @foreach\n\nI want to display'
+    )
     assert [len(topic.questions) for topic in thread.topics] == [10] * 4
     assert (len(thread.posts[0].author.asked), len(thread.posts[0].author.answered)) == (10, 10)
 
 
 @needs_data
-@pytest.mark.parametrize("name", ["question_by_id_2016", "answer_by_id_2016", "questions_nested_answers_backoff.edited"])
+@pytest.mark.parametrize(
+    "name", ["question_by_id_2016", "answer_by_id_2016", "questions_nested_answers_backoff.edited"]
+)
 def test_recordings_without_bodies_are_reported_as_another_layout(tmp_path, name):
-    reply = json.loads((DATA / "recordings" / "stackexchange" / f"{name}.json").read_text()) | {"has_more": False}
+    reply = json.loads((DATA / "recordings" / "stackexchange" / f"{name}.json").read_text()) | {
+        "has_more": False
+    }
     with Site({"/questions": reply}) as api, pytest.raises(qb.QbuildError, match="layout"):
         qb.crawl(using(api, tmp_path), SITE)

@@ -12,7 +12,9 @@ ROWS = generated_rows(40)
 def dump(tmp_path, content, name="Posts.xml"):
     folder = tmp_path / "demo.stackexchange.com"
     folder.mkdir(exist_ok=True)
-    (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode("utf-8-sig"))
+    (folder / name).write_bytes(
+        content if isinstance(content, bytes) else content.encode("utf-8-sig")
+    )
     return folder
 
 
@@ -34,7 +36,10 @@ def test_real_dumps_give_their_counts_twice(workspace, name, counts):
 
 
 def test_every_form_of_a_dump_gives_the_same_threads(tmp_path):
-    piped = [row | {"Tags": "|" + row["Tags"][1:-1].replace("><", "|") + "|"} if "Tags" in row else row for row in ROWS]
+    piped = [
+        row | {"Tags": "|" + row["Tags"][1:-1].replace("><", "|") + "|"} if "Tags" in row else row
+        for row in ROWS
+    ]
     forms = [posts_xml(ROWS), posts_xml(piped, "utf-16").encode("utf-16"), posts_xml(ROWS[::-1])]
     results = []
     for at, content in enumerate(forms):
@@ -45,12 +50,17 @@ def test_every_form_of_a_dump_gives_the_same_threads(tmp_path):
 
 
 def test_archives_split_by_table_are_read_and_not_unpacked(workspace, tmp_path):
-    tables = {"Posts": posts_xml(ROWS), "Users": '<users><row Id="1" DisplayName="First" /></users>'}
+    tables = {
+        "Posts": posts_xml(ROWS),
+        "Users": '<users><row Id="1" DisplayName="First" /></users>',
+    }
     for table, content in tables.items():
         with py7zr.SevenZipFile(tmp_path / f"demo.com-{table}.7z", "w") as archive:
             archive.writestr(content, f"inner/{table}.xml")
     assert qb.crawl(workspace, *tmp_path.glob("*.7z")).threads == 40
-    assert {p.user.name for t in stored_rows(workspace) for p in t.posts if p.user_id == "demo.com/1"} == {"First"}
+    assert {
+        p.user.name for t in stored_rows(workspace) for p in t.posts if p.user_id == "demo.com/1"
+    } == {"First"}
     assert not list(tmp_path.rglob("*.xml"))
 
 
@@ -60,26 +70,35 @@ def test_histories_come_from_the_whole_dump_and_leave_out_the_thread_itself(work
         title = thread.posts[0].text.partition("\n")[0]
         questions = next(topic.questions for topic in thread.topics if topic.name == "t1")
         assert len(questions) == 10
-        assert title not in questions + [q for post in thread.posts for q in post.author.asked + post.author.answered]
+        assert title not in questions + [
+            q for post in thread.posts for q in post.author.asked + post.author.answered
+        ]
     assert qb.status(workspace).threads == 2
 
 
 def test_filters_and_the_seeded_sample(tmp_path):
     def crawl(name, **filters):
-        qb.crawl(workspace := qb.Workspace(tmp_path / name), dump(tmp_path, posts_xml(ROWS)), **filters)
+        qb.crawl(
+            workspace := qb.Workspace(tmp_path / name), dump(tmp_path, posts_xml(ROWS)), **filters
+        )
         return stored_rows(workspace)
 
     for thread in crawl("a", min_score=2, min_answers=3, since="2020-09-15", until="2020-09-18"):
         assert thread.posts[0].score >= 2
         assert len(thread.posts) > 3
         assert 15 <= thread.created_at.day <= 18
-    samples = [[t.id for t in crawl(name, sample=0.5, seed=seed)] for name, seed in (("b", 1), ("c", 1), ("d", 2))]
+    samples = [
+        [t.id for t in crawl(name, sample=0.5, seed=seed)]
+        for name, seed in (("b", 1), ("c", 1), ("d", 2))
+    ]
     assert samples[0] == samples[1] != samples[2]
 
 
 def test_bad_rows_and_watermarks_are_counted(workspace, tmp_path):
     watermark = ROWS[0] | {"Id": "1000000001", "OwnerUserId": "-1"}
-    content = posts_xml([*ROWS, watermark, ROWS[0] | {"Id": "x"}]).replace("<posts>", '<posts><row Id="&#1;" Body="<" />')
+    content = posts_xml([*ROWS, watermark, ROWS[0] | {"Id": "x"}]).replace(
+        "<posts>", '<posts><row Id="&#1;" Body="<" />'
+    )
     stored = qb.crawl(workspace, dump(tmp_path, content))
     assert (stored.threads, sorted(stored.skipped.values())) == (40, [1, 1, 1])
 

@@ -21,7 +21,10 @@ MARKUP = re.compile(r"\{\{|\}\}|\[\[|\]\]|''|</?[a-z]+[ >]|&\w+;|thumb\||^[|!]")
 
 def contents(workspace):
     with closing(sqlite3.connect(workspace.kb_path)) as connection:
-        return {table: connection.execute(f"SELECT * FROM {table}").fetchall() for table in ("pages", "redirects", "senses", "names")}
+        return {
+            table: connection.execute(f"SELECT * FROM {table}").fetchall()
+            for table in ("pages", "redirects", "senses", "names")
+        }
 
 
 def best(workspace, text):
@@ -31,51 +34,108 @@ def best(workspace, text):
 @needs_data
 @pytest.mark.parametrize(
     ("name", "counts"),
-    [("enwiki-2016-206pages", (106, 99, "en")), ("enwiki-2022-cut-short", (139, 111, "en")), ("ltgwiki-2017", (903, 147, "ltg"))],
+    [
+        ("enwiki-2016-206pages", (106, 99, "en")),
+        ("enwiki-2022-cut-short", (139, 111, "en")),
+        ("ltgwiki-2017", (903, 147, "ltg")),
+    ],
 )
 def test_real_dumps(workspace, name, counts):
     info = qb.build_kb(workspace, DATA / "wikipedia" / f"{name}.xml.bz2", keep_partial=True).info
     assert (info["articles"], info["redirects"], info["language"]) == counts
     tables = contents(workspace)
     assert [row[2] for row in tables["pages"] if MARKUP.search(row[2])] == []
-    assert [row for row in tables["senses"] if re.match("Kategoreja:|Fails:|Category:|File:", row[2])] == []
+    assert [
+        row for row in tables["senses"] if re.match("Kategoreja:|Fails:|Category:|File:", row[2])
+    ] == []
     if "2016" in name:
-        found = [best(workspace, text) for text in ("abraham lincoln's", "Albert Einstien", "ANOVA")]
+        found = [
+            best(workspace, text) for text in ("abraham lincoln's", "Albert Einstien", "ANOVA")
+        ]
         assert found == ["Abraham Lincoln", "Albert Einstein", "Analysis of variance"]
 
 
 def test_every_packing_gives_the_same_base(tmp_path):
     pages = list(PAGES.items())
-    halves = [write_dump(tmp_path / "1.xml.gz", dict(pages[:9])), write_dump(tmp_path / "2.xml", dict(pages[9:]), first_id=10)]
+    halves = [
+        write_dump(tmp_path / "1.xml.gz", dict(pages[:9])),
+        write_dump(tmp_path / "2.xml", dict(pages[9:]), first_id=10),
+    ]
     qb.build_kb(split := qb.Workspace(tmp_path / "split"), *halves)
-    qb.build_kb(whole := qb.Workspace(tmp_path / "whole"), write_dump(tmp_path / "all.xml.bz2", PAGES))
+    qb.build_kb(
+        whole := qb.Workspace(tmp_path / "whole"), write_dump(tmp_path / "all.xml.bz2", PAGES)
+    )
     assert contents(split) == contents(whole)
     assert len(contents(whole)["pages"]) == 18
 
 
 def test_namespaces_case_and_page_props_come_from_the_dump(workspace, tmp_path):
-    header = HEADER.replace('"en"', '"de"').replace("Category", "Kategorie").replace("first-letter", "case-sensitive")
+    header = (
+        HEADER.replace('"en"', '"de"')
+        .replace("Category", "Kategorie")
+        .replace("first-letter", "case-sensitive")
+    )
     pages = {"iPod": "[[iPod]]s [[Kategorie:Gerät]] [[Bär]]en [[Bank]]", "Bank": "* [[Sitzbank]]"}
     (props := tmp_path / "props.sql.gz").write_bytes(
-        gzip.compress(b"INSERT INTO `page_props` VALUES (1,'wikibase_item','Q9479',NULL),(2,'disambiguation','',NULL);\n")
+        gzip.compress(
+            b"INSERT INTO `page_props` VALUES "
+            b"(1,'wikibase_item','Q9479',NULL),(2,'disambiguation','',NULL);\n"
+        )
     )
-    assert qb.build_kb(workspace, write_dump(tmp_path / "de.xml", pages, header=header), page_props=props).info["language"] == "de"
-    assert {row[1:3] for row in contents(workspace)["senses"]} == {("iPod", "iPod"), ("iPods", "iPod"), ("Bären", "Bär"), ("Bank", "Sitzbank")}
+    assert (
+        qb.build_kb(
+            workspace, write_dump(tmp_path / "de.xml", pages, header=header), page_props=props
+        ).info["language"]
+        == "de"
+    )
+    assert {row[1:3] for row in contents(workspace)["senses"]} == {
+        ("iPod", "iPod"),
+        ("iPods", "iPod"),
+        ("Bären", "Bär"),
+        ("Bank", "Sitzbank"),
+    }
     assert qb.lookup(workspace, "iPod").entities[0].wikidata == "Q9479"
 
 
 def test_a_lead_has_no_markup_captions_or_references():
     text = (
-        "{{Infobox|a={{b|c}}\n|d=[[e]]}}\n[[File:X.jpg|thumb|A [[caption]]]]\n{|\n|cell\n|}\n:''A hatnote''\n"
-        "'''Foo''' ({{IPA|fu}}; {{lang|fr|Feu}})<ref name=a/> is a [[bar|thing]]<ref>Cited</ref> of "
+        "{{Infobox|a={{b|c}}\n|d=[[e]]}}\n[[File:X.jpg|thumb|A "
+        "[[caption]]]]\n{|\n|cell\n|}\n:''A hatnote''\n"
+        "'''Foo''' ({{IPA|fu}}; {{lang|fr|Feu}})<ref name=a/> is a "
+        "[[bar|thing]]<ref>Cited</ref> of "
         "{{convert|3|km|mi}}&nbsp;<!-- hidden -->near [http://x.org a site].\n== Next ==\nMore."
     )
-    assert lead_paragraph(text, lambda target: ":" not in target) == "Foo (Feu) is a thing of 3 km near a site."
+    assert (
+        lead_paragraph(text, lambda target: ":" not in target)
+        == "Foo (Feu) is a thing of 3 km near a site."
+    )
 
 
-@given(st.lists(st.sampled_from(["{{", "}}", "[[", "]]", "{|", "|}", "|", "<ref>", "</ref>", "<!--", "'''", "word ", "\n\n"])))
+@given(
+    st.lists(
+        st.sampled_from(
+            [
+                "{{",
+                "}}",
+                "[[",
+                "]]",
+                "{|",
+                "|}",
+                "|",
+                "<ref>",
+                "</ref>",
+                "<!--",
+                "'''",
+                "word ",
+                "\n\n",
+            ]
+        )
+    )
+)
 def test_unbalanced_wikitext_leaves_no_brackets(pieces):
-    assert not re.search(r"\{\{|\[\[|<ref|<!--", lead_paragraph(" ".join(pieces), lambda target: True))
+    assert not re.search(
+        r"\{\{|\[\[|<ref|<!--", lead_paragraph(" ".join(pieces), lambda target: True)
+    )
 
 
 @pytest.mark.parametrize("suffix", [".xml", ".xml.bz2", ".xml.gz"])
@@ -98,7 +158,13 @@ def test_one_malformed_page_is_counted(workspace, tmp_path):
 
 def test_a_killed_build_resumes_to_the_same_result(tmp_path):
     dice = random.Random(0)
-    pages = {f"Page {n}": f"[[Page {dice.randrange(900)}|name {n % 50}]] name 7 " + "<!--" + "x" * 60_000 + "-->" for n in range(900)}
+    pages = {
+        f"Page {n}": f"[[Page {dice.randrange(900)}|name {n % 50}]] name 7 "
+        + "<!--"
+        + "x" * 60_000
+        + "-->"
+        for n in range(900)
+    }
     dump = write_dump(tmp_path / "big.xml", pages)
     qb.build_kb(clean := qb.Workspace(tmp_path / "clean"), dump)
     killed = qb.Workspace(tmp_path / "killed")
@@ -107,23 +173,36 @@ def test_a_killed_build_resumes_to_the_same_result(tmp_path):
     def staged_bytes():
         return sum(path.stat().st_size for path in scratch.glob("????????*.db"))
 
-    for condition in (lambda: staged_bytes() > 60_000, lambda: staged_bytes() > 120_000, (scratch / "kb.db").exists):
-        assert run_until(["-w", killed.path, "kb", "build", dump], condition, linger=dice.random() / 200)
+    for condition in (
+        lambda: staged_bytes() > 60_000,
+        lambda: staged_bytes() > 120_000,
+        (scratch / "kb.db").exists,
+    ):
+        assert run_until(
+            ["-w", killed.path, "kb", "build", dump], condition, linger=dice.random() / 200
+        )
         assert not killed.kb_path.exists()
     qb.build_kb(killed, dump)
     assert contents(killed) == contents(clean)
 
 
 def test_a_rebuild_keeps_own_entities_and_labels_follow_their_pages(crawled, tmp_path):
-    (own := tmp_path / "own.csv").write_text("title,description,aliases\nZorblat,Our product,ZB|Zorb\n")
+    (own := tmp_path / "own.csv").write_text(
+        "title,description,aliases\nZorblat,Our product,ZB|Zorb\n"
+    )
     qb.import_entities(crawled, own)
-    renamed = {title.replace("Michael I. Jordan", "Michael Jordan (scientist)"): text for title, text in PAGES.items()}
+    renamed = {
+        title.replace("Michael I. Jordan", "Michael Jordan (scientist)"): text
+        for title, text in PAGES.items()
+    }
     built = qb.build_kb(crawled, write_dump(tmp_path / "new.xml", renamed))
     assert built.renamed_pages == {"Michael I. Jordan": "Michael Jordan (scientist)"}
     assert best(crawled, "zorb") == "Zorblat"
     qb.export(crawled, tmp_path / "out", labels="author-link")
     assert labelled(qb.read_dataset(tmp_path / "out")) == [("Jordan", "Michael Jordan (scientist)")]
-    assert qb.build_kb(crawled, write_dump(tmp_path / "few.xml", {"Bus": "A bus."})).deleted_pages == ["Michael I. Jordan"]
+    assert qb.build_kb(
+        crawled, write_dump(tmp_path / "few.xml", {"Bus": "A bus."})
+    ).deleted_pages == ["Michael I. Jordan"]
     assert qb.export(crawled, tmp_path / "out", labels="author-link").mentions == 1
 
 
@@ -137,11 +216,27 @@ class Mirror(Site):
 def test_a_download_resumes_and_is_checked(tmp_path, monkeypatch, layout):
     content = write_dump(tmp_path / "d.xml.bz2", PAGES).read_bytes()
     index, day, folder, sums, name, algorithm = {
-        "old": ("/testwiki", "20260101", "", "testwiki-20260101-sha1sums.txt", "testwiki-20260101-pages-articles.xml.bz2", "sha1"),
-        "2026": ("/other/mediawiki_content_current/testwiki", "2026-01-01", "/xml/bzip2", "SHA256SUMS", "testwiki-2026-01-01-p1p9.xml.bz2", "sha256"),
+        "old": (
+            "/testwiki",
+            "20260101",
+            "",
+            "testwiki-20260101-sha1sums.txt",
+            "testwiki-20260101-pages-articles.xml.bz2",
+            "sha1",
+        ),
+        "2026": (
+            "/other/mediawiki_content_current/testwiki",
+            "2026-01-01",
+            "/xml/bzip2",
+            "SHA256SUMS",
+            "testwiki-2026-01-01-p1p9.xml.bz2",
+            "sha256",
+        ),
     }[layout]
     pages = {
-        f"{index}/": f'<a href="{day}/">whole</a> <a href="{day.replace("01", "02")}/">unfinished</a>',
+        f"{index}/": (
+            f'<a href="{day}/">whole</a> <a href="{day.replace("01", "02")}/">unfinished</a>'
+        ),
         f"{index}/{day}{folder}/{sums}": f"{hashlib.new(algorithm, content).hexdigest()}  {name}\n",
         f"{index}/{day}{folder}/{name}": content,
     }

@@ -16,8 +16,20 @@ from tests.support.threads import WIKI
 
 def tiny_settings(tiny, preset, **changes):
     own = {
-        "paper": {"encoder": tiny["xlnet"], "aux_encoder": tiny["longformer"], "learning_rate": 3e-3, "accumulate": 1, "batch_size": 8, "epochs": 20},
-        "fast": {"encoder": tiny["modernbert"], "aux_encoder": tiny["bert"], "learning_rate": 1e-3, "epochs": 4},
+        "paper": {
+            "encoder": tiny["xlnet"],
+            "aux_encoder": tiny["longformer"],
+            "learning_rate": 3e-3,
+            "accumulate": 1,
+            "batch_size": 8,
+            "epochs": 20,
+        },
+        "fast": {
+            "encoder": tiny["modernbert"],
+            "aux_encoder": tiny["bert"],
+            "learning_rate": 1e-3,
+            "epochs": 4,
+        },
         "light": {"encoder": tiny["bert"], "epochs": 4},
     }
     return make_settings(preset, own[preset] | {"mixed_precision": False} | changes)
@@ -38,7 +50,10 @@ def probabilities(linker, dataset):
 def test_each_kind_of_auxiliary_text_is_learned(tiny, preset, kind):
     dataset = namesakes(kind)
     assert accuracy(train_linker(dataset, tiny_settings(tiny, preset, aux=kind)), dataset) >= 0.9
-    assert accuracy(train_linker(dataset, tiny_settings(tiny, preset, aux="none", epochs=2)), dataset) == 0.5
+    assert (
+        accuracy(train_linker(dataset, tiny_settings(tiny, preset, aux="none", epochs=2)), dataset)
+        == 0.5
+    )
 
 
 @pytest.mark.parametrize("encoder", ["modernbert", "bert", "roberta"])
@@ -53,20 +68,34 @@ def test_fast_does_not_see_the_order_of_its_candidates(tiny, encoder):
     shuffled = copy.deepcopy(dataset)
     for at, thread in enumerate(shuffled.threads):
         random.Random(at).shuffle(thread.posts[0].mentions[0].candidates)
-    assert probabilities(linker, shuffled) == pytest.approx(probabilities(linker, dataset), abs=1e-4)
+    assert probabilities(linker, shuffled) == pytest.approx(
+        probabilities(linker, dataset), abs=1e-4
+    )
 
 
 @pytest.mark.parametrize("preset", PRESETS)
 def test_a_saved_model_is_safetensors_and_answers_the_same(tiny, preset, tmp_path):
     dataset = namesakes("topics", 20)
-    linker = train_linker(dataset, tiny_settings(tiny, preset, epochs=1, nil=True, save_memory=True), out=tmp_path)
-    assert {path.suffix for path in tmp_path.rglob("*") if path.is_file()} == {".json", ".safetensors", ".md"}
-    assert probabilities(Linker.load(tmp_path), dataset) == pytest.approx(probabilities(linker, dataset))
+    linker = train_linker(
+        dataset, tiny_settings(tiny, preset, epochs=1, nil=True, save_memory=True), out=tmp_path
+    )
+    assert {path.suffix for path in tmp_path.rglob("*") if path.is_file()} == {
+        ".json",
+        ".safetensors",
+        ".md",
+    }
+    assert probabilities(Linker.load(tmp_path), dataset) == pytest.approx(
+        probabilities(linker, dataset)
+    )
     link = next(linker.rank(dataset.threads, dataset.entities))
-    assert link.none_probability + sum(each.probability for each in link.candidates) == pytest.approx(1)
+    assert link.none_probability + sum(
+        each.probability for each in link.candidates
+    ) == pytest.approx(1)
     first, second = link.candidates
     odds = sum(first.shares.values()) - sum(second.shares.values())
-    assert first.probability / second.probability == pytest.approx(torch.tensor(odds).exp().item(), rel=1e-3)
+    assert first.probability / second.probability == pytest.approx(
+        torch.tensor(odds).exp().item(), rel=1e-3
+    )
     assert link.auxiliary["topics"] == [f"misc: {dataset.threads[0].topics[0].questions[0]}"]
     assert first.page_id
 
@@ -85,7 +114,9 @@ def test_another_linkers_scores_stand_in_for_the_base(tiny, preset):
 @pytest.mark.parametrize("preset", PRESETS)
 def test_the_prior_can_be_switched_off_and_texts_merely_appended(tiny, preset):
     dataset = namesakes("answers", 20)
-    linker = train_linker(dataset, tiny_settings(tiny, preset, prior=False, append_aux=True, epochs=1))
+    linker = train_linker(
+        dataset, tiny_settings(tiny, preset, prior=False, append_aux=True, epochs=1)
+    )
     changed = copy.deepcopy(dataset)
     changed.threads[0].posts[0].mentions[0].candidates[0].prior = 0.01
     assert probabilities(linker, changed) == pytest.approx(probabilities(linker, dataset))
@@ -100,8 +131,12 @@ def test_none_of_these_is_learned_from_nil_and_from_missing_gold(tiny, preset):
     for at, thread in enumerate(dataset.threads[::3]):
         thread.posts[0].text = thread.posts[0].text[:7] + "Zzqxv" + thread.posts[0].text[12:]
         thread.posts[0].mentions[0].entity = None if at % 2 else "Someone else"
-    judged = judge_split(train_linker(dataset, tiny_settings(tiny, preset, epochs=8)), dataset, "test")
-    assert [each.link.entity is None for each in judged] == [each.mention.gold_index is None for each in judged]
+    judged = judge_split(
+        train_linker(dataset, tiny_settings(tiny, preset, epochs=8)), dataset, "test"
+    )
+    assert [each.link.entity is None for each in judged] == [
+        each.mention.gold_index is None for each in judged
+    ]
 
 
 def test_the_paper_preset_has_the_papers_details(tiny):
@@ -112,17 +147,28 @@ def test_the_paper_preset_has_the_papers_details(tiny):
     answer.text = "maybe " * 300
     for entity in dataset.entities.values():
         entity.description = "salt " * 300
-    network = build_network(make_settings("paper", {"encoder": tiny["xlnet"], "aux_encoder": tiny["longformer"]}))
+    network = build_network(
+        make_settings("paper", {"encoder": tiny["xlnet"], "aux_encoder": tiny["longformer"]})
+    )
     [prepared] = network.prepare(list(make_examples(dataset.threads[:1], dataset.entities)))
     inputs, words = prepared.inputs, network.aux_encoder.tokenizer.convert_ids_to_tokens
 
     context = network.encoder.tokenizer.convert_ids_to_tokens(inputs.context)
-    assert " ".join(context).startswith("[CLS] well") and "well <m> abara </m> [ l" in " ".join(context)
+    assert " ".join(context).startswith("[CLS] well") and "well <m> abara </m> [ l" in " ".join(
+        context
+    )
     assert len(inputs.context + inputs.context_descriptions[0]) == 128
-    assert words(inputs.aux_descriptions[0][:2] + inputs.aux_descriptions[0][-2:]) == ["[CLS]", "<d>", "</d>", "[SEP]"]
+    assert words(inputs.aux_descriptions[0][:2] + inputs.aux_descriptions[0][-2:]) == [
+        "[CLS]",
+        "<d>",
+        "</d>",
+        "[SEP]",
+    ]
     assert words(inputs.aux_texts["answers"]) == ["<q>", *["maybe"] * 62, "</q>", "[SEP]"]
     assert network.aux_encoder.model.config.attention_window == [64, 64]
-    assert sorted(group["lr"] for group in network.parameter_groups()) == pytest.approx([1e-5, 8e-5, 1e-3])
+    assert sorted(group["lr"] for group in network.parameter_groups()) == pytest.approx(
+        [1e-5, 8e-5, 1e-3]
+    )
     shares = dict(zip(network.features, network([prepared]).shares.T.tolist(), strict=True))
     assert (shares["prior"], shares["users"]) == ([0.5, 0.5], [0, 0])
 
@@ -132,5 +178,9 @@ def test_the_paper_selects_the_most_similar_texts_best_first():
     post = dataset.threads[0].posts[0]
     post.author.asked = ["zzzz", post.text[:12], "qqqq qqqq", post.text[:-2], post.text[:6]]
     example = next(make_examples(dataset.threads, dataset.entities))
-    assert select_texts(example, PRESETS["paper"])["users"] == [post.text[:-2].strip(), post.text[:12], post.text[:6]]
+    assert select_texts(example, PRESETS["paper"])["users"] == [
+        post.text[:-2].strip(),
+        post.text[:12],
+        post.text[:6],
+    ]
     assert similarity("abcd", "abcx") == pytest.approx((0.75 + 0.88333 + 0.75) / 3, abs=1e-4)

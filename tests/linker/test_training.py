@@ -22,27 +22,80 @@ def dataset(tmp_path):
 
 
 def weights(folder):
-    return {(str(path.relative_to(folder)), name): tensor.tolist() for path in folder.rglob("*.safetensors") for name, tensor in load_file(path).items()}
+    return {
+        (str(path.relative_to(folder)), name): tensor.tolist()
+        for path in folder.rglob("*.safetensors")
+        for name, tensor in load_file(path).items()
+    }
 
 
 def test_a_killed_training_resumes_to_the_same_weights(cli, tiny, dataset, tmp_path):
-    command = ["train", dataset, "--preset", "fast", "--encoder", tiny["modernbert"], "--aux-encoder", tiny["bert"], "--epochs", 6]
-    assert run_until([*command, "--out", "resumed"], (tmp_path / "resumed" / "checkpoint.safetensors").exists)
-    assert "unfinished training with other data or settings" in cli(*command, "--out", "resumed", "--seed", 1).err
+    command = [
+        "train",
+        dataset,
+        "--preset",
+        "fast",
+        "--encoder",
+        tiny["modernbert"],
+        "--aux-encoder",
+        tiny["bert"],
+        "--epochs",
+        6,
+    ]
+    assert run_until(
+        [*command, "--out", "resumed"], (tmp_path / "resumed" / "checkpoint.safetensors").exists
+    )
+    assert (
+        "unfinished training with other data or settings"
+        in cli(*command, "--out", "resumed", "--seed", 1).err
+    )
     assert "Going on from step" in cli(*command, "--out", "resumed").err
     assert "on the CPU" in cli(*command, "--out", "clean").err or torch.cuda.is_available()
     cli(*command, "--out", "other", "--seed", 1)
-    assert weights(tmp_path / "resumed") == weights(tmp_path / "clean") != weights(tmp_path / "other")
+    assert (
+        weights(tmp_path / "resumed") == weights(tmp_path / "clean") != weights(tmp_path / "other")
+    )
 
 
 def test_two_processes_train_under_accelerate_launch(tiny, dataset, tmp_path):
     port = str(free_port())
-    launch = [sys.executable, "-m", "accelerate.commands.launch", "--cpu", "--main_process_ip", "127.0.0.1", "--main_process_port", port]
-    command = ["-m", "quorael_builder", "train", dataset, "--out", tmp_path / "model", "--preset", "fast", "--epochs", "6"]
+    launch = [
+        sys.executable,
+        "-m",
+        "accelerate.commands.launch",
+        "--cpu",
+        "--main_process_ip",
+        "127.0.0.1",
+        "--main_process_port",
+        port,
+    ]
+    command = [
+        "-m",
+        "quorael_builder",
+        "train",
+        dataset,
+        "--out",
+        tmp_path / "model",
+        "--preset",
+        "fast",
+        "--epochs",
+        "6",
+    ]
     command += ["--encoder", tiny["modernbert"], "--aux-encoder", tiny["bert"]]
-    group = {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port, "OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo"}
+    group = {
+        "WORLD_SIZE": "2",
+        "MASTER_ADDR": "127.0.0.1",
+        "MASTER_PORT": port,
+        "OMP_NUM_THREADS": "1",
+        "GLOO_SOCKET_IFNAME": "lo",
+    }
     workers = [
-        subprocess.Popen([*launch, *command], env=os.environ | group | {"RANK": rank, "LOCAL_RANK": rank}, stderr=subprocess.PIPE, text=True)
+        subprocess.Popen(
+            [*launch, *command],
+            env=os.environ | group | {"RANK": rank, "LOCAL_RANK": rank},
+            stderr=subprocess.PIPE,
+            text=True,
+        )
         for rank in "01"
     ]
     logs = [worker.communicate(timeout=240)[1] for worker in workers]
@@ -68,17 +121,39 @@ def test_the_best_epoch_is_kept(tiny, dataset, tmp_path, monkeypatch):
 
 
 def test_the_rate_warms_up_over_a_tenth():
-    assert [rate_factor(step, 100) for step in (0, 4, 10, 55, 100)] == pytest.approx([0.1, 0.5, 1, 0.5, 0])
+    assert [rate_factor(step, 100) for step in (0, 4, 10, 55, 100)] == pytest.approx(
+        [0.1, 0.5, 1, 0.5, 0]
+    )
 
 
 def test_out_of_memory_names_the_setting(cli, tiny, dataset, monkeypatch):
-    monkeypatch.setattr(LightNetwork, "forward", lambda self, batch: torch.empty(2**60, dtype=torch.uint8))
-    assert "Lower --batch-size" in cli("train", dataset, "--out", "m", "--preset", "light", "--encoder", tiny["bert"]).err
+    monkeypatch.setattr(
+        LightNetwork, "forward", lambda self, batch: torch.empty(2**60, dtype=torch.uint8)
+    )
+    assert (
+        "Lower --batch-size"
+        in cli("train", dataset, "--out", "m", "--preset", "light", "--encoder", tiny["bert"]).err
+    )
 
 
 def test_a_slow_preset_says_so_before_it_starts(cli, tiny, dataset, monkeypatch):
-    monkeypatch.setattr("linker.training.operations_per_second", lambda device, mixed_precision: 1e3)
-    log = cli("train", dataset, "--out", "m", "--preset", "paper", "--encoder", tiny["xlnet"], "--aux", "none", "--epochs", 1).err
+    monkeypatch.setattr(
+        "linker.training.operations_per_second", lambda device, mixed_precision: 1e3
+    )
+    log = cli(
+        "train",
+        dataset,
+        "--out",
+        "m",
+        "--preset",
+        "paper",
+        "--encoder",
+        tiny["xlnet"],
+        "--aux",
+        "none",
+        "--epochs",
+        1,
+    ).err
     assert 0 < log.index("hours") < log.index("Epoch 1")
 
 
@@ -87,8 +162,15 @@ def test_pickled_weights_and_damaged_or_newer_models_are_refused(cli, tiny, data
     qb.train(dataset, model, preset="light", encoder=tiny["bert"], epochs=1)
     (model / "head.safetensors").write_bytes(b"cut")
     assert "damaged" in cli("evaluate", dataset, "--model", model).err
-    torch.save(load_file(model / "encoder" / "model.safetensors"), model / "encoder" / "pytorch_model.bin")
+    torch.save(
+        load_file(model / "encoder" / "model.safetensors"), model / "encoder" / "pytorch_model.bin"
+    )
     (model / "encoder" / "model.safetensors").unlink()
-    assert "safetensors" in cli("train", dataset, "--out", "m", "--preset", "light", "--encoder", model / "encoder").err
+    assert (
+        "safetensors"
+        in cli(
+            "train", dataset, "--out", "m", "--preset", "light", "--encoder", model / "encoder"
+        ).err
+    )
     (model / "linker.json").write_text('{"version": 99}')
     assert "newer qbuild" in cli("evaluate", dataset, "--model", model).err

@@ -14,7 +14,9 @@ def namesakes(kind, count=120, seed=0):
     """Each question comes twice, once for each namesake, so that without `kind` half are wrong."""
     shuffler = random.Random(seed)
     entities = {
-        f"{name.title()} ({field})": Entity(f"{name.title()} ({field})", words, page_id=10 * at + len(words))
+        f"{name.title()} ({field})": Entity(
+            f"{name.title()} ({field})", words, page_id=10 * at + len(words)
+        )
         for at, name in enumerate(NAMES)
         for field, words in FIELDS.items()
     }
@@ -22,16 +24,31 @@ def namesakes(kind, count=120, seed=0):
     for pair in range(count // 2):
         name = shuffler.choice(NAMES).title()
         question = f"Who is {name} {' '.join(shuffler.choices(FILLER, k=4))}"
-        noise = {each: " ".join(shuffler.choices(FILLER, k=3)) for each in ("answers", "topics", "users")}
+        noise = {
+            each: " ".join(shuffler.choices(FILLER, k=3)) for each in ("answers", "topics", "users")
+        }
         titles = shuffler.sample([f"{name} ({field})" for field in FIELDS], 2)
         for field, words in FIELDS.items():
             texts = noise | {kind: " ".join(shuffler.sample(words.split(), 3))}
             key = f"{pair}-{field}"
-            mention = Mention(7, 7 + len(name), f"{name} ({field})", candidates=[Candidate(t, 0.5) for t in titles])
+            mention = Mention(
+                7,
+                7 + len(name),
+                f"{name} ({field})",
+                candidates=[Candidate(t, 0.5) for t in titles],
+            )
             posts = [
-                Post(id=f"{key}/q", kind="question", text=question, author=Author(key, [texts["users"]]), mentions=[mention]),
+                Post(
+                    id=f"{key}/q",
+                    kind="question",
+                    text=question,
+                    author=Author(key, [texts["users"]]),
+                    mentions=[mention],
+                ),
                 Post(id=f"{key}/a", kind="answer", text=texts["answers"]),
             ]
             split = ("train", "train", "train", "dev", "test")[pair % 5]
-            threads.append(Thread(id=key, split=split, topics=[Topic("misc", [texts["topics"]])], posts=posts))
+            threads.append(
+                Thread(id=key, split=split, topics=[Topic("misc", [texts["topics"]])], posts=posts)
+            )
     return Dataset(f"namesakes by {kind}", threads, entities)

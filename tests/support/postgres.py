@@ -14,9 +14,14 @@ import pytest
 @contextmanager
 def postgres_server():
     """Give a function that makes an empty database and returns its URL."""
-    found = [*Path("/usr/lib/postgresql").glob("*/bin/initdb"), *filter(None, [shutil.which("initdb")])]
+    found = [
+        *Path("/usr/lib/postgresql").glob("*/bin/initdb"),
+        *filter(None, [shutil.which("initdb")]),
+    ]
     if not found:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("PostgreSQL's server is not installed")
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(
+            "PostgreSQL's server is not installed"
+        )
     # The server refuses to run as root.
     user = "postgres" if os.geteuid() == 0 else None
     numbers = itertools.count()
@@ -33,7 +38,19 @@ def postgres_server():
 
         if user:
             shutil.chown(folder, user)
-        run("initdb", "-D", "data", "-U", "qbuild", "-A", "trust", "-E", "UTF8", "--locale=C", "--no-sync")
+        run(
+            "initdb",
+            "-D",
+            "data",
+            "-U",
+            "qbuild",
+            "-A",
+            "trust",
+            "-E",
+            "UTF8",
+            "--locale=C",
+            "--no-sync",
+        )
         run("pg_ctl", "-D", "data", "-l", "log", "-o", f"-k {folder} -h '' -F", "start")
         try:
             yield new_database

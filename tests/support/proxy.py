@@ -18,7 +18,9 @@ class Proxy(Site):
             return
         url = self.target + request.path.removeprefix(self.prefix)
         try:
-            reply = httpx.request(request.command, url, content=body, headers=dict(request.headers), timeout=120)
+            reply = httpx.request(
+                request.command, url, content=body, headers=dict(request.headers), timeout=120
+            )
         except httpx.TransportError:
             request.send_error(502)
             return

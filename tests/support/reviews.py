@@ -24,15 +24,32 @@ def open_tasks(workspace, **batch):
         corpus.remember(UNSENT_BATCH, None)
         is_open = ~TaskRow.reviews.any(~ReviewRow.withdrawn)
         keys = set(corpus.ids(select(TaskRow.key).where(is_open)))
-        batches = corpus.threads(corpus.ids(select(TaskRow.thread_id).where(is_open)), candidates=True)
+        batches = corpus.threads(
+            corpus.ids(select(TaskRow.thread_id).where(is_open)), candidates=True
+        )
         return [built for threads in batches for built in build_tasks(catalogue, threads, keys)]
 
 
 def submit(workspace, reviewer, answers):
     """Pull (task, regions) pairs as one reviewer's annotations."""
     times = dict.fromkeys(["created_at", "updated_at"], datetime.now(UTC).isoformat())
-    annotation = {"id": 1, "completed_by": {"email": reviewer}, "parent_prediction": 1, "was_cancelled": False, "lead_time": 30, **times}
-    tasks = [{"id": next(_numbers), "meta": task["meta"], "annotations": [annotation | {"result": regions}], **times} for task, regions in answers]
+    annotation = {
+        "id": 1,
+        "completed_by": {"email": reviewer},
+        "parent_prediction": 1,
+        "was_cancelled": False,
+        "lead_time": 30,
+        **times,
+    }
+    tasks = [
+        {
+            "id": next(_numbers),
+            "meta": task["meta"],
+            "annotations": [annotation | {"result": regions}],
+            **times,
+        }
+        for task, regions in answers
+    ]
     (file := workspace.path / "export.json").write_text(json.dumps(tasks))
     return qb.pull(workspace, file=file)
 

@@ -16,7 +16,9 @@ needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="the real data is not 
 
 def run_until(arguments, condition, *, linger=0.0):
     """Run qbuild, and kill -9 it once `condition` holds. Returns whether it was still running."""
-    process = subprocess.Popen([*QBUILD, *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+    process = subprocess.Popen(
+        [*QBUILD, *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
+    )
     while process.poll() is None and not condition():
         time.sleep(0.002)
     time.sleep(linger)

@@ -28,11 +28,17 @@ class Account:
 
     def tasks(self, pushed):
         query = {"project": project_of(pushed), "fields": "all", "page_size": 5000}
-        return sorted(self.call("GET", "/api/tasks", params=query)["tasks"], key=lambda task: task["id"])
+        return sorted(
+            self.call("GET", "/api/tasks", params=query)["tasks"], key=lambda task: task["id"]
+        )
 
     def submit(self, task, changes=None, **fields):
         """Accept a task, with other choices for some words. A choice of None deletes the span."""
-        body = {"result": corrected(task, changes), "parent_prediction": task["predictions"][0]["id"], "lead_time": 30}
+        body = {
+            "result": corrected(task, changes),
+            "parent_prediction": task["predictions"][0]["id"],
+            "lead_time": 30,
+        }
         return self.call("POST", f"/api/tasks/{task['id']}/annotations/", json=body | fields)
 
 
@@ -55,10 +61,22 @@ def corrected(task, changes=None):
 def added(task, words, choice, typed=None):
     """The results of marking the first occurrence of some words."""
     start = task["data"]["text"].index(words)
-    span, common = {"start": start, "end": start + len(words)}, {"id": f"new{start}", "to_name": "text"}
-    results = [common | {"from_name": "new", "type": "labels", "value": span | {"text": words, "labels": [choice]}}]
+    span, common = (
+        {"start": start, "end": start + len(words)},
+        {"id": f"new{start}", "to_name": "text"},
+    )
+    results = [
+        common
+        | {
+            "from_name": "new",
+            "type": "labels",
+            "value": span | {"text": words, "labels": [choice]},
+        }
+    ]
     if typed:
-        results.append(common | {"from_name": "url", "type": "textarea", "value": span | {"text": [typed]}})
+        results.append(
+            common | {"from_name": "url", "type": "textarea", "value": span | {"text": [typed]}}
+        )
     return results
 
 
@@ -69,7 +87,10 @@ class LabelStudio:
 
     def __enter__(self):
         self.server = self.stack.enter_context(qb.serve(self.workspace, port=self.port))
-        self.url, self.token = self.server.url, read_login(self.workspace.path / "label-studio").token
+        self.url, self.token = (
+            self.server.url,
+            read_login(self.workspace.path / "label-studio").token,
+        )
         headers = {"Authorization": f"Token {self.token}"}
         self.lead = Account(httpx.Client(base_url=self.url, headers=headers, timeout=300))
         return self
@@ -86,7 +107,11 @@ class LabelStudio:
         if email not in self.accounts:
             http = httpx.Client(base_url=self.url, timeout=60)
             http.get(self.server.invitation).raise_for_status()
-            form = {"email": email, "password": PASSWORD, "csrfmiddlewaretoken": http.cookies["csrftoken"]}
+            form = {
+                "email": email,
+                "password": PASSWORD,
+                "csrfmiddlewaretoken": http.cookies["csrftoken"],
+            }
             assert http.post(self.server.invitation, data=form).is_redirect
             self.accounts[email] = Account(http)
         return self.accounts[email]

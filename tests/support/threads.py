@@ -10,11 +10,40 @@ from quorael_builder.workspace import opened
 
 WIKI = "https://en.wikipedia.org/wiki"
 THREADS = [
-    {"thread": 1, "id": 1, "title": "Is Python hard?", "text": "I know Java.", "topics": ["code"], "author": "a"},
-    {"thread": 1, "id": 2, "author": "b", "html": f'<p>Ask <a href="{WIKI}/Michael_I._Jordan">Jordan</a> about Linux.</p><pre>import Python</pre>'},
-    {"thread": 2, "id": 1, "title": "What does Python eat?", "text": f"See {WIKI}/Pythonidae today.", "topics": ["pets"], "author": "b"},
+    {
+        "thread": 1,
+        "id": 1,
+        "title": "Is Python hard?",
+        "text": "I know Java.",
+        "topics": ["code"],
+        "author": "a",
+    },
+    {
+        "thread": 1,
+        "id": 2,
+        "author": "b",
+        "html": (
+            f'<p>Ask <a href="{WIKI}/Michael_I._Jordan">Jordan</a> about Linux.</p><pre>import '
+            "Python</pre>"
+        ),
+    },
+    {
+        "thread": 2,
+        "id": 1,
+        "title": "What does Python eat?",
+        "text": f"See {WIKI}/Pythonidae today.",
+        "topics": ["pets"],
+        "author": "b",
+    },
     {"thread": 2, "id": 2, "text": "Rats, says Zorblat.", "author": "c"},
-    {"thread": 3, "id": 1, "title": "Linux or not?", "text": "For gradient descent.", "topics": ["code"], "author": "a"},
+    {
+        "thread": 3,
+        "id": 1,
+        "title": "Linux or not?",
+        "text": "For gradient descent.",
+        "topics": ["code"],
+        "author": "a",
+    },
 ]
 
 
@@ -25,14 +54,18 @@ def write_rows(path, rows):
 
 def stored_rows(workspace):
     with opened(workspace) as catalogue:
-        batches = catalogue.corpus.threads(catalogue.corpus.ids(select(ThreadRow.id)), candidates=True, aux=True)
+        batches = catalogue.corpus.threads(
+            catalogue.corpus.ids(select(ThreadRow.id)), candidates=True, aux=True
+        )
         return [thread for batch in batches for thread in batch]
 
 
 def stored_threads(workspace):
     """Every thread with its current texts, topics and histories, as dataset records."""
     return [
-        thread_record(row, [post_record(row, p, p.revision.text, [], Caps()) for p in row.posts], Caps())
+        thread_record(
+            row, [post_record(row, p, p.revision.text, [], Caps()) for p in row.posts], Caps()
+        )
         for row in stored_rows(workspace)
     ]
 
@@ -51,4 +84,8 @@ def stored_labels(workspace, source):
 
 
 def labelled(dataset):
-    return [(p.text[m.start : m.end], m.entity) for thread in dataset.threads for p, m in thread.mentions()]
+    return [
+        (p.text[m.start : m.end], m.entity)
+        for thread in dataset.threads
+        for p, m in thread.mentions()
+    ]

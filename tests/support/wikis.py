@@ -4,17 +4,25 @@ import bz2
 import gzip
 from html import escape
 
-NASTY = "A$AP <img src=x onerror=window.hacked=1> \"quoted\" & $text"
+NASTY = 'A$AP <img src=x onerror=window.hacked=1> "quoted" & $text'
 LINKS = (
     "[[Python (programming language)|Python]] " * 3
-    + "[[Pythonidae|Python]] [[Java (programming language)|Java]] [[Java (programming language)|Java]] [[Java]] "
+    + (
+        "[[Pythonidae|Python]] [[Java (programming language)|Java]] [[Java (programming "
+        "language)|Java]] [[Java]] "
+    )
     + "[[Michael Jordan|Jordan]] [[Michael Jordan|Jordan]] [[Michael I. Jordan|Jordan]] [[Linux]] "
-    + "[[gradient descent]] [[bus]]es [[USA|US]] [[America]] [[Mercury]] [[Outside page]] [[Loop one]] [[today]] "
+    + (
+        "[[gradient descent]] [[bus]]es [[USA|US]] [[America]] [[Mercury]] [[Outside page]] "
+        "[[Loop one]] [[today]] "
+    )
     + "[[Category:Things]] [[File:A.jpg|thumb|see [[Linux]]]] [[de:Seite]] <!-- [[Hidden]] -->"
 )
 # A text that starts with ">" is a redirect to the rest.
 PAGES = {
-    "Python (programming language)": "{{Short description|General-purpose programming language}}'''Python''' is a language.",
+    "Python (programming language)": (
+        "{{Short description|General-purpose programming language}}'''Python''' is a language."
+    ),
     "Pythonidae": "The '''pythons''' are a family of snakes.",
     "Java (programming language)": "'''Java''' is an object-oriented language.",
     "Java": "'''Java''' is an island of Indonesia.",
@@ -33,14 +41,21 @@ PAGES = {
     "Today": "'''Today''' is this day. " + "It is today. " * 80,
     "Café": "A '''café''' serves coffee.",
     "Albert Einstein": "'''Albert Einstein''' was a physicist.",
-    "Artificial general intelligence": "'''Artificial general intelligence''' matches people at any task.",
+    "Artificial general intelligence": (
+        "'''Artificial general intelligence''' matches people at any task."
+    ),
     "Mercury (planet)": "'''Mercury''' is a planet.",
-    "Mercury": "'''Mercury''' may be:\n* [[Mercury (planet)]], near the [[Sun]]\n* [[Quicksilver]]\n{{disambiguation}}",
+    "Mercury": (
+        "'''Mercury''' may be:\n* [[Mercury (planet)]], near the [[Sun]]\n* "
+        "[[Quicksilver]]\n{{disambiguation}}"
+    ),
     "Links": f"This page holds the links.\n== All ==\n{LINKS}",
 }
 HEADER = (
-    '<mediawiki xmlns="http://www.mediawiki.org/xml/export-0.11/" xml:lang="en"><siteinfo><dbname>testwiki</dbname>'
-    '<case>first-letter</case><namespaces><namespace key="0" /><namespace key="14">Category</namespace></namespaces></siteinfo>\n'
+    '<mediawiki xmlns="http://www.mediawiki.org/xml/export-0.11/" '
+    'xml:lang="en"><siteinfo><dbname>testwiki</dbname>'
+    '<case>first-letter</case><namespaces><namespace key="0" /><namespace '
+    'key="14">Category</namespace></namespaces></siteinfo>\n'
 )
 
 
@@ -54,7 +69,11 @@ def page_xml(page_id, title, text):
 
 def write_dump(path, pages, *, first_id=1, header=HEADER):
     """A .bz2 is written as a multistream file, with a stream for each page."""
-    parts = [header, *(page_xml(at, *page) for at, page in enumerate(pages.items(), first_id)), "</mediawiki>\n"]
+    parts = [
+        header,
+        *(page_xml(at, *page) for at, page in enumerate(pages.items(), first_id)),
+        "</mediawiki>\n",
+    ]
     pack = {".bz2": bz2.compress, ".gz": gzip.compress}.get(path.suffix, bytes)
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(b"".join(pack(part.encode()) for part in parts))
