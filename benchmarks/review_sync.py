@@ -1,4 +1,4 @@
-"""Push and pull 2,000 threads with a real Label Studio, beside a bare SDK import of the same tasks."""
+"""Push and pull 2,000 threads with a real Label Studio, beside a bare SDK import of them."""
 
 import argparse
 import os

@@ -124,7 +124,8 @@ class TaskContent:
     def _slot(self, proposal: Proposal, titles: Sequence[str]) -> dict[str, Any]:
         start, end = self._span(proposal)
         name = self.text[start:end]
-        search = f"https://{self.language}.wikipedia.org/w/index.php?fulltext=1&search={quote(name, safe='')}"
+        query = quote(name, safe="")
+        search = f"https://{self.language}.wikipedia.org/w/index.php?fulltext=1&search={query}"
         answers = "".join(
             (
                 f"<br>{_inline(who)}: "

@@ -54,6 +54,7 @@ class Candidates:
         self.name = example.name.strip()
         self.phrase = phrase(self.name)
         self.titles = [entity.title for entity in example.entities]
+        self.title_phrases = [phrase(without_qualifier(title)) for title in self.titles]
         self.texts = [describe(entity) for entity in example.entities]
         self.vectors = np.stack([vectors[Piece(text)] for text in self.texts])
         self.mention_vector = vectors[mention_piece(example)]
@@ -142,10 +143,9 @@ class Candidates:
         gist = np.mean([self.known[Piece(text)] for text in texts], 0)
         words = frozenset[str]().union(*map(stems, texts))
         joined = "".join(map(phrase, texts))
-        full_names = [without_qualifier(title) for title in self.titles]
-        spelled_out = np.array(
-            [len(phrase(f)) > len(self.phrase) + 1 and phrase(f) in joined for f in full_names]
-        )
+        spelled_out = [
+            len(full) > len(self.phrase) + 1 and full in joined for full in self.title_phrases
+        ]
         title_found = np.array(shares_found(self.title_words, words))
         return [
             1.0,
@@ -155,7 +155,10 @@ class Candidates:
             title_found,
             title_found == 1,
             spelled_out,
-            spelled_out & [is_short_for(self.name, full) for full in full_names],
+            [
+                found and is_short_for(self.name, without_qualifier(title))
+                for found, title in zip(spelled_out, self.titles, strict=True)
+            ],
             telling_overlaps(self.description_words, words),
             telling_overlaps(self.description_names, words),
         ]
@@ -182,8 +185,8 @@ class Candidates:
             self._votes(others),
             self._votes(longer),
             self._similarities([describe(o.likeliest) for o in longer]).max(1) if longer else 0.0,
-            [math.log1p(sum(name in phrase(text) for name in named)) for text in self.texts],
-            [phrase(without_qualifier(title)) in descriptions for title in self.titles],
+            [math.log1p(sum(name in text for name in named)) for text in map(phrase, self.texts)],
+            [title in descriptions for title in self.title_phrases],
             telling_overlaps(self.description_names, their_names),
             shares_found(self.title_words, their_names),
         ]

@@ -41,4 +41,7 @@ def telling_overlaps(wanted: Sequence[Words], found: Words) -> list[float]:
     """Score each candidate's words found; a word that many candidates share tells little."""
     matches = [words & found for words in wanted]
     holders = Counter(word for words in matches for word in words)
-    return [math.log1p(math.fsum(1 / holders[word] for word in words)) for words in matches]
+    return [
+        math.log1p(math.fsum(1 / holders[word] for word in words)) if words else 0.0
+        for words in matches
+    ]

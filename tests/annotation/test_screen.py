@@ -32,7 +32,8 @@ ROWS = [
     },
 ]
 RECTANGLE = """(words) => {
-    const walker = document.createTreeWalker(document.querySelector('.lsf-htx-richtext'), NodeFilter.SHOW_TEXT);
+    const text = document.querySelector('.lsf-htx-richtext');
+    const walker = document.createTreeWalker(text, NodeFilter.SHOW_TEXT);
     for (let node; node = walker.nextNode();) {
         const at = node.data.indexOf(words);
         if (at < 0) continue;

@@ -215,7 +215,9 @@ def test_a_sitemap_is_followed_on_its_own_site_only(workspace):
         ] + [f"{elsewhere.url}/q/9"]
         site.pages = {
             "/robots.txt": f"User-agent: *\nDisallow: /private\nSitemap: {site.url}/index.xml",
-            "/index.xml": f"<sitemapindex><sitemap><loc>{site.url}/a.xml.gz</loc></sitemap></sitemapindex>",
+            "/index.xml": (
+                f"<sitemapindex><sitemap><loc>{site.url}/a.xml.gz</loc></sitemap></sitemapindex>"
+            ),
             "/a.xml.gz": gzip.compress(
                 f"<urlset>{''.join(f'<url><loc>{u}</loc></url>' for u in urls)}</urlset>".encode()
             ),

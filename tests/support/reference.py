@@ -5,16 +5,16 @@ from typer.main import get_command
 from quorael_builder.cli import app
 
 
+def _spelling(parameter):
+    if parameter.opts[0].startswith("-"):
+        return " / ".join(parameter.opts + parameter.secondary_opts)
+    return parameter.metavar or parameter.name.upper()
+
+
 def _sections(command, name):
     yield f"## {name}\n"
     yield (command.help or "").replace("Example: ", "Example:\n\n    ") + "\n"
-    rows = [
-        (
-            "| "
-            f"`{' / '.join(each.opts + each.secondary_opts) if each.opts[0].startswith('-') else each.metavar or each.name.upper()}` | {each.help or ''} |"
-        )
-        for each in command.params
-    ]
+    rows = [f"| `{_spelling(each)}` | {each.help or ''} |" for each in command.params]
     yield from ["| Argument | |", "|---|---|", *rows, ""] if rows else []
     for child_name, child in getattr(command, "commands", {}).items():
         yield from _sections(child, f"{name} {child_name}")

@@ -272,9 +272,8 @@ class Discourse(Site):
     def answer(self, path, query, fault):
         threads = list(self.threads.values())
         lists = {"/latest.json": threads, "/c/help/3.json": threads}
-        lists |= dict.fromkeys(
-            ["/tag/7.json", "/tag/setup.json"], [t for t in threads if t["tags"]]
-        )
+        tagged = [thread for thread in threads if thread["tags"]]
+        lists |= {"/tag/7.json": tagged, "/tag/setup.json": tagged}
         route = path.removeprefix("/forum") if path.startswith("/forum/") else ""
         if route in lists:
             return self._listing(lists[route], query)

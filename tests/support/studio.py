@@ -1,4 +1,4 @@
-"""The real Label Studio, started as `qbuild review serve` starts it, and reviewers who use its API."""
+"""The real Label Studio, started as `review serve` starts it, and reviewers who use its API."""
 
 import socket
 from contextlib import ExitStack
