@@ -82,9 +82,9 @@ class SiteSpider(scrapy.Spider):
         except Exception as error:
             # Scrapy would log it and report success.
             self.failure = error
-        # Left alone, the engine would notice only at its next five-second heartbeat.
-        closing = self.crawler.engine.close_spider_async(reason="finished")
-        self._closing = asyncio.ensure_future(closing)
+        # An engine that is still busy with the last item looks again only after five seconds.
+        while (slot := self.crawler.engine.scraper.slot) and not slot.is_idle():
+            await asyncio.sleep(0.01)
 
     @classmethod
     def crawl(cls, locations: Sequence[str], job: Job) -> None:
