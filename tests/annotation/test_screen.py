@@ -58,9 +58,12 @@ class Screen:
         page.get_by_text("Link every name").wait_for(state="hidden")
         page.locator(".htx-highlight").first.wait_for()
 
-    def select(self, words):
+    def click(self, words):
         box = self.page.evaluate(RECTANGLE, words)
         self.page.mouse.click(box["left"] + box["width"] / 2, box["top"] + box["height"] / 2)
+
+    def select(self, words):
+        self.click(words)
         self.page.locator(".qb-slot:visible").wait_for()
 
     def choose(self, title):
@@ -151,6 +154,7 @@ def test_every_action_reaches_the_export(reviewing, workspace, page):
     screen.deselect()
     screen.choose("Another page…")
     screen.drag(None, "Flask")
+    screen.click("Flask")
     screen.type_page("Flask (web framework)")
     screen.submit()
 
