@@ -24,10 +24,8 @@ def main():
                 for post, m in thread.mentions()
             ]
             with KnowledgeBase(workspace.kb_path) as kb:
-                known, senses = (
-                    kb.entities(m.gold for _, m in links),
-                    kb.senses(name_key(name) for name, _ in links),
-                )
+                known = kb.entities(m.gold for _, m in links)
+                senses = kb.senses(name_key(name) for name, _ in links)
             listed = [(name, mention) for name, mention in links if mention.gold in known]
             exact = sum(
                 any((s.name, s.title) == (name, m.gold) for s in senses[name_key(name)])

@@ -72,17 +72,11 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         dump = generate(Path(scratch, "whole.xml.bz2"), arguments.megabytes)
         bare, ours = measure(decompress, dump), measure(build, dump)
-        print(
-            f"{bare.result / 1e9:.2f} GB of XML: bz2 {bare.seconds:.1f} s; build "
-            f"{ours.seconds:.1f} s"
-        )
         size = (dump.with_suffix(".workspace") / "kb.db").stat().st_size / 2**20
         print(
-            (
-                f"{ours.seconds / bare.seconds:.2f} x bz2, peak {ours.mebibytes:,.0f} MiB, "
-                f"{ours.result['names']:,} names, kb.db {size:,.0f} MiB"
-            ),
-            flush=True,
+            f"{bare.result / 1e9:.2f} GB of XML: bz2 {bare.seconds:.1f} s, "
+            f"build {ours.seconds:.1f} s, {ours.seconds / bare.seconds:.2f} x bz2; "
+            f"peak {ours.mebibytes:,.0f} MiB; {ours.result['names']:,} names in {size:,.0f} MiB"
         )
         if arguments.wikipedia2vec:
             part = generate(Path(scratch, "part.xml.bz2"), arguments.part)

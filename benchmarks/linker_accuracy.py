@@ -38,16 +38,11 @@ def main():
                 judged = judge_split(linker, dataset, "test")
                 right.setdefault(aux, []).append([each.is_right for each in judged])
                 print(
-                    (
-                        f"aux {aux}, seed {seed}: {np.mean(right[aux][-1]):.1%}, trained in "
-                        f"{seconds:.0f} s on the {linker.card.device}"
-                    ),
-                    flush=True,
+                    f"aux {aux}, seed {seed}: {np.mean(right[aux][-1]):.1%}, "
+                    f"trained in {seconds:.0f} s on the {linker.card.device}"
                 )
-    threads, means = (
-        np.array([each.thread.id for each in judged]),
-        {aux: np.mean(runs, 0) for aux, runs in right.items()},
-    )
+    threads = np.array([each.thread.id for each in judged])
+    means = {aux: np.mean(runs, 0) for aux, runs in right.items()}
     for aux, values in means.items():
         print(f"aux {aux}, mean of seeds: {in_points(estimate(list(values), list(threads)))}")
     if len(means) == 2:

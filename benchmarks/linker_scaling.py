@@ -25,12 +25,8 @@ def train_and_link(preset, encoder, mentions):
         "description_tokens": 16,
         "aux_tokens": 16,
     }
-    return sum(
-        1
-        for _ in train_linker(dataset, make_settings(preset, changes)).rank(
-            dataset.threads, dataset.entities
-        )
-    )
+    linker = train_linker(dataset, make_settings(preset, changes))
+    return sum(1 for _ in linker.rank(dataset.threads, dataset.entities))
 
 
 def main():

@@ -1,7 +1,7 @@
 """Mentions a second and peak memory of each preset, beside the padded baseline.
 
-The encoders have their real sizes and random weights. Every mention has 20 candidates, and
-long descriptions, and all three kinds of auxiliary text, so that little of the baseline is padding.
+The encoders have their real sizes and random weights. Every mention has 20 candidates with long
+descriptions and all three kinds of auxiliary text, so little of the baseline is padding.
 Selecting and tokenising texts is timed too, from an empty cache of vectors.
 """
 
@@ -44,7 +44,10 @@ ENCODERS = {
 
 
 class PaddedBaseline(PaperNetwork):
-    """Reads 20 x (128 + 3 x 322) tokens a mention, with the released code's window of 16."""
+    """Pads every pair to its full length, and has the released code's window of 16."""
+
+    CONTEXT_LENGTH, AUX_LENGTH = 128, 322
+    TOKENS = 20 * (CONTEXT_LENGTH + 3 * AUX_LENGTH)
 
     def __init__(self, settings):
         super().__init__(settings)
@@ -53,7 +56,7 @@ class PaddedBaseline(PaperNetwork):
         self.aux_encoder.model = hf.AutoModel.from_config(config)
 
     def _read(self, encoder, head, pairs):
-        length = 128 if encoder is self.encoder else 322
+        length = self.CONTEXT_LENGTH if encoder is self.encoder else self.AUX_LENGTH
         padded = [
             (first, (second + [3] * length)[: length - len(first)]) for first, second in pairs
         ]
@@ -80,10 +83,8 @@ def generated_dataset(mentions):
             for at in range(5)
         ]
         for at in range(min(16, mentions - number)):
-            post, candidates = (
-                posts[at % 5],
-                [Candidate(title, 0.05) for title in dice.sample(titles, 20)],
-            )
+            post = posts[at % 5]
+            candidates = [Candidate(title, 0.05) for title in dice.sample(titles, 20)]
             start = post.text.index(" ", 300 + 20 * at) + 1
             post.mentions.append(
                 Mention(
@@ -142,11 +143,8 @@ def run(name, folder, mentions, training, save_memory):
     if device.type == "cuda":
         work(generated_dataset(32))
     *speeds, tokens = work(generated_dataset(mentions))
-    return (
-        speeds,
-        21_880 if name == "baseline" else tokens,
-        torch.cuda.max_memory_reserved() / 2**20,
-    )
+    tokens = PaddedBaseline.TOKENS if name == "baseline" else tokens
+    return speeds, tokens, torch.cuda.max_memory_reserved() / 2**20
 
 
 def main():
@@ -163,6 +161,7 @@ def main():
         f"On the {device_name(default_device())}\n| Stage | Variant | Tokens a mention | "
         "Mentions a second | The network alone | Peak MiB |"
     )
+    hf.logging.disable_progress_bar()
     with tempfile.TemporaryDirectory() as scratch:
         for name, config in CONFIGS.items():
             hf.AutoModel.from_config(config()).save_pretrained(Path(scratch, name))

@@ -76,11 +76,8 @@ def main():
             for column in (0, 1)
         )
         print(
-            (
-                f"{name}: {corrections[-1]} corrections in {mentions[-1]} mentions after round "
-                f"1; rounds {rounds}"
-            ),
-            flush=True,
+            f"{name}: {corrections[-1]} corrections in {mentions[-1]} mentions after the first "
+            f"round; by round {rounds}"
         )
         axes.plot(mentions, corrections, "o-", label=name)
     axes.set(xlabel="Mentions reviewed after the first round", ylabel="Corrections")

@@ -78,11 +78,8 @@ def main():
             ]
         )
         print(
-            (
-                f"push of {pushed.sent:,} tasks {pushing:.1f} s; bare import {importing:.1f} s; "
-                f"{pushing / importing:.2f} x"
-            ),
-            flush=True,
+            f"push of {pushed.sent:,} tasks {pushing:.1f} s; bare import {importing:.1f} s; "
+            f"{pushing / importing:.2f} x"
         )
 
         # Importing reviewed copies is much quicker than submitting each annotation.
@@ -97,8 +94,8 @@ def main():
         pulled, full = timed(lambda: qb.pull(workspace))
         _, idle = timed(lambda: qb.pull(workspace))
         print(
-            f"pull of {pulled.reviews:,} reviews {full:.1f} s; with nothing new {idle:.2f} "
-            f"s; {idle / full:.3f} x"
+            f"pull of {pulled.reviews:,} reviews {full:.1f} s; with nothing new {idle:.2f} s; "
+            f"{idle / full:.3f} x"
         )
 
 
