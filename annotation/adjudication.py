@@ -77,7 +77,7 @@ def queue_adjudication(catalogue: Catalogue, doubts: Sequence[Doubt] | None = No
     reviewed = corpus.ids(select(TaskRow.thread_id).join(ReviewRow))
     for threads in corpus.threads(reviewed):
         for thread in threads:
-            judge = Judge(thread, catalogue.current_title)
+            judge = catalogue.judge(thread)
             doubted = [_doubted(thread, judge, doubt) for doubt in doubts_by_thread[thread.id]]
             rows += _tasks(thread, _disputes(thread, judge) if doubts is None else doubted)
     with corpus.writing() as session:

@@ -33,16 +33,17 @@ class Feedback:
         )
         for threads in corpus.threads(corpus.ids(reviewed)):
             for thread in threads:
-                judge = Judge(thread, catalogue.current_title)
-                for revision in (each for post in thread.posts for each in post.revisions):
-                    for mention, opinion, *_ in judge.judge(revision, ["review"]).verdicts:
-                        name = revision.text[mention.start : mention.end]
-                        (feedback.rejected if opinion.state == "rejected" else feedback.kept)[
-                            name
-                        ] += 1
-                        if opinion.entity:
-                            feedback.pages[name_key(name)][opinion.entity] += 1
+                feedback._learn(thread, catalogue.judge(thread))
         return feedback
+
+    def _learn(self, thread: ThreadRow, judge: Judge) -> None:
+        for revision in (each for post in thread.posts for each in post.revisions):
+            for mention, opinion, *_ in judge.judge(revision, ["review"]).verdicts:
+                name = revision.text[mention.start : mention.end]
+                tally = self.rejected if opinion.state == "rejected" else self.kept
+                tally[name] += 1
+                if opinion.entity:
+                    self.pages[name_key(name)][opinion.entity] += 1
 
     @property
     def identity(self) -> str:
@@ -70,10 +71,8 @@ class Feedback:
             for title, count in chosen.items()
             if title not in listed
         ]
+        if not added:
+            return list(candidates)
         rest = 1 - sum(candidate.prior for candidate in added)
         merged = added + [Candidate(each.entity, each.prior * rest) for each in candidates]
-        return (
-            sorted(merged, key=lambda each: -each.prior)[:MAX_CANDIDATES]
-            if added
-            else list(candidates)
-        )
+        return sorted(merged, key=lambda each: -each.prior)[:MAX_CANDIDATES]

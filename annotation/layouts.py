@@ -5,21 +5,20 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from db.corpus.layout import Layout, Proposal, Segment
 from db.corpus.models import PostRow, RevisionRow, ThreadRow
-from db.corpus.verdicts import Judge
+from db.corpus.verdicts import UNREVIEWED_SOURCES, Judge
 from db.records import Span
 
 # The screen has one control for each mention, and becomes slow beyond this many.
 SLOTS = 32
 MAX_TASK_CHARACTERS = 8000
 MAX_CONTEXT_CHARACTERS = 1500
-PRELINK_SOURCES = ("imported", "author-link", "prefill")
 
 
 def proposals_for(judge: Judge, revision: RevisionRow, *, blind: bool = False) -> list[Proposal]:
     """List the spans to mark in advance, each with the link of its best source."""
     proposals = {
         verdict.mention.span: Proposal(revision.id, *verdict.mention.span, *verdict.opinion)
-        for verdict in judge.judge(revision, PRELINK_SOURCES).verdicts
+        for verdict in judge.judge(revision, UNREVIEWED_SOURCES).verdicts
     }
     for mention in revision.mentions:
         shown, label = proposals.get(mention.span), mention.label_from("prefill")
@@ -87,7 +86,7 @@ def _placed(thread: ThreadRow, parts: Sequence[tuple[PostRow, Segment]]) -> list
     for post, segment in parts:
         segment.heading = "\n\n" * bool(length) + _heading(thread, post, segment)
         segment.offset = length + len(segment.heading)
-        length = segment.offset + segment.end - segment.start
+        _, length = segment.in_task
     return [segment for _, segment in parts]
 
 

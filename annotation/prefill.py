@@ -16,10 +16,9 @@ from db.corpus.models import CandidatesRow, LabelRow, MentionRow, RevisionRow, T
 from db.corpus.reading import Caps, post_record, thread_record
 from db.corpus.splitting import assign_splits
 from db.corpus.store import candidates_row, digest, mention_row, now, upsert
-from db.corpus.verdicts import Judge
 from db.links import Link, Ranker
 from db.progress import progress
-from db.records import Mention, Span, Thread
+from db.records import Mention, Span, Thread, mentions_of
 
 # Grey hints at missed mentions cost a glance each, so a post gets only a few.
 MAX_HINTS_PER_POST = 3
@@ -69,12 +68,8 @@ class Prefiller:
         caps: Caps,
     ) -> None:
         self.catalogue, self.corpus, self.caps = catalogue, catalogue.corpus, caps
-        self.detector, self.hinter, self.dictionary, self.model = (
-            detector,
-            hinter,
-            dictionary,
-            model,
-        )
+        self.detector, self.hinter = detector, hinter
+        self.dictionary, self.model = dictionary, model
         self.feedback = Feedback.collect(catalogue) if learn else Feedback()
         self.plain = digest(detector.identity, catalogue.kb.info() if catalogue.kb else None)
         learned = self.feedback.identity
@@ -98,17 +93,11 @@ class Prefiller:
         return self.counts
 
     def _plan(self, thread: ThreadRow) -> _Work:
-        work = _Work(
-            thread,
-            "dictionary",
-            self.plain,
-            Feedback(),
-            [post.revision for post in thread.posts],
-            [],
-        )
+        revisions = [post.revision for post in thread.posts]
+        work = _Work(thread, "dictionary", self.plain, Feedback(), revisions, open=[])
         if thread.split == "train":
             work.method, work.signature, work.feedback = self.method, self.informed, self.feedback
-        read = Judge(thread, self.catalogue.current_title).readings
+        read = self.catalogue.judge(thread).readings
         work.open = [
             each.prefilled != work.signature and not read[each.id] for each in work.revisions
         ]
@@ -121,9 +110,7 @@ class Prefiller:
         hinted = self.hinter.find(texts) if self.hinter else [[] for _ in texts]
         found = iter(zip(texts, self.detector.find(texts), hinted, strict=True))
         records = [self._record(work, [next(found) for _ in work.revisions]) for work in works]
-        titles = (
-            c.entity for thread in records for _, m in thread.mentions() for c in m.candidates
-        )
+        titles = (each.entity for mention in mentions_of(records) for each in mention.candidates)
         entities = self.catalogue.entities(titles)
         links: Links = {}
         for uses_model in (False, True):
@@ -159,20 +146,10 @@ class Prefiller:
             for each, (text, own, _) in zip(work.revisions, found, strict=True)
         ]
         names = {text[a:b] for (text, *_), own in zip(found, spans, strict=True) for a, b in own}
-        for (text, _, hinted), own in zip(found, spans, strict=True):
-            repeats = (
-                [(a, b) for (a, b), _ in phrases(text) if text[a:b] in names] if self.hinter else []
-            )
-            likely = [
-                span
-                for span in repeats + hinted
-                if not work.feedback.rejects(text[span[0] : span[1]])
-            ]
-            work.hints.append(
-                sorted(longest_first(likely, own), key=lambda s: s not in repeats)[
-                    :MAX_HINTS_PER_POST
-                ]
-            )
+        work.hints = [
+            self._hints(work, text, hinted, taken=own, names=names)
+            for (text, _, hinted), own in zip(found, spans, strict=True)
+        ]
         spans = [sorted(own + hints) for own, hints in zip(spans, work.hints, strict=True)]
         candidates = self.catalogue.candidates(work.revisions, spans)
         posts = []
@@ -187,6 +164,17 @@ class Prefiller:
             ]
             posts.append(post_record(work.row, post, revision.text, mentions, self.caps))
         return thread_record(work.row, posts, self.caps)
+
+    def _hints(
+        self, work: _Work, text: str, hinted: list[Span], *, taken: list[Span], names: set[str]
+    ) -> list[Span]:
+        """Choose the likely missed mentions. Those that repeat a name of the thread come first."""
+        if not self.hinter:
+            return []
+        repeats = [(a, b) for (a, b), _ in phrases(text) if text[a:b] in names]
+        likely = [(a, b) for a, b in repeats + hinted if not work.feedback.rejects(text[a:b])]
+        free = longest_first(likely, taken)
+        return sorted(free, key=lambda span: span not in repeats)[:MAX_HINTS_PER_POST]
 
     def _spans(
         self, work: _Work, revision: RevisionRow, text: str, detected: list[Span]
@@ -220,9 +208,8 @@ class _Changes:
             before = {m.span: row for m in revision.mentions if (row := m.label_from("prefill"))}
             for mention in post.mentions:
                 link = links[record.id, post.id, mention.start, mention.end]
-                label = self._add_mention(
-                    revision, mention, link, is_hint=mention.span in hints
-                ) | {"method": work.method}
+                label = self._add_mention(revision, mention, link, is_hint=mention.span in hints)
+                label["method"] = work.method
                 old = before.get(mention.span)
                 if old and all(getattr(old, name) == value for name, value in label.items()):
                     del before[mention.span]

@@ -7,14 +7,12 @@ from sqlalchemy import select
 
 from annotation.agreement import AgreementByPair, Unit, measure_by_pair
 from db.corpus.catalogue import Catalogue
-from db.corpus.layout import layout_of
+from db.corpus.layout import Place, layout_of
 from db.corpus.models import ReviewRow, RevisionRow, TaskRow, ThreadRow
 from db.corpus.verdicts import NOT_A_MENTION, Judge, Opinion
 
 # About 600 words a minute: quicker than anyone reads with care.
 FASTEST_CHARACTERS_PER_SECOND = 60
-
-Place = tuple[str, int, int]
 
 
 class Reviewer(Struct):
@@ -60,7 +58,7 @@ class _Survey:
         self.problems: list[str] = []
 
     def add_thread(self, thread: ThreadRow) -> None:
-        judge = Judge(thread, self.catalogue.current_title)
+        judge = self.catalogue.judge(thread)
         revisions = {each.id: each for post in thread.posts for each in post.revisions}
         final: dict[Place, Opinion | None] = {}
         for revision in revisions.values():

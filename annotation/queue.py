@@ -22,7 +22,6 @@ from db.corpus.models import (
     ThreadRow,
 )
 from db.corpus.store import Corpus, digest, remember, upsert
-from db.corpus.verdicts import Judge
 from db.errors import MissingStepError
 from db.progress import progress
 from db.splits import draw
@@ -143,7 +142,7 @@ def _thread_tasks(catalogue: Catalogue, thread: ThreadRow, batch: Batch) -> list
     if earlier:
         reviewers, blind = earlier[0].reviewers, earlier[0].blind
     covered = {s.revision for task in earlier for s in layout_of(task).segments if s.open}
-    judge = Judge(thread, catalogue.current_title, catalogue.language)
+    judge = catalogue.judge(thread)
     revisions = [post.revision for post in thread.posts if post.revision_id not in covered]
     proposals = {
         each.id: proposals_for(judge, each, blind=blind) for each in revisions if each.prefilled

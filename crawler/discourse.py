@@ -30,6 +30,7 @@ Item = dict[str, Any]
 POSTS_PER_REQUEST = 20
 _ASKED, _ANSWERED = 4, 5
 _LIKE = 2
+_ACTIONS_PER_PAGE = 30
 # Someone who replies a hundred times in one thread must not cost a hundred requests.
 _MAX_HISTORY_PAGES = 5
 _NOT_THE_AUTHORS_WORDS = frozenset(["quote", "onebox", "lightbox-wrapper", "poll"])
@@ -119,9 +120,8 @@ class DiscourseSpider(SiteSpider):
     async def _listed(self, route: str) -> AsyncIterator[Item]:
         seen = set()
         for page in count():
-            listing = (await self.fetcher.json(f"{self.root}{route}.json?page={page}"))[
-                "topic_list"
-            ]
+            reply = await self.fetcher.json(f"{self.root}{route}.json?page={page}")
+            listing = reply["topic_list"]
             fresh = [thread for thread in listing["topics"] if thread["id"] not in seen]
             for thread in fresh:
                 seen.add(thread["id"])
@@ -221,11 +221,10 @@ class DiscourseSpider(SiteSpider):
         offset, wanted = 0, self.job.options.user_questions + 1
         for _ in range(_MAX_HISTORY_PAGES):
             query = urlencode({"username": user, "filter": kind, "offset": offset})
-            actions = (await self.fetcher.json(f"{self.root}/user_actions.json?{query}"))[
-                "user_actions"
-            ]
+            reply = await self.fetcher.json(f"{self.root}/user_actions.json?{query}")
+            actions = reply["user_actions"]
             titles |= {str(action["topic_id"]): action["title"] for action in actions}
             offset += len(actions)
-            if len(actions) < 30 or len(titles) >= wanted:
+            if len(actions) < _ACTIONS_PER_PAGE or len(titles) >= wanted:
                 break
         return [Question(*pair) for pair in titles.items()][:wanted]

@@ -27,6 +27,7 @@ MAX_REDIRECTS = 5
 # Longer than this, and the crawl stops and says when to come back.
 MAX_WAIT_SECONDS = 300
 MAX_FAILURES_IN_A_ROW = 3
+BOT_CHECK_TITLE = "<title>Just a moment"
 FORBIDDEN = "pages that robots.txt forbids"
 
 
@@ -59,7 +60,7 @@ def _retry_after(response: Response) -> float:
 
 
 def _is_challenge(response: Response) -> bool:
-    has_title = b"<title>Just a moment" in response.body[:4096]
+    has_title = BOT_CHECK_TITLE.encode() in response.body[:4096]
     return _header(response, "cf-mitigated") == "challenge" or (
         response.status >= 400 and has_title
     )
@@ -141,9 +142,8 @@ class Fetcher:
             or self.failures_in_a_row >= MAX_FAILURES_IN_A_ROW
         ):
             raise ServiceError(
-                f"{host_of(url)} cannot be reached ({reply}, {ATTEMPTS} times). What was "
-                "fetched is "
-                "stored. Check the address and the network, then run the same command again."
+                f"{host_of(url)} cannot be reached ({reply}, {ATTEMPTS} times). What was fetched "
+                "is stored. Check the address and the network, then run the same command again."
             )
         raise Skip(f"pages that kept failing ({reply})")
 

@@ -8,7 +8,7 @@ from typing import Any
 from scrapy.http import HtmlResponse
 
 from crawler.errors import Skip
-from crawler.fetching import MAX_REPLY_BYTES
+from crawler.fetching import BOT_CHECK_TITLE, MAX_REPLY_BYTES
 from crawler.job import Job
 from crawler.qapage.parser import parse_qapage
 from crawler.quora.parser import QuoraPages, is_quora_page
@@ -55,7 +55,7 @@ class SavedPages:
             )
 
     def _read_page(self, page: HtmlResponse) -> Iterator[Incoming]:
-        if "<title>Just a moment" in page.text:
+        if BOT_CHECK_TITLE in page.text:
             raise Skip("pages that show a bot check and no content")
         if is_quora_page(page.text):
             self.quora.add_page(page.text, page.url)

@@ -4,6 +4,9 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
+# Longer names are neither counted in Wikipedia nor looked for in posts.
+MAX_NAME_WORDS = 6
+
 # "+" and "#" stay, to keep C, C++ and C# apart.
 _PUNCTUATION = '!"$%()*,-./:;<=>?@[\\]^_`{|}~«»¿¡·‐‑‒–—―“”„…•、。，；：！？（）「」،؛؟।'
 _FOLDS: dict[int, str | None] = {

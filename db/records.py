@@ -1,6 +1,6 @@
 """The records of dataset format 1. Offsets are code points, end exclusive."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Annotated, Any, Literal
 
 from msgspec import UNSET, Meta, Struct, UnsetType
@@ -117,6 +117,15 @@ class Dataset(Struct):
 
     def entity(self, title: str) -> Entity:
         return self.entities.get(title) or Entity(title, "")
+
+
+def mentions_of(threads: Iterable[Thread]) -> list[Mention]:
+    return [mention for thread in threads for _, mention in thread.mentions()]
+
+
+def count_ambiguous(threads: Iterable[Thread]) -> int:
+    """Count the mentions whose gold entity is one of several candidates."""
+    return sum(m.gold_index is not None and len(m.candidates) > 1 for m in mentions_of(threads))
 
 
 def overlaps(first: Span, second: Span) -> bool:

@@ -10,7 +10,7 @@ from db.errors import MissingStepError
 from db.files import staging, write_json, write_jsonl
 from db.links import Link, Ranker
 from db.progress import progress
-from db.records import Dataset, Entity, Mention, Post, Thread
+from db.records import Dataset, Entity, Mention, Post, Thread, mentions_of
 from linker.card import Epoch, ModelCard
 from linker.intervals import estimate
 
@@ -120,7 +120,7 @@ def judge(
 
 def judge_split(ranker: Ranker, dataset: Dataset, split: str) -> list[Judged]:
     threads = dataset.split(split)
-    if not any(mention.gold for thread in threads for _, mention in thread.mentions()):
+    if not any(mention.gold for mention in mentions_of(threads)):
         raise MissingStepError(
             f"The dataset {dataset.name} has no linked mentions in the split {split!r}. Choose "
             "another --split (train, dev, test, all), or label more threads and export again."

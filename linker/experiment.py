@@ -12,7 +12,7 @@ from db.errors import BadInputError
 from db.files import read_json, write_json, write_text
 from db.links import Ranker
 from db.progress import track
-from db.records import Dataset
+from db.records import Dataset, count_ambiguous
 from linker.evaluation import judge
 from linker.examples import AuxKind, make_examples
 from linker.folds import fold_datasets
@@ -100,8 +100,7 @@ def run_experiment(
     kinds = _kinds_present(dataset, settings)
     plans = {study: plan_study(study, settings, kinds) for study in studies}
     runs = _Runs(list(fold_datasets(dataset, folds)), base, out / "runs")
-    mentions = [mention for thread in dataset.threads for _, mention in thread.mentions()]
-    ambiguous = sum(m.gold_index is not None and len(m.candidates) > 1 for m in mentions)
+    ambiguous = count_ambiguous(dataset.threads)
     warnings = _warnings(dataset, ambiguous, [kind for kind in settings.aux if kind not in kinds])
     for warning in warnings:
         logger.warning(warning)

@@ -23,9 +23,8 @@ def similarity(context: str, text: str) -> float:
 
 def select_texts(example: Example, settings: LinkerSettings) -> dict[AuxKind, list[str]]:
     context = str(example.context())
-    return {
-        kind: sorted(example.view.aux_texts(kind), key=lambda text: -similarity(context, text))[
-            : settings.k
-        ]
-        for kind in settings.read_kinds
-    }
+
+    def closest(texts: list[str]) -> list[str]:
+        return sorted(texts, key=lambda text: -similarity(context, text))[: settings.k]
+
+    return {kind: closest(example.view.aux_texts(kind)) for kind in settings.read_kinds}

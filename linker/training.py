@@ -13,7 +13,7 @@ from accelerate import Accelerator, DistributedDataParallelKwargs
 
 from db.errors import BadInputError, MissingStepError
 from db.progress import progress
-from db.records import Dataset, Thread
+from db.records import Dataset, Thread, mentions_of
 from db.splits import hold_out
 from linker.calibration import calibrate
 from linker.card import ModelCard
@@ -43,11 +43,11 @@ def make_accelerator() -> Accelerator:
 
 
 def _learnable(threads: Sequence[Thread]) -> int:
-    return sum(m.gold_index is not None for thread in threads for _, m in thread.mentions())
+    return sum(m.gold_index is not None for m in mentions_of(threads))
 
 
 def _with_gold(threads: Sequence[Thread]) -> list[str]:
-    return [m.gold for thread in threads for _, m in thread.mentions() if m.gold]
+    return [m.gold for m in mentions_of(threads) if m.gold]
 
 
 def training_threads(dataset: Dataset) -> tuple[list[Thread], list[Thread]]:
@@ -78,8 +78,7 @@ def prepare_labelled(
     network: Network[Any], threads: Sequence[Thread], dataset: Dataset, base: BaseScorer | None
 ) -> Batch:
     prepared: Batch = []
-    total = sum(len(post.mentions) for thread in threads for post in thread.posts)
-    with progress("Selecting texts", total) as advance:
+    with progress("Selecting texts", len(mentions_of(threads))) as advance:
         for examples in example_chunks(threads, dataset.entities, base):
             # Unlabelled mentions are prepared too: they are evidence for their neighbours.
             chunk = network.prepare([example for example in examples if example.entities])
@@ -93,7 +92,8 @@ def _warn_if_undescribed(dataset: Dataset) -> None:
     if described * 2 < max(1, len(dataset.entities)):
         logger.warning(
             "Only %d of the %d candidates have a description, so the linker sees little but "
-            "titles. `qbuild convert --kb` fills them in.",
+            "titles. Export with a fuller knowledge base, or fill them in with "
+            "`qbuild convert --kb`.",
             *(described, len(dataset.entities)),
         )
 

@@ -17,6 +17,7 @@ EXTRAS = {
     "parquet": ("pyarrow",),
     "spacy": ("spacy",),
 }
+_OTHER_DETECTORS = " Or use `--detector dictionary` or `--detector transformers`."
 
 
 def install_command(*extras: str) -> str:
@@ -34,9 +35,7 @@ def needs(*extras: str) -> Iterator[None]:
         if not holders:
             raise
         wanted = extras if extras and holders[0] in ("store", *extras) else holders
-        other_ways = " Or use `--detector dictionary` or `--detector transformers`." * (
-            library == "stanza"
-        )
+        other_ways = _OTHER_DETECTORS if library == "stanza" else ""
         raise ResourceError(
             f"This needs {library}, which is not installed. "
             f"In qbuild's source folder, run: {install_command(*wanted)}{other_ways}"

@@ -13,6 +13,7 @@ from msgspec import Meta, Struct
 
 from db.errors import BadInputError
 from db.files import read_text
+from db.records import LabelSource
 from linker.settings import LinkerSettings
 
 SETTINGS_FILE = "qbuild.toml"
@@ -60,9 +61,7 @@ class ReviewSettings(Struct, frozen=True):
 
 
 class ExportSettings(Struct, frozen=True):
-    labels: tuple[Literal["review", "adjudication", "imported", "author-link", "prefill"], ...] = (
-        "review",
-    )
+    labels: tuple[LabelSource, ...] = ("review",)
     format: str = "qbuild"
     real_ids: bool = False
 

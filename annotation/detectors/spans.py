@@ -4,10 +4,9 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 
-from db.names import name_key, without_possessive
+from db.names import MAX_NAME_WORDS, name_key, without_possessive
 from db.records import Span
 
-MAX_WORDS = 6
 # The tags of OntoNotes that are values and not names.
 VALUE_TAGS = frozenset(["DATE", "TIME", "PERCENT", "MONEY", "QUANTITY", "ORDINAL", "CARDINAL"])
 
@@ -37,13 +36,13 @@ def tidy(text: str, span: Span) -> Span | None:
 
 
 def phrases(text: str) -> Iterator[tuple[Span, str]]:
-    """Yield every run of up to MAX_WORDS words, with its key."""
+    """Yield every run of up to MAX_NAME_WORDS words, with its key."""
     words = list(_WORD.finditer(text))
     keys = [name_key(word[0]) for word in words]
     joins = [bool(_JOINER.fullmatch(text, a.end(), b.start())) for a, b in pairwise(words)]
     for first, opening in enumerate(words):
         before = ""
-        for last in range(first, min(first + MAX_WORDS, len(words))):
+        for last in range(first, min(first + MAX_NAME_WORDS, len(words))):
             word = words[last]
             yield (opening.start(), word.end()), before + keys[last]
             if (bare := without_possessive(word[0])) != word[0]:

@@ -36,7 +36,6 @@ class StanzaDetector:
         found = []
         for text, document in zip(texts, self.pipeline.bulk_process(list(texts)), strict=True):
             names = [each for each in document.ents if each.type not in VALUE_TAGS]
-            found.append(
-                list(filter(None, (tidy(text, (n.start_char, n.end_char)) for n in names)))
-            )
+            spans = (tidy(text, (name.start_char, name.end_char)) for name in names)
+            found.append(list(filter(None, spans)))
         return found

@@ -6,17 +6,21 @@ from typing import Any
 from annotation.studio.remote import Annotation
 from annotation.studio.screen import OTHER_PAGE, STATE_CHOICES, title_of
 from db.corpus.catalogue import Catalogue
-from db.corpus.layout import Layout
+from db.corpus.layout import Layout, Place, Segment
 from db.corpus.verdicts import NOT_A_MENTION, Opinion
 from db.kb.candidates import find_candidates
 from db.names import name_key
-from db.records import overlaps
+from db.records import Span, overlaps
 from db.wikipedia import is_article, normalise_title, parse_url
-
-Place = tuple[str, int, int]
 
 UNDECIDED = Opinion("undecided")
 _STATES = {choice: state for state, choice in STATE_CHOICES.items()}
+
+
+def _fits(span: Span, segment: Segment) -> bool:
+    """A drag may take along the line end before a post, and the two after it."""
+    first, last = segment.in_task
+    return first - 1 <= span[0] and span[1] <= last + 2
 
 
 class Answer:
@@ -73,35 +77,23 @@ class Answer:
 
     def _place(self, start: int, end: int) -> Place | None:
         """Find a region in its post, without the spaces that were dragged along."""
-        touched = [
-            s
-            for s in self.layout.segments
-            if overlaps((start, end), (s.offset, s.offset + s.end - s.start))
-        ]
+        touched = [each for each in self.layout.segments if overlaps((start, end), each.in_task)]
         if any(segment.revision not in self.texts for segment in touched):
             return None
-        if (
-            len(touched) != 1
-            or start < touched[0].offset - 1
-            or end > touched[0].offset + touched[0].end - touched[0].start + 2
-        ):
+        if len(touched) != 1 or not _fits((start, end), touched[0]):
             self.problems.append(
                 f"the span {start}-{end} runs across two posts or a heading, and is left out"
             )
             return None
-        segment = touched[0]
-        first = max(segment.start, start - segment.offset + segment.start)
-        marked = self.texts[segment.revision][
-            first : min(segment.end, end - segment.offset + segment.start)
-        ]
+        [segment] = touched
+        shift = segment.start - segment.offset
+        first, last = max(segment.start, start + shift), min(segment.end, end + shift)
+        marked = self.texts[segment.revision][first:last]
         if not segment.open:
             self.problems.append(f"{marked!r} is in the repeated question, and is left out")
+            return None
         first += len(marked) - len(marked.lstrip())
-        return (
-            (segment.revision, first, first + len(marked.strip()))
-            if segment.open and marked.strip()
-            else None
-        )
+        return (segment.revision, first, first + len(marked.strip())) if marked.strip() else None
 
     def _opinion(self, name: str, choice: str, typed: str) -> Opinion:
         if choice in _STATES:

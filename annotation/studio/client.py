@@ -25,6 +25,10 @@ def _plain(model: Any) -> Any:
     return model.model_dump(warnings=False, exclude_none=True)
 
 
+def _greater(column: str, kind: str, value: object) -> dict[str, object]:
+    return {"filter": f"filter:tasks:{column}", "operator": "greater", "type": kind, "value": value}
+
+
 class Studio:
     """Use inside `connect`, which turns the SDK's failures into messages."""
 
@@ -71,23 +75,9 @@ class Studio:
         """List tasks by rising id. Page numbers would skip one whenever another is deleted."""
         last_id = 0
         while True:
-            filters = [
-                {
-                    "filter": "filter:tasks:id",
-                    "operator": "greater",
-                    "type": "Number",
-                    "value": last_id,
-                }
-            ]
+            filters = [_greater("id", "Number", last_id)]
             if since:
-                filters.append(
-                    {
-                        "filter": "filter:tasks:updated_at",
-                        "operator": "greater",
-                        "type": "Datetime",
-                        "value": since,
-                    }
-                )
+                filters.append(_greater("updated_at", "Datetime", since))
             page: Any = self.sdk.tasks.list(
                 project=project,
                 fields="all" if "annotations" in fields.split(",") else "task_only",
@@ -172,10 +162,8 @@ def connect(url: str, api_key: str) -> Iterator[Studio]:
                 "Settings page into LABEL_STUDIO_API_KEY."
             ) from None
         detail = str(error.body.get("detail", "")) if isinstance(error.body, dict) else ""
+        answer = f"HTTP {error.status_code} {detail[:200]}".rstrip()
         raise ServiceError(
-            f"{url} answered HTTP {error.status_code} {detail[:200]}".rstrip()
-            + (
-                ". Check that this is Label Studio's address, then run the command again; "
-                "nothing is lost."
-            )
+            f"{url} answered {answer}. Check that this is Label Studio's address, "
+            "then run the command again; nothing is lost."
         ) from None

@@ -16,7 +16,6 @@ from db.corpus.catalogue import Catalogue
 from db.corpus.layout import Layout, layout_of
 from db.corpus.models import ReviewRow, TaskKind, TaskRow, ThreadRow
 from db.corpus.store import Corpus, digest
-from db.corpus.verdicts import Judge
 from db.progress import progress
 
 _LISTED = "total_annotations,cancelled_annotations,total_predictions"
@@ -40,7 +39,7 @@ def has_tasks(corpus: Corpus, kind: TaskKind) -> bool:
 def _current_layout(catalogue: Catalogue, thread: ThreadRow, task: TaskRow) -> Layout:
     layout = layout_of(task)
     if task.kind == "review":
-        judge = Judge(thread, catalogue.current_title, catalogue.language)
+        judge = catalogue.judge(thread)
         shown = {segment.revision for segment in layout.segments}
         revisions = [each for post in thread.posts for each in post.revisions if each.id in shown]
         proposals = {each.id: proposals_for(judge, each, blind=task.blind) for each in revisions}
@@ -91,16 +90,15 @@ class Pusher:
             TaskRow.key,
             TaskRow.thread_id,
             TaskRow.reviewers,
-            TaskRow.reviews.any(~ReviewRow.withdrawn),
+            TaskRow.reviews.any(~ReviewRow.withdrawn).label("is_reviewed"),
         )
         with self.corpus.reading() as session:
             rows = session.execute(
                 query.where(TaskRow.kind == self.kind).order_by(TaskRow.queue_position)
             ).all()
         remote = self._list_without_doubles()
-        waiting = [
-            r for r in rows if not r[3] and not (r.key in remote and remote[r.key].is_touched)
-        ]
+        touched = {key for key, task in remote.items() if task.is_touched}
+        waiting = [row for row in rows if not row.is_reviewed and row.key not in touched]
         keys = {row.key for row in waiting}
         thread_ids = list(dict.fromkeys(row.thread_id for row in waiting))
         with progress("Sending tasks", len(thread_ids)) as advance:
@@ -111,9 +109,8 @@ class Pusher:
             # The server may have finished a killed push's import only after our first look.
             remote = self._list_without_doubles()
         for row in rows:
-            if (task := remote.get(row.key)) and (task.meta or {}).get(
-                "reviewers", 1
-            ) != row.reviewers:
+            task = remote.get(row.key)
+            if task and (task.meta or {}).get("reviewers", 1) != row.reviewers:
                 self.studio.set_reviewers(self.studio.task(task.id), row.reviewers)
         self.counts["waiting"] = len(waiting)
         return self.counts

@@ -75,10 +75,9 @@ def install() -> Path:
                 ):
                     if subprocess.run(command, stdout=log, stderr=log, check=False).returncode:
                         raise ServiceError(
-                            f"Label Studio could not be installed; {log.name} says why. Run "
-                            "the command "
-                            "again, or set LABEL_STUDIO_URL and LABEL_STUDIO_API_KEY to use "
-                            "another server."
+                            f"Label Studio could not be installed; {log.name} says why. "
+                            "Run the command again, or set LABEL_STUDIO_URL and "
+                            "LABEL_STUDIO_API_KEY to use another server."
                         )
             (folder / "installed").touch()
     return programs / "label-studio"

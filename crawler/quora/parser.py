@@ -43,10 +43,8 @@ def rich_text(encoded: str) -> Text:
         for span in section["spans"]:
             if text := storable(span["text"]):
                 pieces.append(gap + text)
-                place, modifiers = (
-                    (length + len(gap), length + len(pieces[-1])),
-                    span.get("modifiers", {}),
-                )
+                place = (length + len(gap), length + len(pieces[-1]))
+                modifiers = span.get("modifiers", {})
                 length, gap = place[1], ""
                 if section.get("type") == "code" or modifiers.get("code") or modifiers.get("math"):
                     result.code.append(place)
@@ -71,9 +69,9 @@ def _user(node: Any) -> SourceUser | None:
     if not node or node.get("isAnon") or not node.get("uid"):
         return None
     names = (node.get("names") or [{}])[0]
-    parts = [names.get("givenName"), names.get("familyName")][
-        :: -1 if names.get("reverseOrder") else 1
-    ]
+    parts = [names.get("givenName"), names.get("familyName")]
+    if names.get("reverseOrder"):
+        parts.reverse()
     profile = urljoin(_HOME, node["profileUrl"]) if node.get("profileUrl") else None
     return SourceUser(str(int(node["uid"])), " ".join(filter(None, parts)) or None, profile)
 

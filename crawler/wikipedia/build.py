@@ -119,11 +119,9 @@ def build_knowledge_base(
                 staging.add_page_props(read_page_props(page_props))
             is_partial = _stage(staging, dumps, wiki, keep_partial=keep_partial)
             skipped, edited = staging.counts(), staging.latest_edit()
-        sampled = max(1, skipped.pop("sampled characters", 0)) / max(
-            1, skipped.pop("characters", 0)
-        )
+        sampled, characters = skipped.pop("sampled characters", 0), skipped.pop("characters", 0)
         create_knowledge_base(fresh)
-        counts = assemble(fresh, staging_path, sampled)
+        counts = assemble(fresh, staging_path, max(1, sampled) / max(1, characters))
     except sqlite3.OperationalError as error:
         raise ResourceError(
             f"The build could not write to {folder} ({error}). Make room and run it again: "

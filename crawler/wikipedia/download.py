@@ -107,8 +107,8 @@ def download_dump(wiki: str, folder: Path, *, contact: str | None, root: str) ->
     except httpx.HTTPError as error:
         raise ServiceError(
             f"The dump of {wiki} could not be downloaded from {root} ({first_line(error)}). "
-            "Run the "
-            "command again later and it resumes, or download the file yourself and give its path."
+            "Run the command again later and it resumes, or download the file yourself and give "
+            "its path."
         ) from None
     paths = [folder / name for name in sorted(release.checksums)]
     props = next((path for path in paths if "page_props" in path.name), None)

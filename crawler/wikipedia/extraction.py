@@ -52,10 +52,8 @@ def _parse(xml: bytes) -> list[_Page]:
     for page in mwxml.Dump.from_file(io.BytesIO(b"<mediawiki><siteinfo/>%b</mediawiki>" % xml)):
         text = edited = ""
         for revision in page:
-            text, edited = (
-                revision.text or "",
-                revision.timestamp.long_format() if revision.timestamp else "",
-            )
+            text = revision.text or ""
+            edited = revision.timestamp.long_format() if revision.timestamp else ""
         pages.append(_Page(int(page.id), page.namespace, page.title, page.redirect, text, edited))
     return pages
 

@@ -9,9 +9,8 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
-from db.names import fold_words
+from db.names import MAX_NAME_WORDS, fold_words
 
-MAX_WORDS = 6
 _MULTIPLIER = 0x9E3779B97F4A7C15
 
 
@@ -35,7 +34,7 @@ def count_occurrences(keys: Iterable[str], samples: Iterable[bytes]) -> NDArray[
     counts = np.zeros(len(hashes), np.uint32)
     for sample in samples if len(hashes) else ():
         phrases = words = np.frombuffer(sample, np.uint32).astype(np.uint64)
-        for length in range(1, MAX_WORDS + 1):
+        for length in range(1, MAX_NAME_WORDS + 1):
             distinct, times = np.unique(phrases, return_counts=True)
             places = np.searchsorted(hashes, distinct).clip(max=len(hashes) - 1)
             found = hashes[places] == distinct

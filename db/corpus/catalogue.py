@@ -5,8 +5,9 @@ from functools import lru_cache
 
 from sqlalchemy import bindparam, select, update
 
-from db.corpus.models import ImportedEntityRow, LabelRow, RevisionRow
+from db.corpus.models import ImportedEntityRow, LabelRow, RevisionRow, ThreadRow
 from db.corpus.store import Corpus
+from db.corpus.verdicts import Judge
 from db.engine import batched
 from db.kb.candidates import thread_candidates
 from db.kb.store import KnowledgeBase
@@ -24,6 +25,9 @@ class Catalogue:
 
     def _current_title(self, title: str, page_id: int | None = None) -> str:
         return self.kb.current_title(title, page_id) if self.kb else title
+
+    def judge(self, thread: ThreadRow) -> Judge:
+        return Judge(thread, self.current_title, self.language)
 
     def page_id(self, title: str | None) -> int | None:
         return self.kb.page_id(title) if self.kb and title else None

@@ -25,7 +25,7 @@ from db.corpus.splitting import assign_splits
 from db.corpus.store import Corpus
 from db.corpus.verdicts import Judge, Judgement, Verdict
 from db.progress import progress
-from db.records import Candidate, Dataset, Mention, Post, Rejection, Thread, overlaps
+from db.records import Candidate, Dataset, Mention, Post, Rejection, Thread, mentions_of, overlaps
 from db.wikipedia import url_spans
 
 
@@ -81,7 +81,7 @@ class Exporter:
             for batch in corpus.threads(ids, candidates=True, aux=True):
                 dataset.threads += filter(None, map(self._thread, batch))
                 advance(len(batch))
-        mentions = [mention for thread in dataset.threads for _, mention in thread.mentions()]
+        mentions = mentions_of(dataset.threads)
         titles = {candidate.entity for mention in mentions for candidate in mention.candidates}
         # A gold entity that is no candidate is described too, for formats that need its page id.
         dataset.entities = self.catalogue.entities(
@@ -107,7 +107,7 @@ class Exporter:
         return f"{kind}-{hmac.digest(self.salt, real_id.encode(), 'sha256').hex()[:12]}"
 
     def _thread(self, thread: ThreadRow) -> Thread | None:
-        judge = Judge(thread, self.catalogue.current_title, self.catalogue.language)
+        judge = self.catalogue.judge(thread)
         judgements = [best_judgement(judge, post, self.sources) for post in thread.posts]
         kept = [self._mentions_of(judgement) for judgement in judgements]
         if thread.site and not any(kept) and not any(each.reviewed for each in judgements):

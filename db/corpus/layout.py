@@ -4,6 +4,10 @@ import msgspec
 from msgspec import Struct
 
 from db.corpus.models import LabelState, TaskRow
+from db.records import Span
+
+# A revision, and a span of it.
+Place = tuple[str, int, int]
 
 
 class Segment(Struct):
@@ -18,6 +22,10 @@ class Segment(Struct):
     offset: int
     open: bool = True
     heading: str = ""
+
+    @property
+    def in_task(self) -> Span:
+        return self.offset, self.offset + self.end - self.start
 
 
 class Proposal(Struct):
@@ -34,7 +42,7 @@ class Proposal(Struct):
     answers: list[tuple[str, LabelState, str | None]] = []
 
     @property
-    def place(self) -> tuple[str, int, int]:
+    def place(self) -> Place:
         return self.revision, self.start, self.end
 
 

@@ -25,7 +25,7 @@ from db.wikipedia import is_article
 CurrentTitle = Callable[[str, int | None], str]
 """Gives today's title for a label's title and page id."""
 
-_UNREVIEWED: tuple[LabelSource, ...] = ("imported", "author-link", "prefill")
+UNREVIEWED_SOURCES: tuple[LabelSource, ...] = ("imported", "author-link", "prefill")
 
 
 class Opinion(NamedTuple):
@@ -66,7 +66,7 @@ class Judgement:
 class Judge:
     """Judges the revisions of one thread."""
 
-    def __init__(self, thread: ThreadRow, current_title: CurrentTitle, language: str = "en"):
+    def __init__(self, thread: ThreadRow, current_title: CurrentTitle, language: str) -> None:
         self.current_title = current_title
         self.language = language
         self.readings: dict[str, list[Reading]] = defaultdict(list)
@@ -107,7 +107,7 @@ class Judge:
         is_read = "review" in sources and bool(self.reviewers) and _covers(read, revision.text)
         is_whole = is_read or (revision.complete and "imported" in sources)
         judgement.complete = is_whole and not judgement.held_back
-        for source in _UNREVIEWED:
+        for source in UNREVIEWED_SOURCES:
             if source in sources:
                 self._add_unreviewed(judgement, source, read)
         judgement.verdicts.sort(key=lambda verdict: verdict.mention.span)

@@ -76,6 +76,7 @@ def dataset_card(dataset: Dataset, format_name: str, lost: Mapping[str, int]) ->
     )
     splits = Counter(thread.split or "data" for thread in threads)
     kb = about.get("knowledge_base") or {}
+    kb_name = f"{kb.get('source', 'not recorded')} {kb.get('date', '')}"
     lines = [
         *(_hub_header(sorted(splits)) if format_name == "huggingface" else ()),
         f"# {_text(dataset.name)}\n",
@@ -99,11 +100,7 @@ def dataset_card(dataset: Dataset, format_name: str, lost: Mapping[str, int]) ->
             "- An export credits each post's author in its `attribution.csv`. Share that file "
             "with the data."
         ),
-        (
-            f"- Knowledge base: {_text(kb.get('source', 'not recorded'))} "
-            f"{_text(kb.get('date', ''))}"
-        ).rstrip()
-        + ".",
+        f"- Knowledge base: {_text(kb_name)}.",
         "- Descriptions from Wikipedia are CC BY-SA 4.0, by its contributors.",
         "\n## Labels\n",
         *(

@@ -68,9 +68,8 @@ def _read_deep_ed(path: Path, dataset: Dataset) -> Iterator[tuple[str, dict[str,
     try:
         for name, predictions in parse_json(read_text(path), path).items():
             for key, each in zip(ids[name.split()[0]], predictions, strict=True):
-                title = (each["pred"][0] if "pred" in each else each["prediction"]).replace(
-                    "_", " "
-                )
+                predicted = each["pred"][0] if "pred" in each else each["prediction"]
+                title = predicted.replace("_", " ")
                 yield key, {} if title == "NIL" else {title: 1.0}
     except (KeyError, TypeError, ValueError, AttributeError, IndexError):
         raise BadInputError(

@@ -5,17 +5,18 @@ from collections import Counter
 
 from db.kb.candidates import thread_candidates
 from db.kb.store import KnowledgeBase
-from db.records import Dataset, Entity, Thread
+from db.records import Dataset, Entity, Thread, mentions_of
 
 
 def add_candidates(kb: KnowledgeBase, thread: Thread, *, replace: bool = False) -> int:
     """Look up the mentions that have no candidates, or all. Returns how many got some."""
     wanted = [
-        (p.text[m.start : m.end], m) for p, m in thread.mentions() if replace or not m.candidates
+        (post.text[mention.start : mention.end], mention)
+        for post, mention in thread.mentions()
+        if replace or not mention.candidates
     ]
-    found = thread_candidates(
-        kb, (name for name, _ in wanted), [post.text for post in thread.posts]
-    )
+    texts = [post.text for post in thread.posts]
+    found = thread_candidates(kb, (name for name, _ in wanted), texts)
     for name, mention in wanted:
         mention.candidates = list(found[name])
     return sum(bool(mention.candidates) for _, mention in wanted)
@@ -29,7 +30,7 @@ def _name_wikidata_labels(kb: KnowledgeBase, dataset: Dataset) -> None:
     titles: dict[str, str] = {row[0]: row[1] for row in kb.query(sql, json.dumps(items))}
     for item in titles:
         del dataset.entities[item]
-    for mention in (mention for thread in dataset.threads for _, mention in thread.mentions()):
+    for mention in mentions_of(dataset.threads):
         if mention.gold in titles:
             mention.entity = titles[mention.gold]
 
@@ -38,7 +39,7 @@ def enrich(kb: KnowledgeBase, dataset: Dataset, *, new_candidates: bool = False)
     """Add descriptions and ids, and candidates if the dataset has none. Returns what was filled."""
     filled: Counter[str] = Counter()
     _name_wikidata_labels(kb, dataset)
-    mentions = [mention for thread in dataset.threads for _, mention in thread.mentions()]
+    mentions = mentions_of(dataset.threads)
     # An empty list among full ones is a result, and filling it would change the benchmark.
     if new_candidates or not any(mention.candidates for mention in mentions):
         filled["candidate lists"] = sum(

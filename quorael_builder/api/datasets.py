@@ -21,7 +21,7 @@ from db.formats.registry import (
     write_format,
     writes_one_file,
 )
-from db.records import Dataset, mention_id
+from db.records import Dataset, mention_id, mentions_of
 from db.tables import write_table
 from quorael_builder.extras import needs
 from quorael_builder.settings import overridden
@@ -108,11 +108,10 @@ def export(
         made = exporter.run()
         if not made.dataset.threads:
             others = ",".join(count_labels(catalogue.corpus))
+            instead = f", or export what there is: --labels {others}" if others else ""
             raise MissingStepError(
-                f"No mention has a label from {', '.join(given.labels)}. Review some threads "
-                "and run "
-                "`qbuild review "
-                f"pull`{f', or export what there is: --labels {others}' if others else ''}."
+                f"No mention has a label from {', '.join(given.labels)}. "
+                f"Review some threads and run `qbuild review pull`{instead}."
             )
         if "review" in given.labels:
             from annotation.quality import review_quality
@@ -123,12 +122,10 @@ def export(
                 "blind": quality.blind.overall,
             }
             made.dataset.about["agreement"] = msgspec.to_builtins(measured)
-    if not any(
-        mention.candidates for thread in made.dataset.threads for _, mention in thread.mentions()
-    ):
+    if not any(mention.candidates for mention in mentions_of(made.dataset.threads)):
         logger.warning(
-            "No mention has candidates, so no linker can learn from this. Run `qbuild kb "
-            "build` and export again."
+            "No mention has candidates, so no linker can learn from this. "
+            "Run `qbuild kb build` and export again."
         )
     written = _write(made.dataset, Path(out), form, dict(made.held_back), with_aux=with_aux)
     write_table(_beside(Path(out), form, "attribution.csv"), Credit._fields, made.credits)

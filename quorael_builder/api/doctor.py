@@ -9,6 +9,7 @@ from msgspec import Struct
 from db.errors import QbuildError, ResourceError
 from quorael_builder.api.corpus import status
 from quorael_builder.api.kb import kb_info
+from quorael_builder.api.modelling import training_settings
 from quorael_builder.api.review import connect_studio
 from quorael_builder.extras import EXTRAS, install_command, needs
 from quorael_builder.workspace import Workspace, setting_path
@@ -43,11 +44,7 @@ def _device() -> str:
 def _encoders(workspace: Workspace) -> str:
     from huggingface_hub import try_to_load_from_cache
 
-    from linker.settings import make_settings
-    from linker.training import default_preset
-
-    changes = dict(workspace.settings.train)
-    settings = make_settings(changes.pop("preset", None) or default_preset(), changes)
+    settings = training_settings(workspace, None, {})
     names = list(filter(None, (settings.encoder, settings.aux_encoder)))
     for name in names:
         if not Path(name).is_dir() and (

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from db.errors import MissingStepError
-from db.records import Dataset
+from db.records import Dataset, count_ambiguous
 from quorael_builder.api.prefill import Prefilled, prefill
 from quorael_builder.api.review import Pulled, Pushed, pull, push, send_tasks
 from quorael_builder.extras import needs
@@ -53,9 +53,8 @@ def _light_settings(workspace: Workspace) -> "LinkerSettings":
     from linker.settings import make_settings
 
     changes = dict(workspace.settings.train)
-    return make_settings(
-        "light", changes if changes.pop("preset", "light").lower() == "light" else {}
-    )
+    is_light = changes.pop("preset", "light").lower() == "light"
+    return make_settings("light", changes if is_light else {})
 
 
 def retrain(workspace: Workspace) -> str | None:
@@ -64,11 +63,7 @@ def retrain(workspace: Workspace) -> str | None:
     from linker.training import train_linker
 
     dataset, folder = _reviewed_dataset(workspace), workspace.path / LOOP_MODEL
-    mentions = (mention for thread in dataset.threads for _, mention in thread.mentions())
-    if (
-        sum(m.gold_index is not None and len(m.candidates) > 1 for m in mentions)
-        < MIN_AMBIGUOUS_MENTIONS
-    ):
+    if count_ambiguous(dataset.threads) < MIN_AMBIGUOUS_MENTIONS:
         logger.info("Too few reviews to train on yet; the dictionary pre-links this round.")
         return None
     (folder / CHECKPOINT_FILE).unlink(missing_ok=True)
@@ -84,10 +79,8 @@ def next_round(
     from annotation.studio.push import has_tasks
 
     with opened(workspace) as catalogue:
-        has_pushed, detector = (
-            has_tasks(catalogue.corpus, "review"),
-            catalogue.corpus.recall("detector"),
-        )
+        has_pushed = has_tasks(catalogue.corpus, "review")
+        detector = catalogue.corpus.recall("detector")
     pulled = pull(workspace) if has_pushed else None
     model = retrain(workspace)
     prefilled = prefill(workspace, detector=detector, model=model)
@@ -110,13 +103,10 @@ def audit(
         raise MissingStepError(
             "No training thread is reviewed yet. Review some, then run `qbuild review pull`."
         )
-    judged = [
-        each
-        for fold in fold_datasets(dataset, folds)
-        for each in judge(
-            train_linker(fold, _light_settings(workspace)), fold.split("test"), fold.entities
-        )
-    ]
+    judged = []
+    for fold in fold_datasets(dataset, folds):
+        linker = train_linker(fold, _light_settings(workspace))
+        judged += judge(linker, fold.split("test"), fold.entities)
     doubts = [
         Doubt(
             link.thread,

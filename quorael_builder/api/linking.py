@@ -13,7 +13,7 @@ from db.errors import BadInputError
 from db.files import parse_json, read_jsonl, read_text, suffix_of, to_record
 from db.links import Link, Ranker
 from db.progress import progress
-from db.records import Dataset, Mention, Post, Span, Thread
+from db.records import Dataset, Mention, Post, Span, Thread, mentions_of
 from linker.other_linkers import BaseScorer
 from quorael_builder.api.modelling import load_ranker
 from quorael_builder.api.prefill import make_detector
@@ -87,9 +87,7 @@ class Linker:
         if path.is_dir():
             dataset = read_dataset(path)
             dataset.threads = dataset.split(split)
-            return self._link(
-                dataset, detect=not any(p.mentions for t in dataset.threads for p in t.posts)
-            )
+            return self._link(dataset, detect=not mentions_of(dataset.threads))
         if suffix_of(path) == ".jsonl":
             return self.link_threads([thread for _, thread in read_jsonl(path, Thread)])
         if suffix_of(path) == ".json":
@@ -107,9 +105,7 @@ class Linker:
 
             enrich(self._kb, dataset, new_candidates=bool(self._kb_path))
         links = []
-        with progress(
-            "Linking", sum(len(p.mentions) for t in dataset.threads for p in t.posts)
-        ) as advance:
+        with progress("Linking", len(mentions_of(dataset.threads))) as advance:
             for link in self._ranker.rank(dataset.threads, dataset.entities):
                 links.append(link)
                 advance(1)

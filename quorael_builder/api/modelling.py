@@ -42,7 +42,7 @@ def base_scorer(base: Location | BaseScorer | None, dataset: Dataset) -> BaseSco
     )
 
 
-def _settings(
+def training_settings(
     workspace: Workspace | None, preset: str | None, flags: dict[str, Any]
 ) -> LinkerSettings:
     from linker.training import default_preset
@@ -71,7 +71,7 @@ def train(
     records = read_dataset(Path(dataset))
     from linker.training import train_linker
 
-    chosen = _settings(workspace, preset, settings)
+    chosen = training_settings(workspace, preset, settings)
     card = train_linker(records, chosen, out=Path(out), base=base_scorer(base, records)).card
     counts = (card.train_mentions, card.dev_mentions, card.best_epoch)
     return Trained(str(out), chosen.preset, card.device, *counts, card.dev_accuracy)
@@ -142,7 +142,7 @@ def experiment(
     named = [name.strip().lower() for each in studies for name in each.split(",")]
     result = run_experiment(
         records,
-        _settings(workspace, preset, settings),
+        training_settings(workspace, preset, settings),
         studies=named or [name for name in STUDIES if name != "aux" and (base or name != "base")],
         folds=folds,
         out=Path(out),

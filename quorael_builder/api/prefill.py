@@ -77,9 +77,8 @@ def prefill(
             if catalogue.kb is None:
                 raise MissingStepError(
                     f"There is no knowledge base at {workspace.kb_path}. Run `qbuild kb build "
-                    "simplewiki` or `qbuild kb import FILE` first. For an imported dataset "
-                    "that has "
-                    "its own candidates, use `--detector none`."
+                    "simplewiki` or `qbuild kb import FILE` first. For an imported dataset that "
+                    "has its own candidates, use `--detector none`."
                 )
             finder = make_detector(workspace, settings, catalogue.kb)
             factor = _HINT_FACTOR if settings.detector == "dictionary" else 1

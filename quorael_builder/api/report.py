@@ -23,16 +23,15 @@ def report(target: Workspace | Location, out: Location = "report.html") -> Path:
     folder = None if isinstance(target, Workspace) else Path(target)
     if folder and (marks := [name for name in makers if (folder / name).exists()]):
         page = makers[marks[0]](folder)
-    elif (
-        workspace := target if isinstance(target, Workspace) else Workspace(target)
-    ).has_corpus or not folder:
+    else:
+        workspace = target if isinstance(target, Workspace) else Workspace(target)
+        if folder and not workspace.has_corpus:
+            raise BadInputError(
+                f"{folder} is no workspace, dataset, evaluation or experiment. "
+                "For a model, run `qbuild evaluate --out DIR` and report on that."
+            )
         from quorael_builder.reports.workspace import workspace_page
 
         page = workspace_page(workspace)
-    else:
-        raise BadInputError(
-            f"{folder} is no workspace, dataset, evaluation or experiment. "
-            "For a model, run `qbuild evaluate --out DIR` and report on that."
-        )
     write_text(Path(out), page.render())
     return Path(out)

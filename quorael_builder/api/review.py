@@ -91,15 +91,9 @@ def serve(
 
     settings = overridden(workspace.settings.review, host=host, port=port)
     create_workspace(workspace)
-    with running(workspace.path / SERVER_FOLDER, host=settings.host, port=settings.port) as (
-        login,
-        process,
-    ):
-        url = (
-            f"http://{socket.gethostname()}:{settings.port}"
-            if settings.host == "0.0.0.0"
-            else login.url
-        )
+    folder, is_shared = workspace.path / SERVER_FOLDER, settings.host == "0.0.0.0"
+    with running(folder, host=settings.host, port=settings.port) as (login, process):
+        url = f"http://{socket.gethostname()}:{settings.port}" if is_shared else login.url
         with connect(login.url, login.token) as studio:
             invitation = url + studio.invitation_path()
         yield Server(url, login.email, login.password, invitation, process.wait)

@@ -91,9 +91,8 @@ def train(
             f"mentions, at epoch {trained.best_epoch}."
         ),
     ]
-    step = f"qbuild evaluate {quoted(dataset)} --model {quoted(out)}" + (
-        f" --base {quoted(base)}" if base else ""
-    )
+    step = f"qbuild evaluate {quoted(dataset)} --model {quoted(out)}"
+    step += f" --base {quoted(base)}" if base else ""
     show(trained, lines, step, as_json=as_json)
 
 

@@ -37,10 +37,8 @@ def serve(
             "password": server.password,
             "invitation": server.invitation,
         }
-        step = (
-            f"{qbuild(context)} review {'pull, when you have reviewed' if send else 'push'}, in "
-            "another terminal"
-        )
+        command = "pull, when you have reviewed" if send else "push"
+        step = f"{qbuild(context)} review {command}, in another terminal"
         show(facts, table(list(facts.items())), step, as_json=as_json)
         server.wait()
         raise ServiceError(

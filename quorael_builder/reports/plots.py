@@ -82,10 +82,8 @@ def calibration_plot(bins: Sequence[CalibrationBin]) -> Figure:
 def _gains(rows: Sequence[Row]) -> tuple[list[float], list[list[float]]]:
     gains = [row.gain for row in rows]
     below = [100 * max(0, gain.value - gain.low) for gain in gains]
-    return [100 * gain.value for gain in gains], [
-        below,
-        [100 * max(0, gain.high - gain.value) for gain in gains],
-    ]
+    above = [100 * max(0, gain.high - gain.value) for gain in gains]
+    return [100 * gain.value for gain in gains], [below, above]
 
 
 def k_plot(rows: Sequence[Row]) -> Figure:

@@ -6,6 +6,7 @@ from pathlib import Path
 from db.dataset import read_dataset
 from db.files import read_json, read_jsonl
 from db.formats.card import QUORAEL, statistics
+from db.records import Mention
 from linker.evaluation import ERRORS_FILE, EVALUATION_FILE, Evaluation, Mistake
 from linker.studies import EXPERIMENT_FILE, Experiment, in_points
 from quorael_builder.console import percent
@@ -21,6 +22,14 @@ _STUDY_HEADINGS = {
     "appended": "Texts merely appended to the context",
     "base": "Another linker under the auxiliary module",
 }
+
+
+def _label_kind(mention: Mention) -> str:
+    if not mention.gold:
+        return "NIL" if mention.is_labelled else "Unlabelled"
+    if mention.gold_index is None:
+        return "No candidate"
+    return "A later candidate" if mention.gold_index else "The first candidate"
 
 
 def dataset_page(folder: Path) -> Page:
@@ -40,14 +49,7 @@ def dataset_page(folder: Path) -> Page:
             bool(p.author and p.author.asked + p.author.answered) for _, p, _ in places
         ),
     }
-    outcomes = Counter(
-        "Unlabelled"
-        if not m.is_labelled
-        else "NIL"
-        if not m.gold
-        else {None: "No candidate", 0: "The first candidate"}.get(m.gold_index, "A later candidate")
-        for *_, m in places
-    )
+    outcomes = Counter(_label_kind(mention) for *_, mention in places)
     shares = {name: count / max(1, len(places)) for name, count in covered.items()}
     splits = ", ".join(f"{len(dataset.split(name))} {name}" for name in ("train", "dev", "test"))
     sections = [
@@ -93,9 +95,8 @@ def experiment_page(folder: Path) -> Page:
     found = read_json(folder / EXPERIMENT_FILE, Experiment)
     summary = (
         f"{found.folds} folds by thread over {found.mentions:,} mentions, "
-        f"{found.ambiguous_mentions:,} of them "
-        f"ambiguous. The prior reaches {percent(found.prior_accuracy)}. Brackets hold 95% "
-        "intervals."
+        f"{found.ambiguous_mentions:,} of them ambiguous. "
+        f"The prior reaches {percent(found.prior_accuracy)}. Brackets hold 95% intervals."
     )
     sections = [Section("Method", notes=[summary, *found.warnings])]
     for study, rows in found.studies.items():

@@ -35,10 +35,8 @@ def _wiki() -> str:
         f"<timestamp>2026-01-01T00:00:00Z</timestamp><text>{escape(text)}</text></revision></page>\n"
         for number, (title, text) in enumerate(texts.items(), 1)
     )
-    return (
-        "<mediawiki "
-        f'xml:lang="en"><siteinfo><dbname>sample</dbname></siteinfo>\n{pages}</mediawiki>\n'
-    )
+    header = "<siteinfo><dbname>sample</dbname></siteinfo>"
+    return f'<mediawiki xml:lang="en">{header}\n{pages}</mediawiki>\n'
 
 
 def _posts() -> Iterator[dict[str, object]]:
@@ -56,12 +54,9 @@ def _posts() -> Iterator[dict[str, object]]:
                 "id": number,
                 "author": author,
                 "html": _LINK.sub(anchor, escape(text, quote=False)),
+                "license": "CC0 1.0",
             }
-            yield (
-                post
-                | {"license": "CC0 1.0"}
-                | ({} if number else {"title": title, "topics": [topic]})
-            )
+            yield post if number else post | {"title": title, "topics": [topic]}
 
 
 def write_sample(folder: Path) -> tuple[Path, Path]:

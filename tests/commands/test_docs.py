@@ -131,6 +131,7 @@ def test_adding_a_site(workspace, tmp_path, monkeypatch):
 
 def test_the_example_files(cli, kb_file):
     Path("own.csv").write_text(blocks("formats.md", "csv")[0])
+    Path("kb.db").write_bytes(kb_file.read_bytes())
     Path("thread.json").write_text(blocks("formats.md", "json")[0])
     assert cli("crawl", "own.csv", "--json").json["new"] == {"threads": 1, "posts": 2}
     assert (
