@@ -67,7 +67,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--megabytes", type=int, default=1000)
     parser.add_argument("--wikipedia2vec", metavar="PROGRAM", help="compare with it on a part")
-    parser.add_argument("--part", type=int, default=100, help="that part's megabytes")
+    parser.add_argument("--part", type=int, default=500, help="that part's megabytes")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         dump = generate(Path(scratch, "whole.xml.bz2"), arguments.megabytes)

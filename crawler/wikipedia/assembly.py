@@ -53,15 +53,16 @@ def _names(
     )
     for (key, links), seen in zip(connection.execute(_LINKS_BY_KEY), unlinked, strict=True):
         # The added one keeps a title that nothing links to from looking like a certain link.
-        yield len(key), key, key[::-1], round(links / (links + 1 + seen / sampled_share), 5)
+        yield len(key), key, key[::-1], links / (links + 1 + seen / sampled_share)
 
 
 def assemble(kb_path: Path, staging_path: Path, sampled_share: float) -> dict[str, int]:
     """Fill an empty knowledge base, and return its counts."""
     with closing(sqlite3.connect(kb_path)) as connection, progress("Indexing", 4) as advance:
         scratch = str(kb_path.parent.resolve()).replace("'", "''")
+        # The cache's size is that of a sorted run, and small runs are sorted in parallel.
         connection.executescript(
-            "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -262144;"
+            "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -32768;"
             f"PRAGMA threads = 2; PRAGMA temp_store_directory = '{scratch}';"
         )
         try:
