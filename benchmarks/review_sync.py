@@ -13,8 +13,8 @@ import quorael_builder as qb
 from annotation.studio.pull import LOOK_BACK
 from annotation.studio.push import build_tasks
 from annotation.studio.screen import label_config
+from db.batches import batched
 from db.corpus.models import TaskRow
-from db.engine import batched
 from quorael_builder.workspace import opened
 from tests.support.studio import LabelStudio, corrected, project_of
 from tests.support.threads import write_rows

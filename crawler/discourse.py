@@ -13,6 +13,7 @@ from crawler.html_text import html_to_text
 from crawler.job import Job
 from crawler.posts import make_post, parse_time
 from crawler.spider import SiteSpider
+from db.batches import batched
 from db.corpus.incoming import (
     Incoming,
     Question,
@@ -22,7 +23,6 @@ from db.corpus.incoming import (
     TopicQuestions,
     UserHistory,
 )
-from db.engine import batched
 from db.progress import progress, track
 
 Item = dict[str, Any]

@@ -19,7 +19,8 @@ _BLOCKS = frozenset(
 _HIDDEN = frozenset(["head", "iframe", "noscript", "script", "style", "svg", "template"])
 # A gap is the widest of those that meet; these are in order of width.
 _GAPS = ("", " ", "\n", "\n\n")
-_SPACE = re.compile(r"[ \t\r\n\f]+")
+# Leaves the single spaces between words alone, since replacing each of them is slow.
+_SPACE = re.compile(r"[ \t\r\n\f](?:[ \t\r\n\f]+|(?<! ))")
 
 
 @dataclass

@@ -9,12 +9,12 @@ from sqlalchemy import select
 
 from crawler.errors import LAYOUT_CHANGED, SHAPE_ERRORS, Skip
 from crawler.options import CrawlOptions
+from db.batches import batched
 from db.corpus.histories import mark_unlisted, store_topic_questions, store_user_histories, unlisted
 from db.corpus.incoming import Incoming, SourceThread, TopicQuestions, UserHistory, qualified
 from db.corpus.ingest import store_threads
 from db.corpus.models import ThreadRow, TopicRow, UserRow
 from db.corpus.store import Corpus
-from db.engine import batched
 
 T = TypeVar("T")
 

@@ -1,9 +1,7 @@
 """Open a database, check its format version, and migrate it."""
 
-from collections.abc import Iterable, Iterator
-from itertools import islice
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import msgspec
 from sqlalchemy import URL, Connection, Engine, create_engine, event, inspect, text
@@ -11,18 +9,12 @@ from sqlalchemy.engine import ExceptionContext
 
 from db.errors import BadInputError, NewerFormatError, ResourceError, ServiceError, first_line
 
-T = TypeVar("T")
 Kind = Literal["corpus", "kb"]
 
 MIGRATIONS = Path(__file__).parent / "migrations"
 BUSY_SECONDS = 60
 # Any fixed number: it names the lock that makes PostgreSQL's writers take turns, as SQLite's do.
 _WRITE_LOCK = 0x7162
-
-
-def batched(items: Iterable[T], size: int = 500) -> Iterator[list[T]]:
-    iterator = iter(items)
-    return iter(lambda: list(islice(iterator, size)), [])
 
 
 def sqlite_url(path: Path) -> URL:
@@ -47,12 +39,15 @@ def make_engine(url: URL) -> Engine:
     event.listen(engine, "begin", _begin)
     event.listen(engine, "handle_error", lambda context: _explain(context, describe_url(url)))
     if is_sqlite:
-        event.listen(engine, "connect", _enforce_keys)
+        event.listen(engine, "connect", _configure_sqlite)
     return engine
 
 
-def _enforce_keys(connection: Any, record: object) -> None:
+def _configure_sqlite(connection: Any, record: object) -> None:
     connection.execute("PRAGMA foreign_keys = ON")
+    # Ids are digests, so one batch touches pages all over an index. Hold 64 MiB of them.
+    connection.execute("PRAGMA cache_size = -65536")
+    connection.execute("PRAGMA wal_autocheckpoint = 16384")
 
 
 def _begin(connection: Connection) -> None:

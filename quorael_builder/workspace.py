@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from db.batches import rare_collections
 from db.errors import BadInputError, MissingStepError
 from quorael_builder.settings import SETTINGS_FILE, load_settings
 
@@ -82,7 +83,7 @@ def opened(
             f"There is no corpus in {workspace.path.resolve()}. Run `qbuild crawl SOURCE` first, "
             "or name the workspace with -w."
         )
-    with ExitStack() as stack:
+    with rare_collections(), ExitStack() as stack:
         corpus = stack.enter_context(
             Corpus(workspace.settings.database or workspace.path / "corpus.db")
         )

@@ -13,11 +13,11 @@ from annotation.studio.answers import Answer
 from annotation.studio.client import Studio
 from annotation.studio.push import project_marker
 from annotation.studio.remote import Annotation, RemoteTask
+from db.batches import batched
 from db.corpus.catalogue import Catalogue
 from db.corpus.layout import layout_of
 from db.corpus.models import LabelRow, MentionRow, ReviewRow, RevisionRow, TaskRow
 from db.corpus.store import as_utc, digest, mention_row, upsert
-from db.engine import batched
 from db.errors import BadInputError, MissingStepError
 from db.files import parse_json, read_text
 from db.progress import progress

@@ -12,6 +12,7 @@ from annotation.queue import prelink_method
 from annotation.studio.client import Studio
 from annotation.studio.remote import RemoteTask
 from annotation.studio.screen import MODEL_VERSION, TaskContent, offered_titles
+from db.batches import read_ahead
 from db.corpus.catalogue import Catalogue
 from db.corpus.layout import Layout, layout_of
 from db.corpus.models import ReviewRow, TaskKind, TaskRow, ThreadRow
@@ -101,10 +102,14 @@ class Pusher:
         waiting = [row for row in rows if not row.is_reviewed and row.key not in touched]
         keys = {row.key for row in waiting}
         thread_ids = list(dict.fromkeys(row.thread_id for row in waiting))
-        with progress("Sending tasks", len(thread_ids)) as advance:
-            for threads in self.corpus.threads(thread_ids, candidates=True):
-                self._send(list(build_tasks(self.catalogue, threads, keys)), remote)
-                advance(len(threads))
+        batches = (
+            list(build_tasks(self.catalogue, threads, keys))
+            for threads in self.corpus.threads(thread_ids, candidates=True)
+        )
+        with progress("Sending tasks", len(keys)) as advance:
+            for built in read_ahead(batches):
+                self._send(built, remote)
+                advance(len(built))
         if self.counts["sent"]:
             # The server may have finished a killed push's import only after our first look.
             remote = self._list_without_doubles()

@@ -14,9 +14,9 @@ from crawler.options import Filters
 from crawler.spider import SiteSpider
 from crawler.stackexchange.client import PAGE_SIZE, ApiClient, Item, Query, Refused, joined
 from crawler.stackexchange.records import RawPost, make_thread
+from db.batches import batched
 from db.corpus.incoming import Incoming, Question, TopicQuestions, UserHistory
 from db.corpus.store import as_utc, digest
-from db.engine import batched
 from db.errors import BadInputError
 from db.progress import progress
 

@@ -5,7 +5,6 @@ import os
 import shutil
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
@@ -16,6 +15,7 @@ from crawler.wikipedia.dump_files import CutShortError, Wiki, read_chunks, read_
 from crawler.wikipedia.page_props import read_page_props
 from crawler.wikipedia.staging import Staging
 from crawler.wikipedia.workers import extract_chunks
+from db.batches import read_ahead
 from db.corpus.store import digest
 from db.errors import BadInputError, ResourceError
 from db.files import require_file
@@ -76,15 +76,6 @@ def _until_damage(
         damage.append(error)
 
 
-def _read_ahead(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    """Unpacking sets the pace, so it must not wait while rows are written."""
-    with ThreadPoolExecutor(1) as thread:
-        coming = thread.submit(next, chunks, b"")
-        while chunk := coming.result():
-            coming = thread.submit(next, chunks, b"")
-            yield chunk
-
-
 def _stage(staging: Staging, dumps: Sequence[Path], wiki: Wiki, *, keep_partial: bool) -> bool:
     """Extract whatever is not staged yet, and tell whether a dump was cut short."""
     share = max(_MIN_SAMPLE_SHARE, _SAMPLED_BYTES / _xml_bytes(dumps))
@@ -94,7 +85,7 @@ def _stage(staging: Staging, dumps: Sequence[Path], wiki: Wiki, *, keep_partial:
         for file, path in enumerate(dumps):
             if done := staging.chunks_done(file):
                 logger.info("Going on with %s; its first part only has to be unpacked.", path.name)
-            chunks = islice(_read_ahead(_until_damage(path, advance, damage)), done, None)
+            chunks = islice(read_ahead(_until_damage(path, advance, damage)), done, None)
             for extract in extract_chunks(chunks, wiki, share, flagged):
                 staging.add(file, extract)
             if damage and not keep_partial:

@@ -12,6 +12,7 @@ from loky import ProcessPoolExecutor, cpu_count
 
 from crawler.wikipedia.dump_files import Wiki
 from crawler.wikipedia.extraction import Extract, Extractor
+from db.batches import rare_collections
 
 # Starting workers takes longer than extracting this many chunks without them.
 _SMALL_DUMP_CHUNKS = 3
@@ -35,7 +36,8 @@ def _start_worker(
 
 
 def _extract(chunk: bytes) -> Extract:
-    return _extractor.extract(chunk)
+    with rare_collections():
+        return _extractor.extract(chunk)
 
 
 def extract_chunks(

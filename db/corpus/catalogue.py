@@ -5,10 +5,10 @@ from functools import lru_cache
 
 from sqlalchemy import bindparam, select, update
 
+from db.batches import batched
 from db.corpus.models import ImportedEntityRow, LabelRow, RevisionRow, ThreadRow
 from db.corpus.store import Corpus
 from db.corpus.verdicts import Judge
-from db.engine import batched
 from db.kb.candidates import thread_candidates
 from db.kb.store import KnowledgeBase
 from db.records import Candidate, Entity, Span

@@ -8,6 +8,7 @@ import msgspec
 from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
+from db.batches import batched
 from db.corpus.histories import store_topic_questions, store_user_histories
 from db.corpus.incoming import (
     Question,
@@ -35,7 +36,6 @@ from db.corpus.store import (
     now,
     upsert,
 )
-from db.engine import batched
 from db.progress import progress
 from db.records import Dataset, Mention, Post, Thread
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
+from db.batches import batched
 from db.corpus.models import PostRow, RevisionRow, ThreadRow
 from db.corpus.store import Corpus
-from db.engine import batched
 from db.records import Split
 from db.splits import duplicate_groups, sketch, split_of
 

@@ -14,6 +14,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import ArgumentError
 from sqlalchemy.orm import Session, selectinload, sessionmaker
 
+from db.batches import batched
 from db.corpus.models import (
     Base,
     MentionRow,
@@ -25,7 +26,7 @@ from db.corpus.models import (
     TopicRow,
     UserRow,
 )
-from db.engine import batched, make_engine, migrate, sqlite_url
+from db.engine import make_engine, migrate, sqlite_url
 from db.errors import BadInputError, ResourceError
 from db.records import Candidate, LabelSource, Span
 

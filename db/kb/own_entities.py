@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Meta, Struct
 from sqlalchemy import Connection, delete, func, insert, select
 
-from db.engine import batched
+from db.batches import batched
 from db.errors import BadInputError
 from db.files import read_jsonl, replacing, require_file, suffix_of, to_record
 from db.kb.models import InfoRow, NameRow, OwnEntityRow, SenseRow

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple, Self
 
 from sqlalchemy import Connection
 
-from db.engine import batched, make_engine, migrate, sqlite_url
+from db.batches import batched
+from db.engine import make_engine, migrate, sqlite_url
 from db.errors import MissingStepError
 from db.records import Entity
 
