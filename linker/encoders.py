@@ -37,6 +37,8 @@ class Encoder(nn.Module):
         if dropout is not None:
             config_changes |= dict.fromkeys(_DROPOUT_FIELDS, dropout)
         self.tokenizer, self.model = _load(name, config_changes)
+        if self.model.config.model_type == "longformer":
+            _read_contiguously(self.model)
         self.width: int = self.model.config.hidden_size
         self.start_id: int = self.tokenizer.cls_token_id
         self.separator_id: int = self.tokenizer.sep_token_id
@@ -108,6 +110,13 @@ class Encoder(nn.Module):
     def save(self, folder: Path) -> None:
         self.model.save_pretrained(folder)
         self.tokenizer.save_pretrained(folder)
+
+
+def _read_contiguously(model: nn.Module) -> None:
+    """Given a transposed input in half precision, inference copies the weights for each token."""
+    for layer in model.modules():
+        if isinstance(layer, nn.Linear):
+            layer.register_forward_pre_hook(lambda _, inputs: inputs[0].contiguous())
 
 
 def _load(name: str, config_changes: dict[str, Any]) -> tuple[Any, Any]:
