@@ -60,7 +60,7 @@ def _group(path: Path) -> dict[str, _Rows]:
             raise BadInputError(f"{place}: the kind is {row.kind!r}. Write question or answer.")
         if row.date and not parse_time(row.date):
             raise BadInputError(
-                f"{place}: the date {row.date!r} is ambiguous. Write it as 2026-12-31."
+                f"{place}: the date {row.date!r} is not in ISO form. Write it as 2026-12-31."
             )
         if (kind == "question" and rows.question) or (
             row.id is not None and (row.thread, row.id) in ids

@@ -127,6 +127,11 @@ def read_json(path: Path, record_type: type[T]) -> T:
 def read_jsonl(path: Path, record_type: type[T]) -> Iterator[tuple[str, T]]:
     """Yield each record after its place."""
     for place, line in placed_lines(path):
+        if line.startswith("[") or line.rstrip() == "{":
+            raise BadInputError(
+                f"{place}: this is not JSON Lines. Put one whole object on each line, with no "
+                "list round them."
+            )
         yield place, to_record(parse_json(line, place), record_type, place)
 
 

@@ -105,6 +105,8 @@ DEEP = "[" * 100_000 + "]" * 100_000
             "kb import a.jsonl",
             "line 1: nested too deeply",
         ),
+        ("a.json", '[\n{"title": "x"}\n]', "kb import a.json", "line 1: this is not JSON Lines"),
+        ("a.jsonl", '{\n"thread": 1\n}', "crawl a.jsonl", "line 1: this is not JSON Lines"),
         ("a.jsonl", "x" * 2**26, "kb import a.jsonl", "longer than the limit"),
         (
             "a.jsonl.gz",
@@ -117,7 +119,7 @@ DEEP = "[" * 100_000 + "]" * 100_000
         ("a.xml", "<posts></posts>", "kb build a.xml", "no MediaWiki XML dump"),
         ("a.xml.bz2", "BZh9", "kb build a.xml.bz2", "cut short"),
     ],
-    ids=range(18),
+    ids=range(20),
 )
 def test_a_bad_file_gets_one_message_that_names_the_cause(cli, name, content, command, message):
     Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
