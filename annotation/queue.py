@@ -135,12 +135,23 @@ def prelink_method(thread: ThreadRow) -> str:
     return next((method for method in ("model", "learned") if method in methods), "dictionary")
 
 
-def _thread_tasks(catalogue: Catalogue, thread: ThreadRow, batch: Batch) -> list[dict[str, Any]]:
-    lot = draw("overlap", thread.id)
-    reviewers, blind = 1 + (lot < max(batch.overlap, batch.blind)), lot < batch.blind
+def _lots(thread_ids: Iterable[str]) -> dict[str, float]:
+    """Space threads evenly over [0, 1) in random order, so that a share of them is exact."""
+    shuffled = sorted(thread_ids, key=lambda each: draw("overlap", each))
+    # The random shift rounds fairly, also in batches too small to hold the share.
+    shift = draw("rounding", "".join(shuffled))
+    return {each: (rank + shift) / len(shuffled) for rank, each in enumerate(shuffled)}
+
+
+def _thread_tasks(
+    catalogue: Catalogue, thread: ThreadRow, batch: Batch, lots: dict[str, float]
+) -> list[dict[str, Any]]:
     earlier = [task for task in thread.tasks if task.kind == "review"]
     if earlier:
         reviewers, blind = earlier[0].reviewers, earlier[0].blind
+    else:
+        lot = lots[thread.id]
+        reviewers, blind = 1 + (lot < max(batch.overlap, batch.blind)), lot < batch.blind
     covered = {s.revision for task in earlier for s in layout_of(task).segments if s.open}
     judge = catalogue.judge(thread)
     revisions = [post.revision for post in thread.posts if post.revision_id not in covered]
@@ -158,12 +169,12 @@ def queue_threads(catalogue: Catalogue, batch: Batch) -> int:
     if unsent := corpus.recall(UNSENT_BATCH):
         return int(unsent)
     chosen = dict(_waiting(corpus, batch.order)[: batch.limit])
-    ids = [*_grown(corpus), *chosen]
+    ids, lots = [*_grown(corpus), *chosen], _lots(chosen)
     rows, changes = [], []
     with progress("Choosing threads", len(ids)) as advance:
         for threads in corpus.threads(ids):
             for thread in threads:
-                rows += _thread_tasks(catalogue, thread, batch)
+                rows += _thread_tasks(catalogue, thread, batch, lots)
                 how = thread.chosen or chosen.get(thread.id)
                 changes.append(
                     {"id": thread.id, "chosen": how, "prelinked": prelink_method(thread)}

@@ -1,6 +1,7 @@
 """What reviews teach the next pre-links, and what they must never touch."""
 
 import shutil
+from collections import Counter
 
 import msgspec
 import pytest
@@ -10,6 +11,22 @@ from tests.support.namesakes import namesakes
 from tests.support.reviews import open_tasks, submit
 from tests.support.studio import added, corrected, page
 from tests.support.threads import stored_labels, stored_rows, write_rows
+
+
+def test_each_batch_has_exactly_its_share_of_overlap_and_blind_threads(
+    workspace, kb_file, tmp_path
+):
+    rows = [{"thread": n, "title": f"Python {n * 3} Linux {n * 5}"} for n in range(60)]
+    qb.crawl(workspace, write_rows(tmp_path / "forum.jsonl", rows))
+    shutil.copy(kb_file, workspace.kb_path)
+    qb.prefill(workspace, detector="dictionary")
+    for batches in (1, 2, 3):
+        tasks = [built.row for built in open_tasks(workspace, limit=20, overlap=0.2, blind=0.1)]
+        assert Counter((task.reviewers, task.blind) for task in tasks) == {
+            (1, False): 16 * batches,
+            (2, False): 2 * batches,
+            (2, True): 2 * batches,
+        }
 
 
 def test_corrections_feed_back_into_training_threads_and_never_into_the_export(
