@@ -1,5 +1,7 @@
 """Turn a library that is not installed into the command that installs it."""
 
+import shlex
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -21,7 +23,9 @@ _OTHER_DETECTORS = " Or use `--detector dictionary` or `--detector transformers`
 
 
 def install_command(*extras: str) -> str:
-    return f"pip install '.[{','.join(extras)}]'"
+    # This interpreter's pip finds qbuild installed, however it was, and adds only the extras.
+    wanted = f"quorael-builder[{','.join(extras)}]"
+    return shlex.join([sys.executable, "-m", "pip", "install", wanted])
 
 
 @contextmanager
@@ -38,5 +42,5 @@ def needs(*extras: str) -> Iterator[None]:
         other_ways = _OTHER_DETECTORS if library == "stanza" else ""
         raise ResourceError(
             f"This needs {library}, which is not installed. "
-            f"In qbuild's source folder, run: {install_command(*wanted)}{other_ways}"
+            f"Run `{install_command(*wanted)}`.{other_ways}"
         ) from None

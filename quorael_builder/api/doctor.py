@@ -28,9 +28,7 @@ def _libraries() -> str:
         if not all(map(find_spec, EXTRAS[extra]))
     ]
     if missing:
-        raise ResourceError(
-            f"Some stages cannot run. In qbuild's source folder, run: {install_command(*missing)}"
-        )
+        raise ResourceError(f"Some stages cannot run. Run `{install_command(*missing)}`.")
     return "every stage can run"
 
 

@@ -45,7 +45,8 @@ def test_training_needs_no_crawler_store_or_workspace(tmp_path, tiny):
         result = without(STORE, *command, cwd=tmp_path)
         assert result.returncode == 0, result.stderr
     assert sorted(path.name for path in tmp_path.iterdir()) == ["d", "m"]
-    assert "pip install '.[crawl]'" in without(STORE, "crawl", "x.com", cwd=tmp_path).stderr
+    refusal = without(STORE, "crawl", "x.com", cwd=tmp_path).stderr
+    assert "pip install 'quorael-builder[crawl]'" in refusal
 
 
 def test_crawling_and_reviewing_need_no_torch(crawled, label_studio, tmp_path):
@@ -58,7 +59,7 @@ def test_crawling_and_reviewing_need_no_torch(crawled, label_studio, tmp_path):
         result = without(TORCH, *command, cwd=crawled.path)
         assert result.returncode == 0, result.stderr
     assert (
-        "pip install '.[train]'"
+        "pip install 'quorael-builder[train]'"
         in without(TORCH, "train", "d", "--out", "m", cwd=crawled.path).stderr
     )
 
