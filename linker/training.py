@@ -98,6 +98,16 @@ def _warn_if_undescribed(dataset: Dataset) -> None:
         )
 
 
+def _warn_if_unlearnable(threads: Sequence[Thread]) -> None:
+    labelled, learnable = len(_with_gold(threads)), _learnable(threads)
+    if learnable * 2 < labelled:
+        logger.warning(
+            "Only %d of the %d training links are among their mention's candidates, and the rest "
+            "cannot teach the choice between them. Export with a fuller knowledge base.",
+            *(learnable, labelled),
+        )
+
+
 def _warn_if_slow(network: Network[Any], threads: Sequence[Thread], dataset: Dataset) -> None:
     """Estimate the whole training from a few threads, before any long work starts."""
     if not (encoders := network.trained_encoders()):
@@ -139,6 +149,7 @@ def train_linker(
     settings = msgspec.structs.replace(settings, external_base=base is not None)
     train, dev = training_threads(dataset)
     _warn_if_undescribed(dataset)
+    _warn_if_unlearnable(train)
     accelerator = make_accelerator()
     device = device_name(accelerator.device)
     if accelerator.num_processes > 1:

@@ -160,10 +160,20 @@ def writes_one_file(name: str, out: Path) -> bool:
     return name == "quorael" or (name != NATIVE and bool(out.suffix) and not out.is_dir())
 
 
+def _refuse_file_name(out: Path) -> None:
+    meant = [name for name, form in FORMATS.items() if form.suffix == out.suffix.lower()]
+    if meant and not out.is_dir():
+        raise BadInputError(
+            f"{out} is a file's name, and a {NATIVE} dataset is a folder. "
+            f"Add --format {' or '.join(meant)}, or leave out {out.suffix}."
+        )
+
+
 def write_format(output: Output, name: str, out: Path) -> dict[str, int]:
     """Write one file, or a folder with a file for each split. Returns what was lost, by kind."""
     dataset = output.dataset
     if name == NATIVE:
+        _refuse_file_name(out)
         write_dataset(dataset, out)
         return {}
     form, is_one_file = FORMATS[name], writes_one_file(name, out)

@@ -100,6 +100,13 @@ def check(dataset: DatasetPath, as_json: Json = False) -> None:
     """Find bad offsets, overlaps, leaks between splits and missing descriptions."""
     faults = api.check(dataset)
     lines = [*(f"{fault.place}: {fault.message}" for fault in faults), f"{len(faults)} faults."]
-    step = "mend them, and check again" if faults else f"qbuild train {quoted(dataset)} --out model"
+    step = f"qbuild train {quoted(dataset)} --out model"
+    if {fault.kind for fault in faults} == {"description"}:
+        step = (
+            f"qbuild convert {quoted(dataset)} OUT --kb KB.db, with a knowledge base that "
+            "describes them; or train as it is, with titles alone for those"
+        )
+    elif faults:
+        step = "correct those lines, and check again"
     show({"faults": faults}, lines, step, as_json=as_json)
     raise Exit(int(bool(faults)))

@@ -22,8 +22,5 @@ def prefill(
     """Find mentions and pre-link them. Reviewed posts are left alone."""
     done = api.prefill(workspace_of(context), detector=detector, model=model)
     start = qbuild(context)
-    next_step = (
-        f"{start} review serve, then {start} review push (or, without review: {start} export "
-        "dataset --labels author-link)"
-    )
+    next_step = f"{start} review serve, and beside it: {start} review push"
     show(done, counts("Pre-linked", msgspec.structs.asdict(done)), next_step, as_json=as_json)

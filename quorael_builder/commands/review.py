@@ -105,12 +105,13 @@ def pull(
 ) -> None:
     """Bring the reviewers' corrections back as labels."""
     pulled = api.pull(workspace_of(context), file=file, full=full)
-    show(
-        pulled,
-        _pulled_lines(pulled),
-        f"{qbuild(context)} export dataset, or {qbuild(context)} review next",
-        as_json=as_json,
+    start = qbuild(context)
+    step = (
+        f"{start} review agreement, then {start} review next or {start} export dataset"
+        if pulled.reviews
+        else f"submit threads in Label Studio and pull again; {start} status counts those stored"
     )
+    show(pulled, _pulled_lines(pulled), step, as_json=as_json)
 
 
 def next_(

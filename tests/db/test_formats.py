@@ -333,6 +333,14 @@ def test_formats_as_their_makers_write_them(tmp_path):
         qb.convert(tmp_path / "x.jsonl", tmp_path / "out")
 
 
+def test_a_file_name_without_a_format_is_refused(cli):
+    qb.write_dataset(namesakes("answers", 3), "data")
+    with pytest.raises(qb.QbuildError, match="--format nif"):
+        qb.convert("data", "data.TTL")
+    assert not Path("data.TTL").exists()
+    assert qb.convert("data", "data-v1.2").format == "qbuild"
+
+
 def test_check_names_each_fault_by_file_and_line(cli):
     dataset = namesakes("answers", 10)
     threads = dataset.threads
@@ -352,3 +360,12 @@ def test_check_names_each_fault_by_file_and_line(cli):
         for kind, line in {"offsets": 2, "overlap": 3, "leak": 10, "malformed": 12}.items()
     }
     assert cli("check", "bad").code == 1
+
+
+def test_check_says_how_to_fill_in_descriptions(cli):
+    dataset = namesakes("answers", 3)
+    dataset.entity(dataset.threads[0].posts[0].mentions[0].gold).description = ""
+    qb.write_dataset(dataset, "data")
+    result = cli("check", "data")
+    assert result.code == 1
+    assert "qbuild convert data OUT --kb" in result.out + result.err

@@ -157,6 +157,16 @@ def test_a_slow_preset_says_so_before_it_starts(cli, tiny, dataset, monkeypatch)
     assert 0 < log.index("hours") < log.index("Epoch 1")
 
 
+def test_training_warns_when_most_links_are_not_among_the_candidates(cli, tiny):
+    dataset = namesakes("answers", 20)
+    training = [mention for thread in dataset.split("train") for _, mention in thread.mentions()]
+    for mention in training[2:]:
+        mention.entity = "Elsewhere"
+    qb.write_dataset(dataset, "data")
+    result = cli("train", "data", "--out", "m", "--preset", "light", "--encoder", tiny["bert"])
+    assert f"Only 2 of the {len(training)} training links" in result.err
+
+
 def test_pickled_weights_and_damaged_or_newer_models_are_refused(cli, tiny, dataset, tmp_path):
     model = tmp_path / "model"
     qb.train(dataset, model, preset="light", encoder=tiny["bert"], epochs=1)
