@@ -16,6 +16,8 @@ from linker.vectors import Vector
 CHUNK_MENTIONS = 256
 # Without gradients to keep, several times as many mentions fit.
 _INFERENCE_FACTOR = 4
+# A CPU is quickest while a batch's activations stay in its cache.
+_CPU_BATCH_TOKENS = 1024
 
 
 class Scores(NamedTuple):
@@ -44,10 +46,17 @@ def example_chunks(
         yield attach_base_scores(chunk, base)
 
 
+def _batch_size(network: Network[Any], prepared: Sequence[Prepared[Any]]) -> int:
+    if network.device.type != "cpu":
+        return network.settings.batch_size * _INFERENCE_FACTOR
+    longest = max((each.tokens for each in prepared), default=0)
+    return max(1, min(network.settings.batch_size, _CPU_BATCH_TOKENS // max(1, longest)))
+
+
 @torch.inference_mode()
 def score(network: Network[Any], prepared: Sequence[Prepared[Any]]) -> list[Scores]:
     network.eval()
-    size = network.settings.batch_size * (1 if network.device.type == "cpu" else _INFERENCE_FACTOR)
+    size = _batch_size(network, prepared)
     order = sorted(range(len(prepared)), key=lambda at: prepared[at].tokens)
     scored: dict[int, Scores] = {}
     for start in range(0, len(order), size):

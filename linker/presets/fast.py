@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from db.errors import BadInputError
+from linker.attention import BLOCK_ATTENTION, additive_mask
 from linker.encoders import Encoder
 from linker.evidence.gathering import Evidence, gather_evidence
 from linker.evidence.ranker import WEIGHT_DECAY, EvidenceRanker
@@ -49,6 +50,7 @@ class FastNetwork(Network[FastInputs]):
                 f"{settings.encoder} has an attention scheme of its own, which `fast` cannot "
                 "steer. Choose a ModernBERT, BERT or RoBERTa encoder, or --preset paper."
             )
+        self.reader.model.set_attn_implementation(BLOCK_ATTENTION)
         small = settings.aux_encoder or settings.encoder
         self.frozen = FrozenEncoder(small, mixed_precision=precision)
         self.ranker = EvidenceRanker(settings, self.frozen.encoder.width)
@@ -115,10 +117,10 @@ class FastNetwork(Network[FastInputs]):
         allowed = (query == key) | ((key > PADDING) & (key < FIRST_CANDIDATE))
         config = self.reader.model.config
         if config.model_type != "modernbert":
-            return _additive(allowed)
+            return additive_mask(allowed)
         distance = (positions[:, None, :, None] - positions[:, None, None, :]).abs()
         local = allowed & (distance <= config.local_attention // 2)
-        return {"full_attention": _additive(allowed), "sliding_attention": _additive(local)}
+        return {"full_attention": additive_mask(allowed), "sliding_attention": additive_mask(local)}
 
     def _read(self, batch: Sequence[Prepared[FastInputs]]) -> Tensor:
         layouts = [prepared.inputs.layout for prepared in batch]
@@ -158,8 +160,3 @@ class FastNetwork(Network[FastInputs]):
         features = torch.cat([features, read], 1)
         none = self.none_head(features, shares.sum(1), candidate_counts(batch))
         return Output(shares, members, none)
-
-
-def _additive(allowed: Tensor) -> Tensor:
-    """Both fused and plain attention take a mask in this form."""
-    return torch.where(allowed, 0.0, -1e4)

@@ -4,6 +4,8 @@ import random
 import pytest
 import torch
 
+from db.records import Candidate
+from linker.attention import BLOCK_ATTENTION
 from linker.evaluation import judge_split
 from linker.examples import make_examples
 from linker.model import Linker, build_network
@@ -71,6 +73,31 @@ def test_fast_does_not_see_the_order_of_its_candidates(tiny, encoder):
     assert probabilities(linker, shuffled) == pytest.approx(
         probabilities(linker, dataset), abs=1e-4
     )
+
+
+@pytest.mark.parametrize("encoder", ["modernbert", "bert", "roberta"])
+def test_attention_in_blocks_equals_plain_attention(tiny, encoder):
+    dataset = namesakes("answers", 20)
+    for at, thread in enumerate(dataset.threads[:3]):
+        thread.posts[0].text += " well" * 40 * at
+        thread.posts[0].mentions[0].candidates += [
+            Candidate(title, 0.01) for title in list(dataset.entities)[-6 * (at + 1) :]
+        ]
+    for entity in dataset.entities.values():
+        entity.description += " salt" * 20
+    network = build_network(tiny_settings(tiny, "fast", encoder=tiny[encoder])).eval()
+    batch = network.prepare(list(make_examples(dataset.threads[:3], dataset.entities)))
+    assert batch[-1].tokens > 3 * 128
+
+    def scores_and_gradient():
+        scores = network(batch).shares[:, -1]
+        embeddings = network.reader.model.get_input_embeddings().weight
+        return scores, *torch.autograd.grad(scores.square().sum(), embeddings)
+
+    assert network.reader.model.config._attn_implementation == BLOCK_ATTENTION
+    in_blocks = scores_and_gradient()
+    network.reader.model.set_attn_implementation("sdpa")
+    torch.testing.assert_close(in_blocks, scores_and_gradient(), atol=1e-4, rtol=1e-3)
 
 
 @pytest.mark.parametrize("preset", PRESETS)
