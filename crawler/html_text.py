@@ -1,8 +1,10 @@
 """Make a post's text from its HTML, with the offsets of its links and code."""
 
 import re
+import threading
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from lxml import etree
 
@@ -43,6 +45,9 @@ class _Writer:
 
     def __init__(self, hidden_classes: frozenset[str]) -> None:
         self.hidden_classes = hidden_classes
+        self.reset()
+
+    def reset(self) -> None:
         self.result = Text("")
         self.pieces: list[str] = []
         self.length = 0
@@ -119,9 +124,17 @@ def storable(text: str) -> str:
     return re.sub("[\0\ud800-\udfff]", "\ufffd", text)
 
 
+@lru_cache(maxsize=16)
+def _parser(thread: int, hidden_classes: frozenset[str]) -> tuple[etree.HTMLParser, _Writer]:
+    """Making a parser costs a quarter as much as reading a post, so each thread keeps its own."""
+    writer = _Writer(hidden_classes)
+    return etree.HTMLParser(target=writer), writer  # type: ignore[arg-type]
+
+
 def html_to_text(html: str, *, hidden_classes: frozenset[str] = frozenset()) -> Text:
     """Blocks are set apart by a blank line, so that no name can run from one into the next."""
-    parser = etree.HTMLParser(target=_Writer(hidden_classes))  # type: ignore[arg-type]
+    parser, writer = _parser(threading.get_ident(), hidden_classes)
+    writer.reset()
     parser.feed("<body>" + storable(html).replace("\r\n", "\n"))
     result = parser.close()
     assert isinstance(result, Text)

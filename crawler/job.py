@@ -18,6 +18,9 @@ from db.corpus.store import Corpus
 
 T = TypeVar("T")
 
+# Each commit rewrites pages all over the indexes, so a large dump needs few of them.
+_RECORDS_PER_COMMIT = 1000
+
 
 class Job:
     def __init__(self, corpus: Corpus, options: CrawlOptions) -> None:
@@ -88,7 +91,7 @@ class Job:
 
     def store(self, records: Iterable[Incoming]) -> None:
         """Write records in transactions of whole threads."""
-        for batch in batched(records, 200):
+        for batch in batched(records, _RECORDS_PER_COMMIT):
             self.sites.update(record.site for record in batch)
             with self.corpus.writing() as session:
                 new: Counter[str] = Counter()

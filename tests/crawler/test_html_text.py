@@ -1,3 +1,4 @@
+from contextlib import suppress
 from html import escape
 
 import pytest
@@ -74,6 +75,24 @@ def test_a_question_is_its_title_then_its_body():
 def test_posts_past_the_limits_are_skipped(html):
     with pytest.raises(Skip):
         html_to_text(html)
+
+
+@pytest.mark.parametrize(
+    "broken",
+    [
+        "<!-- x",
+        "<script>x",
+        "<pre><a href='x",
+        "<textarea>",
+        "<meta charset='koi8-r'>é",
+        pytest.param("<div>" * 300, id="too deep"),
+    ],
+)
+def test_a_broken_post_leaves_nothing_behind_for_the_next(broken):
+    with suppress(Skip):
+        html_to_text(broken)
+    read = html_to_text("<p>é  <a href='u'>b</a></p>")
+    assert (read.text, read.links, read.code) == ("é b", [((2, 3), "u")], [])
 
 
 def test_author_links_leave_out_only_generic_words_and_bare_addresses():
