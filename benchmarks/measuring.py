@@ -2,9 +2,8 @@
 
 import multiprocessing
 import os
-import threading
 import time
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, wait
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,24 +19,20 @@ class Measured(NamedTuple):
     result: Any
 
 
-def _watched(function, arguments):
-    peak, done, process = 0, threading.Event(), psutil.Process()
-
-    def watch():
-        nonlocal peak
-        while not done.wait(0.1):
-            with suppress(psutil.Error):
-                family = [process, *process.children(recursive=True)]
-                peak = max(peak, sum(each.memory_info().rss for each in family))
-
-    threading.Thread(target=watch, daemon=True).start()
+def _timed(function, arguments):
     started = time.perf_counter()
     result = function(*arguments)
-    seconds = time.perf_counter() - started
-    done.set()
-    return Measured(seconds, max(peak, process.memory_info().rss) / 2**20, result)
+    return time.perf_counter() - started, psutil.Process().memory_info().rss, result
 
 
 def measure(function, *arguments):
+    """Memory is watched from outside, so that watching takes no time from the function."""
     with ProcessPoolExecutor(1, mp_context=multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(_watched, function, arguments).result()
+        process, peak = psutil.Process(pool.submit(os.getpid).result()), 0
+        running = pool.submit(_timed, function, arguments)
+        while not wait([running], 0.1).done:
+            with suppress(psutil.Error):
+                family = [process, *process.children(recursive=True)]
+                peak = max(peak, sum(each.memory_info().rss for each in family))
+    seconds, last, result = running.result()
+    return Measured(seconds, max(peak, last) / 2**20, result)
