@@ -11,7 +11,7 @@ from transformers import AttentionInterface
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
 BLOCK_ATTENTION = "qbuild_blocks"
-_BLOCK_QUERIES = 128
+_BLOCK_QUERIES = 96
 
 
 def additive_mask(allowed: Tensor) -> Tensor:
