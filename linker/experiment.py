@@ -63,6 +63,7 @@ class _Runs:
     def __init__(self, folds: list[Dataset], base: Predictions | None, folder: Path) -> None:
         self.folds, self.base, self.folder = folds, base, folder
         self.digests = [hashlib.sha256(msgspec.json.encode(fold)).hexdigest() for fold in folds]
+        self.has_trained = False
 
     def outcomes(self, settings: LinkerSettings | None) -> list[Outcome]:
         if settings is None:
@@ -77,7 +78,10 @@ class _Runs:
         if result.exists():
             return read_json(result, list[Outcome])
         scratch = result.with_suffix("")
-        linker = train_linker(self.folds[fold], settings, out=scratch, base=base)
+        linker = train_linker(
+            self.folds[fold], settings, out=scratch, base=base, warn_about_data=not self.has_trained
+        )
+        self.has_trained = True
         outcomes = _outcomes(linker, self.folds[fold])
         if make_accelerator().is_main_process:
             write_json(result, outcomes)

@@ -142,14 +142,16 @@ def train_linker(
     *,
     out: Path | None = None,
     base: BaseScorer | None = None,
+    warn_about_data: bool = True,
 ) -> Linker:
     """Train on the train split. With `out`, checkpoints and then the model are saved there."""
     if out and out.is_file():
         raise BadInputError(f"{out} is a file. Give --out a folder.")
     settings = msgspec.structs.replace(settings, external_base=base is not None)
     train, dev = training_threads(dataset)
-    _warn_if_undescribed(dataset)
-    _warn_if_unlearnable(train)
+    if warn_about_data:
+        _warn_if_undescribed(dataset)
+        _warn_if_unlearnable(train)
     accelerator = make_accelerator()
     device = device_name(accelerator.device)
     if accelerator.num_processes > 1:

@@ -115,6 +115,7 @@ def test_other_linkers_predictions_are_scored_as_they_are(tmp_path):
 def test_an_experiment_runs_every_study_warns_and_resumes(cli, tiny, tmp_path):
     dataset = namesakes("topics", 40)
     dataset.threads[0].chosen = "uncertain"
+    dataset.entities |= {f"Stub {n}": qb.Entity(f"Stub {n}", "") for n in range(200)}
     qb.write_dataset(dataset, "dataset")
     cli("link", "dataset", "--model", "prior", "--out", "prior.jsonl")
     command = [
@@ -138,6 +139,7 @@ def test_an_experiment_runs_every_study_warns_and_resumes(cli, tiny, tmp_path):
     assert gains["topics"]["low"] > 0.2
     assert gains["users"]["value"] == 0
     assert first.err.index("biases the scores") < first.err.index("Training the")
+    assert first.err.count("have a description") == 1
     assert "too small" in (tmp_path / "experiment" / "tables.md").read_text()
     assert (tmp_path / "experiment" / "k.png").read_bytes().startswith(b"\x89PNG")
     next((tmp_path / "experiment" / "runs").iterdir()).unlink()
