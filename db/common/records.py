@@ -146,6 +146,7 @@ class Thread(Struct, kw_only=True):
 
     `chosen` tells how the thread came to be reviewed (`random` or `uncertain`), and
     `prelinked` what its reviewers started from (`dictionary`, `learned` or `model`).
+    `drafted_by` holds the ids of the models whose pre-links they were shown.
     """
 
     id: str
@@ -154,6 +155,7 @@ class Thread(Struct, kw_only=True):
     posts: list[Post]
     chosen: str | UnsetType = UNSET
     prelinked: str | UnsetType = UNSET
+    drafted_by: list[str] | UnsetType = UNSET
 
     def mentions(self) -> Iterator[tuple[Post, Mention]]:
         return ((post, mention) for post in self.posts for mention in post.mentions)
