@@ -8,7 +8,7 @@ from crawler.options import CrawlOptions
 from crawler.sources.registry import Source, all_sources, expand, find_source
 from db.common.errors import BadInputError, ServiceError
 from db.corpus.crawled import derive_missing_lists
-from db.corpus.store import Corpus
+from db.corpus.database import Corpus
 
 Plan = list[tuple[Source, list[str]]]
 

@@ -13,7 +13,7 @@ from quorael_builder.settings import SETTINGS_FILE, load_settings
 
 if TYPE_CHECKING:
     from db.corpus.reading import Caps
-    from db.corpus.stores import Stores
+    from db.corpus.with_kb import Stores
 
 Location = str | os.PathLike[str]
 
@@ -88,8 +88,8 @@ def opened(
 
     `write` keeps other commands out of an SQLite corpus; `alone` out of any.
     """
-    from db.corpus.store import Corpus
-    from db.corpus.stores import Stores
+    from db.corpus.database import Corpus
+    from db.corpus.with_kb import Stores
 
     if create:
         create_workspace(workspace)

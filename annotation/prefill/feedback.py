@@ -8,11 +8,11 @@ from collections.abc import Sequence
 
 from db.common.names import name_key
 from db.common.records import Candidate, Thread
-from db.corpus.store import digest
-from db.corpus.stored import StoredThread
-from db.corpus.stores import Stores
+from db.corpus.database import digest
+from db.corpus.stored_threads import StoredThread
 from db.corpus.tasks import reviewed_thread_ids
 from db.corpus.verdicts import LabelResolver
+from db.corpus.with_kb import Stores
 from linker.pipeline import Detector
 from linker.spans import ScoredSpan, phrases
 

@@ -10,11 +10,11 @@ from annotation.prefill.prompts import chosen_number, opinion_of, prompt
 from db.common.errors import ServiceError
 from db.common.progress import progress
 from db.common.records import Mention, candidate_titles
+from db.corpus.database import digest
 from db.corpus.prelinks import replace_label
 from db.corpus.reading import Caps, post_record, thread_record
-from db.corpus.store import digest
-from db.corpus.stored import Label, Revision, StoredMention, StoredThread
-from db.corpus.stores import Stores
+from db.corpus.stored_threads import Label, Revision, StoredMention, StoredThread
+from db.corpus.with_kb import Stores
 from linker.inputs.examples import make_examples
 
 logger = logging.getLogger(__name__)

@@ -8,12 +8,12 @@ from pathlib import Path
 from db.common.errors import BadInputError
 from db.common.progress import progress
 from db.common.records import MAX_CANDIDATES, Candidate, Mention, Post, Thread, mention_id
+from db.corpus.database import digest
 from db.corpus.prelinks import Prelink, PrelinkedText, store_prelinks
 from db.corpus.reading import Caps, post_record, thread_record
 from db.corpus.splitting import assign_splits
-from db.corpus.store import digest
-from db.corpus.stored import FROM_PREDICTIONS, Label, StoredThread
-from db.corpus.stores import Stores
+from db.corpus.stored_threads import FROM_PREDICTIONS, Label, StoredThread
+from db.corpus.with_kb import Stores
 from db.datasets.formats.predictions import Predicted, predicted_spans
 from linker.pipeline import Retriever, add_candidates
 from linker.rankers.predictions import as_probabilities

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field, replace
 from annotation.prefill.feedback import CorrectedDetector, Feedback
 from annotation.prefill.hints import add_hints
 from db.common.records import Mention, Post, Rejection
+from db.corpus.database import digest
 from db.corpus.prelinks import Prelink, PrelinkedText
 from db.corpus.reading import Caps, post_record, thread_record
-from db.corpus.store import digest
-from db.corpus.stored import Label, StoredPost, StoredThread
-from db.corpus.stores import Stores
+from db.corpus.stored_threads import Label, StoredPost, StoredThread
+from db.corpus.with_kb import Stores
 from linker.detectors import NoDetector
 from linker.pipeline import Detector, Pipeline, add_candidates
 from linker.results import Link

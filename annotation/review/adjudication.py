@@ -8,10 +8,10 @@ from msgspec import Struct
 from annotation.review.second_looks import asked_places, second_look_tasks
 from db.corpus.export import exported_resolution
 from db.corpus.layout import Proposal
-from db.corpus.stored import StoredThread
-from db.corpus.stores import Stores
+from db.corpus.stored_threads import StoredThread
 from db.corpus.tasks import reviewed_thread_ids, store_tasks
 from db.corpus.verdicts import LabelResolver
+from db.corpus.with_kb import Stores
 
 
 class Doubt(Struct):

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from annotation.review.second_looks import asked_places, second_look_tasks
 from db.corpus.layout import Proposal
-from db.corpus.stored import StoredThread
-from db.corpus.stores import Stores
+from db.corpus.stored_threads import StoredThread
 from db.corpus.tasks import store_tasks, unsettled_thread_ids
 from db.corpus.verdicts import LabelResolver
+from db.corpus.with_kb import Stores
 from linker.retrievers.search import Search
 
 

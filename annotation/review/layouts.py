@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from db.common.records import Span, overlaps
 from db.corpus.layout import Layout, Proposal, Segment
-from db.corpus.stored import Label, Revision, StoredPost, StoredThread
+from db.corpus.stored_threads import Label, Revision, StoredPost, StoredThread
 from db.corpus.verdicts import NOT_A_MENTION, LabelResolver
 
 # The screen has one control for each mention, and becomes slow beyond this many.

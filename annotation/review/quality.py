@@ -7,10 +7,10 @@ from msgspec import Struct
 from annotation.review.agreement import AgreementByPair, Unit, measure_by_pair
 from db.common.records import DRAFT_SOURCES
 from db.corpus.layout import Place
-from db.corpus.stored import Review, Revision, StoredThread, Task
-from db.corpus.stores import Stores
+from db.corpus.stored_threads import Review, Revision, StoredThread, Task
 from db.corpus.tasks import reviewed_thread_ids
 from db.corpus.verdicts import NOT_A_MENTION, LabelResolver, Opinion
+from db.corpus.with_kb import Stores
 
 # About 600 words a minute: quicker than anyone reads with care.
 FASTEST_CHARACTERS_PER_SECOND = 60

@@ -9,11 +9,10 @@ from msgspec.structs import replace
 from annotation.review.layouts import plan_layouts, proposals_for
 from db.common.errors import MissingStepError
 from db.common.progress import progress
+from db.corpus.database import Corpus, digest
 from db.corpus.layout import Layout
 from db.corpus.prelinks import has_prelinks, prelink_confidences
-from db.corpus.store import Corpus, digest
-from db.corpus.stored import StoredThread, Task, TaskKind
-from db.corpus.stores import Stores
+from db.corpus.stored_threads import StoredThread, Task, TaskKind
 from db.corpus.tasks import (
     UNSENT_BATCH,
     grown_thread_ids,
@@ -21,6 +20,7 @@ from db.corpus.tasks import (
     store_tasks,
     unqueued_threads,
 )
+from db.corpus.with_kb import Stores
 from db.datasets.splits import draw
 
 Order = Literal["random", "uncertain"]

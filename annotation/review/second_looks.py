@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from annotation.review.layouts import plan_layouts, proposals_within
 from annotation.review.queue import make_tasks
 from db.corpus.layout import Place, Proposal
-from db.corpus.stored import StoredThread, Task, TaskKind
+from db.corpus.stored_threads import StoredThread, Task, TaskKind
 from db.corpus.verdicts import LabelResolver
 
 

@@ -8,8 +8,8 @@ from rapidfuzz import fuzz, process
 
 from db.common.languages import base_keys
 from db.common.names import name_key
-from db.corpus.stores import Stores
 from db.corpus.tasks import reviewed_thread_ids
+from db.corpus.with_kb import Stores
 from linker.retrievers import KbRetriever
 
 # One slip in a name of seven letters or more.

@@ -11,8 +11,8 @@ from db.common.names import name_key
 from db.common.records import Span, overlaps
 from db.common.titles import parse_url
 from db.corpus.layout import Layout, Place, Segment
-from db.corpus.stores import Stores
 from db.corpus.verdicts import NOT_A_MENTION, Opinion
+from db.corpus.with_kb import Stores
 from linker.spans import whole_words
 
 UNDECIDED = Opinion("undecided")

@@ -18,7 +18,7 @@ from annotation.patience import PatientClient
 from annotation.studio.remote import RemoteTask
 from annotation.studio.screen.project import MODEL_VERSION, TASK_LIST, instructions, label_config
 from db.common.errors import BadInputError, ServiceError
-from db.corpus.stored import TaskKind
+from db.corpus.stored_threads import TaskKind
 
 _PAGE_SIZE = 500
 # An earlier release's guidelines describe its own screen. A lead's own are never replaced.

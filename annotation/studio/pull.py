@@ -16,11 +16,11 @@ from db.common.errors import BadInputError, MissingStepError
 from db.common.files import parse_json, read_text
 from db.common.progress import progress
 from db.common.records import LabelSource
+from db.corpus.database import as_utc, digest
 from db.corpus.layout import Place
-from db.corpus.store import as_utc, digest
-from db.corpus.stored import Label, Review, Task
-from db.corpus.stores import Stores
+from db.corpus.stored_threads import Label, Review, Task
 from db.corpus.tasks import shown_texts, store_reviews, tasks_by_key
+from db.corpus.with_kb import Stores
 
 # An annotation is stamped a moment before it is committed, so each pull looks back this far.
 LOOK_BACK = timedelta(seconds=30)

@@ -16,11 +16,11 @@ from annotation.studio.screen.plain import PlainLists
 from annotation.studio.screen.project import MODEL_VERSION
 from db.common.batches import read_ahead
 from db.common.progress import progress
+from db.corpus.database import Corpus, digest
 from db.corpus.layout import Layout
-from db.corpus.store import Corpus, digest
-from db.corpus.stored import StoredThread, Task, TaskKind
-from db.corpus.stores import Stores
+from db.corpus.stored_threads import StoredThread, Task, TaskKind
 from db.corpus.tasks import store_tasks, tasks_of_kind
+from db.corpus.with_kb import Stores
 
 _LISTED = "total_annotations,cancelled_annotations,total_predictions"
 

@@ -4,7 +4,7 @@ from annotation.studio.client import Studio
 from annotation.studio.pull import Puller
 from annotation.studio.push import project_marker
 from db.corpus.forgetting import TASKS_TO_REMOVE
-from db.corpus.stores import Stores
+from db.corpus.with_kb import Stores
 
 
 def remove_forgotten_tasks(stores: Stores, studio: Studio) -> int:

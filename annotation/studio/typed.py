@@ -2,7 +2,7 @@
 
 from db.common.names import name_key
 from db.common.titles import is_article, parse_url
-from db.corpus.stores import Stores
+from db.corpus.with_kb import Stores
 from linker.retrievers.names import KnownNames
 
 

@@ -18,8 +18,8 @@ from db.common.columns import TableOptions, read_records
 from db.common.errors import BadInputError
 from db.common.files import suffix_of
 from db.common.spreadsheets import TABLE_SUFFIXES, split_list
+from db.corpus.database import digest
 from db.corpus.incoming import SourcePost, SourceThread, SourceUser
-from db.corpus.store import digest
 
 logger = logging.getLogger(__name__)
 

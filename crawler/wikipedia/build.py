@@ -19,7 +19,7 @@ from db.common.batches import read_ahead
 from db.common.errors import BadInputError, ResourceError
 from db.common.files import require_file
 from db.common.progress import progress
-from db.corpus.store import digest
+from db.corpus.database import digest
 from db.kb.assembly import assemble
 from db.kb.excerpts import MAX_EXCERPTS
 from db.kb.own_entities import finish_knowledge_base

@@ -4,8 +4,7 @@ from collections import Counter
 
 from sqlalchemy import SelectBase, func, select
 
-from db.corpus.store import Corpus
-from db.corpus.stores import Stores
+from db.corpus.database import Corpus
 from db.corpus.tables import (
     CandidatesRow,
     LabelRow,
@@ -21,6 +20,7 @@ from db.corpus.tables import (
     UserRow,
 )
 from db.corpus.tasks import unsettled_thread_ids
+from db.corpus.with_kb import Stores
 
 _MENTIONS = select(LabelRow.mention_id).where(
     ~LabelRow.withdrawn, LabelRow.state.not_in(["hint", "rejected"])

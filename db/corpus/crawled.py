@@ -8,9 +8,9 @@ from sqlalchemy import delete, select, update
 
 from db.common.batches import batched
 from db.corpus import histories
+from db.corpus.database import Corpus
 from db.corpus.incoming import Incoming, SourceThread, TopicQuestions, UserHistory, qualified
 from db.corpus.ingest import store_threads
-from db.corpus.store import Corpus
 from db.corpus.tables import (
     PostRow,
     ThreadRow,

@@ -27,13 +27,13 @@ from db.common.records import (
     overlaps,
 )
 from db.common.titles import url_spans
+from db.corpus.database import THREADS_PER_BATCH, Corpus
 from db.corpus.reading import Caps, post_record, thread_record
 from db.corpus.splitting import assign_splits
-from db.corpus.store import THREADS_PER_BATCH, Corpus
-from db.corpus.stored import Revision, StoredPost, StoredThread
-from db.corpus.stores import Stores
+from db.corpus.stored_threads import Revision, StoredPost, StoredThread
 from db.corpus.tables import LabelRow, MentionRow, ReviewRow, RevisionRow, TaskRow, ThreadRow
 from db.corpus.verdicts import LabelResolver, Resolution, Verdict
+from db.corpus.with_kb import Stores
 from db.datasets.splits import duplicate_groups, sketch
 from db.datasets.spool import Spool, StreamedDataset
 

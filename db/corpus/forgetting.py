@@ -8,9 +8,9 @@ from sqlalchemy import delete, or_, select, update
 from sqlalchemy.orm import Session
 
 from db.common.errors import BadInputError
+from db.corpus.database import Corpus, digest, remember, upsert
 from db.corpus.incoming import BYLINE
 from db.corpus.loading import load_tasks
-from db.corpus.store import Corpus, digest, remember, upsert
 from db.corpus.tables import (
     ForgottenRow,
     PostRow,

@@ -9,9 +9,9 @@ from typing import Any
 from sqlalchemy import Select, delete, func, insert, literal, select, update
 from sqlalchemy.orm import InstrumentedAttribute, Session
 
+from db.corpus.database import upsert
 from db.corpus.incoming import Question, TopicQuestions, UserHistory, qualified
 from db.corpus.ingest import forgotten_digests, is_forgotten
-from db.corpus.store import upsert
 from db.corpus.tables import (
     PostRow,
     ThreadRow,

@@ -10,6 +10,15 @@ from sqlalchemy.orm import Session
 from db.common.batches import batched
 from db.common.progress import progress
 from db.common.records import Dataset, Mention, Post, Thread
+from db.corpus.database import (
+    THREADS_PER_BATCH,
+    Corpus,
+    candidates_row,
+    digest,
+    mention_row,
+    now,
+    upsert,
+)
 from db.corpus.histories import store_topic_questions, store_user_histories
 from db.corpus.incoming import (
     Question,
@@ -20,15 +29,6 @@ from db.corpus.incoming import (
     UserHistory,
 )
 from db.corpus.ingest import revision_id, store_threads
-from db.corpus.store import (
-    THREADS_PER_BATCH,
-    Corpus,
-    candidates_row,
-    digest,
-    mention_row,
-    now,
-    upsert,
-)
 from db.corpus.tables import (
     CandidatesRow,
     ImportedEntityRow,

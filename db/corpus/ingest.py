@@ -7,8 +7,8 @@ from typing import Any
 from sqlalchemy import delete, select, update
 from sqlalchemy.orm import Session
 
+from db.corpus.database import digest, mention_row, now, upsert
 from db.corpus.incoming import SourcePost, SourceThread, qualified
-from db.corpus.store import digest, mention_row, now, upsert
 from db.corpus.tables import (
     Base,
     ForgottenRow,

@@ -9,7 +9,8 @@ from sqlalchemy import Select, select
 from sqlalchemy.orm import Session
 
 from db.common.records import Candidate
-from db.corpus import stored, tables
+from db.corpus import stored_threads as stored
+from db.corpus import tables
 from db.corpus.incoming import Question
 from db.corpus.layout import Layout
 from db.corpus.tables import MentionRow, PostRow, RevisionRow, TaskRow, ThreadTopicRow

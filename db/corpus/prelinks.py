@@ -7,8 +7,8 @@ from msgspec.structs import replace
 from sqlalchemy import insert, select, update
 
 from db.common.records import Candidate, LabelSource, Span
-from db.corpus.store import Corpus, candidates_row, label_row, mention_row, upsert
-from db.corpus.stored import Label, Revision, StoredMention
+from db.corpus.database import Corpus, candidates_row, label_row, mention_row, upsert
+from db.corpus.stored_threads import Label, Revision, StoredMention
 from db.corpus.tables import CandidatesRow, LabelRow, MentionRow, RevisionRow
 
 

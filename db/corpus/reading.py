@@ -8,7 +8,7 @@ from msgspec import UNSET
 from db.common.records import Author, Post, Thread, Topic
 from db.common.titles import mask_urls
 from db.corpus.incoming import Question
-from db.corpus.stored import Revision, StoredPost, StoredThread
+from db.corpus.stored_threads import Revision, StoredPost, StoredThread
 
 
 class Caps(NamedTuple):

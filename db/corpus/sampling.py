@@ -6,7 +6,7 @@ from db.common.records import Mention, Thread
 from db.corpus.export import labelled_thread_ids
 from db.corpus.reading import Caps, post_record, thread_record
 from db.corpus.splitting import assign_splits
-from db.corpus.stores import Stores
+from db.corpus.with_kb import Stores
 from db.datasets.splits import draw
 
 MAX_THREADS = 2000

@@ -7,7 +7,7 @@ from sqlalchemy.orm import Session
 
 from db.common.batches import batched
 from db.common.records import Split
-from db.corpus.store import Corpus
+from db.corpus.database import Corpus
 from db.corpus.tables import PostRow, RevisionRow, ThreadRow
 from db.datasets.splits import duplicate_groups, sketch, split_of
 

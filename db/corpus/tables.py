@@ -17,7 +17,7 @@ from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
 from db.common.records import LabelSource, PostKind, Split
 from db.corpus.layout import LabelState
-from db.corpus.stored import TaskKind
+from db.corpus.stored_threads import TaskKind
 
 Role = Literal["asked", "answered"]
 

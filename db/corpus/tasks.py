@@ -5,10 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 import msgspec
 from sqlalchemy import func, insert, select, update
 
+from db.corpus.database import Corpus, label_row, mention_row, remember, upsert
 from db.corpus.layout import Place
 from db.corpus.loading import load_tasks
-from db.corpus.store import Corpus, label_row, mention_row, remember, upsert
-from db.corpus.stored import Label, Review, StoredThread, Task, TaskKind
+from db.corpus.stored_threads import Label, Review, StoredThread, Task, TaskKind
 from db.corpus.tables import (
     LabelRow,
     MentionRow,

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from db.common.records import DRAFT_SOURCES, LabelSource, Span, overlaps
 from db.common.titles import is_article
 from db.corpus.layout import LabelState
-from db.corpus.stored import Label, Review, Revision, StoredMention, StoredThread
+from db.corpus.stored_threads import Label, Review, Revision, StoredMention, StoredThread
 
 CurrentTitle = Callable[[str, int | None, str | None], str]
 """Gives today's title for a label's title, page id and catalogue id."""

@@ -29,7 +29,7 @@ from quorael_builder.workspace import Location, Workspace, caps_of, opened
 
 if TYPE_CHECKING:
     from db.corpus.export import Export
-    from db.corpus.stores import Stores
+    from db.corpus.with_kb import Stores
 
 logger = logging.getLogger(__name__)
 

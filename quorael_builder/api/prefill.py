@@ -37,7 +37,7 @@ from quorael_builder.workspace import Location, Workspace, caps_of, opened
 if TYPE_CHECKING:
     from annotation.prefill.prelinking import Method, Prefiller
     from db.corpus.prelinks import PrelinkedText
-    from db.corpus.stores import Stores
+    from db.corpus.with_kb import Stores
 
 logger = logging.getLogger(__name__)
 
@@ -89,7 +89,7 @@ class _Methods:
 
     def make(self, name: str, chosen: str | Detector, ranker: Ranker) -> "Method":
         from annotation.prefill.prelinking import Method
-        from db.corpus.store import digest
+        from db.corpus.database import digest
 
         finder: Detector = NoDetector()
         kb, hinter = self.stores.kb, None
@@ -165,9 +165,9 @@ def _prelink(
     threads: Sequence[str] | None,
 ) -> Drafted:
     from db.common.workers import on_every_core
+    from db.corpus.database import THREADS_PER_BATCH
     from db.corpus.prelinks import store_prelinks
     from db.corpus.splitting import assign_splits
-    from db.corpus.store import THREADS_PER_BATCH
 
     join_team()
     asked, ranker = asked_detector(workspace, detector), load_ranker(model or "prior")

@@ -27,8 +27,8 @@ from quorael_builder.workspace import (
 if TYPE_CHECKING:
     from annotation.review.quality import Quality
     from annotation.studio.client import Studio
-    from db.corpus.stored import TaskKind
-    from db.corpus.stores import Stores
+    from db.corpus.stored_threads import TaskKind
+    from db.corpus.with_kb import Stores
 
 SERVER_FOLDER = "label-studio"
 _MAX_GUIDELINES_BYTES = 2**20

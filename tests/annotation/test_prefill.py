@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import quorael_builder as qb
 from annotation.review.layouts import MAX_TASK_CHARACTERS, SLOTS, plan_layouts
 from db.corpus.layout import Proposal
-from db.corpus.stored import Revision, StoredPost, StoredThread
+from db.corpus.stored_threads import Revision, StoredPost, StoredThread
 from linker.detectors import DetectorOptions
 from linker.detectors.token_classifier import TransformersDetector
 from linker.spans import tidy
@@ -171,7 +171,7 @@ def test_every_core_gives_what_one_does(crawled, tmp_path, monkeypatch):
     shutil.copytree(crawled.path, tmp_path / "copy")
     alone = qb.prefill(crawled, detector="dictionary")
     monkeypatch.setattr("quorael_builder.api.prefill._WORTH_WORKERS", 0)
-    monkeypatch.setattr("db.corpus.store.THREADS_PER_BATCH", 1)
+    monkeypatch.setattr("db.corpus.database.THREADS_PER_BATCH", 1)
     assert qb.prefill(copy := qb.Workspace(tmp_path / "copy"), detector="dictionary") == alone
     assert stored_labels(copy, "prefill") == stored_labels(crawled, "prefill") != []
 

@@ -11,7 +11,7 @@ from annotation.studio.choices import choice_for
 from db.common.records import MAX_CANDIDATES, Entity, Span, overlaps
 from db.common.titles import entity_url
 from db.corpus.layout import LabelState, Layout, Proposal
-from db.corpus.stored import StoredThread
+from db.corpus.stored_threads import StoredThread
 
 # A pre-link that is less likely than this stands out.
 SURE_CONFIDENCE = 0.7

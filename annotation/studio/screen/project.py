@@ -7,7 +7,7 @@ from importlib.resources import files
 from jinja2 import Template
 
 from annotation.review.layouts import SLOTS
-from db.corpus.stored import TaskKind
+from db.corpus.stored_threads import TaskKind
 
 # Label Studio shows only the predictions of the project's first version, so it never changes.
 MODEL_VERSION = "qbuild"

@@ -16,8 +16,8 @@ from crawler.errors import Skip
 from crawler.job import Job
 from crawler.posts import make_post, parse_time
 from crawler.web.fetching import host_of
+from db.corpus.database import digest
 from db.corpus.incoming import SourcePost, SourceThread, SourceUser
-from db.corpus.store import digest
 
 Node = dict[str, Any]
 

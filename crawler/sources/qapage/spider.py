@@ -14,8 +14,8 @@ from crawler.sources.qapage.parser import parse_qapage
 from crawler.web.fetching import MAX_REPLY_BYTES, host_of
 from crawler.web.spider import SiteSpider
 from db.common.progress import progress
+from db.corpus.database import digest
 from db.corpus.incoming import Incoming
-from db.corpus.store import digest
 
 
 def _sitemap(body: bytes) -> Sitemap | None:

@@ -17,8 +17,8 @@ from crawler.web.spider import SiteSpider
 from db.common.batches import batched
 from db.common.errors import BadInputError
 from db.common.progress import progress
+from db.corpus.database import as_utc, digest
 from db.corpus.incoming import Incoming, Question, TopicQuestions, UserHistory
-from db.corpus.store import as_utc, digest
 
 _NETWORK = re.compile(
     r"(?:[\w-]+\.)*(?:(?:stackexchange|stackoverflow|serverfault|superuser|askubuntu|stackapps)"

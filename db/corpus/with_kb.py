@@ -7,8 +7,8 @@ from sqlalchemy import select, update
 
 from db.common.batches import batched
 from db.common.records import DRAFT_SOURCES, Entity
-from db.corpus.store import Corpus
-from db.corpus.stored import Label, StoredThread
+from db.corpus.database import Corpus
+from db.corpus.stored_threads import Label, StoredThread
 from db.corpus.tables import ImportedEntityRow, LabelRow
 from db.corpus.verdicts import LabelResolver
 from db.kb.store import KnowledgeBase

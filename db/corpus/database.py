@@ -21,7 +21,7 @@ from db.common.errors import BadInputError, ResourceError
 from db.common.records import Candidate, LabelSource, Span
 from db.common.sqlite import explain_sqlite
 from db.corpus.loading import load_threads
-from db.corpus.stored import Label, StoredThread
+from db.corpus.stored_threads import Label, StoredThread
 from db.corpus.tables import Base, StateRow, ThreadRow
 from db.migrations.engine import make_engine, migrate, sqlite_url
 
