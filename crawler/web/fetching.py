@@ -18,7 +18,7 @@ from scrapy.robotstxt import ProtegoRobotParser
 from crawler.errors import Skip
 from crawler.job import Job
 from db.common.errors import ServiceError
-from db.common.waiting import MAX_WAIT_SECONDS
+from db.common.network import MAX_WAIT_SECONDS
 
 logger = logging.getLogger(__name__)
 

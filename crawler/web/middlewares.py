@@ -16,7 +16,7 @@ from scrapy.http.request import NO_CALLBACK
 from crawler.errors import Skip
 from crawler.web.fetching import ATTEMPTS, BOT_CHECK_TITLE, Fetcher, Unavailable, host_of
 from db.common.errors import ServiceError
-from db.common.waiting import retry_after
+from db.common.network import retry_after
 
 MAX_FAILURES_IN_A_ROW = 3
 

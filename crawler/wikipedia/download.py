@@ -3,30 +3,25 @@
 import hashlib
 import logging
 import re
-import time
-from collections.abc import Callable
 from datetime import date, timedelta
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import httpx
 
 from crawler.options import user_agent
 from crawler.wikipedia.build import require_disk
 from db.common.errors import BadInputError, ServiceError, first_line
+from db.common.network import HttpClient, retrying
 from db.common.progress import progress
-from db.common.waiting import MAX_WAIT_SECONDS, retry_after
 
 # The old layout is half the size, so it is preferred for as long as it is kept up.
 _STALE_AFTER = timedelta(days=60)
 _CHECKSUM_LINE = re.compile(
     r"^([0-9a-f]{40}|[0-9a-f]{64}) [ *](?:\./)?(\w[\w.-]*)\s*$", re.MULTILINE
 )
+_ATTEMPTS = 5
 
-
-ATTEMPTS = 5
-FIRST_WAIT_SECONDS = 0.5
-T = TypeVar("T")
 logger = logging.getLogger(__name__)
 
 
@@ -46,30 +41,10 @@ def is_wiki_name(text: str) -> bool:
     return re.fullmatch(r"[a-z_]{2,20}wiki", text) is not None
 
 
-def _retrying(request: Callable[[], T]) -> T:
-    """Try again after a broken connection, or after as long as a busy server asks for."""
-    for attempt in range(ATTEMPTS - 1):
-        try:
-            return request()
-        except httpx.TransportError:
-            seconds = FIRST_WAIT_SECONDS * 2**attempt
-        except httpx.HTTPStatusError as error:
-            reply = error.response
-            seconds = retry_after(reply.headers.get("Retry-After"), FIRST_WAIT_SECONDS * 2**attempt)
-            if (
-                reply.status_code != 429 and not reply.is_server_error
-            ) or seconds > MAX_WAIT_SECONDS:
-                raise
-        time.sleep(seconds)
-    return request()
-
-
+@retrying(_ATTEMPTS).wraps
 def _text(client: httpx.Client, url: str) -> str:
-    def get() -> str:
-        response = client.get(url)
-        return "" if response.status_code == 404 else response.raise_for_status().text
-
-    return _retrying(get)
+    response = client.get(url)
+    return "" if response.status_code == 404 else response.raise_for_status().text
 
 
 def _newest(client: httpx.Client, index_url: str, checksums: str, wanted: str) -> Release | None:
@@ -105,6 +80,7 @@ def _latest_release(client: httpx.Client, root: str, wiki: str) -> Release:
     )
 
 
+@retrying(_ATTEMPTS).wraps
 def _fetch(client: httpx.Client, url: str, partial: Path) -> None:
     have = partial.stat().st_size if partial.exists() else 0
     with client.stream("GET", url, headers={"Range": f"bytes={have}-"} if have else {}) as response:
@@ -123,7 +99,7 @@ def _fetch(client: httpx.Client, url: str, partial: Path) -> None:
 
 def _download(client: httpx.Client, url: str, path: Path, checksum: str) -> None:
     partial = path.with_name(f"{path.name}.partial")
-    _retrying(lambda: _fetch(client, url, partial))
+    _fetch(client, url, partial)
     with partial.open("rb") as stream:
         actual = hashlib.file_digest(
             stream, "sha1" if len(checksum) == 40 else "sha256"
@@ -144,7 +120,7 @@ def download_dump(wiki: str, folder: Path, *, contact: str | None, root: str) ->
         )
     headers = {"User-Agent": user_agent(contact), "Accept-Encoding": "identity"}
     try:
-        with httpx.Client(headers=headers, timeout=60, follow_redirects=True) as client:
+        with HttpClient(headers=headers, timeout=60, follow_redirects=True) as client:
             release = _latest_release(client, root.rstrip("/"), wiki)
             for name, (url, checksum) in release.files.items():
                 if not (folder / name).exists():
