@@ -61,10 +61,13 @@ def measure(units: Sequence[Unit]) -> Agreement:
     )
 
 
-def measure_by_pair(units: Sequence[Unit]) -> AgreementByPair:
+def measure_by_pair(units: Sequence[Unit], names: Mapping[str, str]) -> AgreementByPair:
     by_pair: dict[tuple[str, str], list[Unit]] = defaultdict(list)
     for unit in units:
         for pair in combinations(sorted(unit), 2):
             by_pair[pair].append({reviewer: unit[reviewer] for reviewer in pair})
-    pairs = {" & ".join(pair): measure(own) for pair, own in sorted(by_pair.items())}
+    pairs = {
+        f"{names[first]} & {names[second]}": measure(own)
+        for (first, second), own in sorted(by_pair.items())
+    }
     return AgreementByPair(measure(units), pairs)

@@ -168,13 +168,15 @@ class _Survey:
                 if truth:
                     self.drafts[source].add(drafted, truth)
 
-    def result(self) -> Quality:
+    def result(self, *, named: bool) -> Quality:
+        numbered = enumerate(sorted(self.work), 1)
+        names = {address: address if named else f"Reviewer {n}" for n, address in numbered}
         return Quality(
-            prelinked=measure_by_pair(self.units[False]),
-            blind=measure_by_pair(self.units[True]),
+            prelinked=measure_by_pair(self.units[False], names),
+            blind=measure_by_pair(self.units[True], names),
             disagreements=self.disagreements,
             reviewers={
-                name: Reviewer(
+                names[name]: Reviewer(
                     threads=len(self.threads[name]),
                     mentions=int(work["mentions"]),
                     seconds_per_mention=_ratio(work["seconds"], work["timed"]),
@@ -189,9 +191,10 @@ class _Survey:
         )
 
 
-def review_quality(stores: Stores) -> Quality:
+def review_quality(stores: Stores, *, named: bool = False) -> Quality:
+    """Reviewers are numbered, unless they are to be `named` by their e-mail addresses."""
     survey, corpus = _Survey(stores), stores.corpus
     for threads in corpus.threads(reviewed_thread_ids(corpus)):
         for thread in threads:
             survey.add_thread(thread)
-    return survey.result()
+    return survey.result(named=named)

@@ -12,7 +12,7 @@ from db.common.progress import progress
 from db.corpus.database import Corpus, digest
 from db.corpus.layout import Layout
 from db.corpus.prelinks import has_prelinks, prelink_confidences
-from db.corpus.stored_threads import StoredThread, Task, TaskKind
+from db.corpus.stored_threads import Label, StoredThread, Task, TaskKind
 from db.corpus.tasks import (
     UNSENT_BATCH,
     grown_thread_ids,
@@ -30,7 +30,7 @@ POOL_FACTOR = 5
 
 @dataclass(frozen=True)
 class Batch:
-    """`overlap` and `blind` are shares of the threads. The blind ones are among the overlap.
+    """`overlap` and `blind` are shares of the threads. The smaller lies within the larger.
 
     `pool` limits the choice to the threads that were just pre-linked.
     """
@@ -91,10 +91,15 @@ def make_tasks(thread: StoredThread, kind: TaskKind, layouts: Iterable[Layout]) 
     return tasks
 
 
+def _method_name(label: Label) -> str:
+    """A pre-link's method is a name, and then the id of its model if it has one."""
+    return (label.method or "").partition(" ")[0] if label.source == "prefill" else label.source
+
+
 def prelink_method(thread: StoredThread) -> str:
     """Name the most learned of the ways in which the thread was pre-linked."""
     drafts = (post.revision.draft(m) for post in thread.posts for m in post.revision.mentions)
-    methods = {each.method if each.source == "prefill" else each.source for each in drafts if each}
+    methods = {_method_name(label) for label in drafts if label}
     ranked = ("model", "learned", "llm", "predictions", "pretrained")
     return next((each for each in ranked if each in {thread.prelinked, *methods}), "dictionary")
 
@@ -115,7 +120,7 @@ def _thread_tasks(
         reviewers, blind = earlier[0].reviewers, earlier[0].blind
     else:
         lot = lots[thread.id]
-        reviewers, blind = 1 + (lot < max(batch.overlap, batch.blind)), lot < batch.blind
+        reviewers, blind = 1 + (lot < batch.overlap), lot < batch.blind
     covered = {s.revision for task in earlier for s in task.layout.segments if s.open}
     resolver = stores.resolver(thread)
     revisions = [post.revision for post in thread.posts if post.revision_id not in covered]

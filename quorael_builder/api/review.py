@@ -198,7 +198,7 @@ def agreement(workspace: Workspace) -> "Quality":
     from annotation.review.quality import review_quality
 
     with opened(workspace) as stores:
-        quality = review_quality(stores)
+        quality = review_quality(stores, named=True)
     if not quality.reviewers:
         raise MissingStepError(
             "No reviews are stored yet. Review some threads, then run `qbuild review pull`."

@@ -12,7 +12,7 @@ from quorael_builder.api import learning
 from quorael_builder.api import review as api
 from quorael_builder.commands.options import Detector, Json, Limit, qbuild, workspace_of
 from quorael_builder.console import counts, percent, show, table
-from quorael_builder.reports.scores import agreement_rows, draft_rows, prelinks_line, reviewer_rows
+from quorael_builder.reports.scores import agreement_rows, draft_rows, reviewer_rows
 
 _ORDER_HELP = "random, or uncertain: the most informative training threads first."
 
@@ -80,7 +80,7 @@ def push(
         float | None, Option(help="The share of threads that two reviewers get.")
     ] = None,
     blind: Annotated[
-        float | None, Option(help="The share that two reviewers get with no link chosen.")
+        float | None, Option(help="The share of threads that come with no link chosen.")
     ] = None,
     as_json: Json = False,
 ) -> None:
@@ -147,7 +147,6 @@ def agreement(context: Context, as_json: Json = False) -> None:
         *table(reviewer_rows(quality)),
         "",
         *table(draft_rows(quality)),
-        prelinks_line(quality),
         f"Open disagreements: {quality.disagreements}.",
         *_problem_lines(quality.problems),
     ]

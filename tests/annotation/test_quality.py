@@ -4,6 +4,9 @@ import pytest
 
 import quorael_builder as qb
 from annotation.review.agreement import krippendorff_alpha
+from annotation.review.quality import review_quality
+from quorael_builder.workspace import opened
+from tests.support.reviews import open_tasks, review_in_place, submit
 from tests.support.studio import added, corrected, page, plain, project_of
 from tests.support.threads import labelled, write_rows
 
@@ -91,7 +94,7 @@ def test_two_accounts_disagree_and_adjudication_decides(one_thread, label_studio
 
 
 def test_blind_threads_have_candidates_but_no_link_and_are_reported_apart(one_thread, label_studio):
-    [task] = label_studio.lead.tasks(qb.push(plain(one_thread), blind=1))
+    [task] = label_studio.lead.tasks(qb.push(plain(one_thread), blind=1, overlap=1))
     assert {region["value"]["labels"][0] for region in task["predictions"][0]["result"]} == {"OPEN"}
     assert task["data"]["m"][0]["options"][5]["value"] == "Pythonidae"
     assert "#16a34a" not in str(task["data"])
@@ -108,3 +111,25 @@ def test_blind_threads_have_candidates_but_no_link_and_are_reported_apart(one_th
         quality.blind.overall.alpha,
         quality.prelinked.overall.spans,
     ) == (3, 1, 0)
+
+
+def test_a_lone_reviewer_labels_blind_and_is_asked_again(one_thread, label_studio):
+    lead = label_studio.lead
+    [task] = lead.tasks(qb.push(one_thread, blind=1))
+    assert {region["value"]["labels"][0] for region in corrected(task)} == {"OPEN"}
+    lead.submit(task, {"Python": page("Pythonidae"), "Java": "NIL", "Jordan": "NONE"})
+    qb.pull(one_thread)
+    done, again = lead.tasks(qb.push(one_thread))
+    assert done["is_labeled"] and again["data"]["mentions"] == 1
+
+
+def test_what_goes_into_a_report_numbers_the_reviewers(one_thread):
+    [built] = open_tasks(one_thread, overlap=1)
+    review_in_place(one_thread, "zoe@example.org")
+    submit(one_thread, "abe@example.org", [(built.task, corrected(built.task, {"Java": "NIL"}))])
+    with opened(one_thread) as stores:
+        quality = review_quality(stores)
+    changed = {name: reviewer.share_changed for name, reviewer in quality.reviewers.items()}
+    assert changed == {"Reviewer 1": 1 / 4, "Reviewer 2": 0}
+    assert list(quality.prelinked.pairs) == ["Reviewer 1 & Reviewer 2"]
+    assert "@" not in repr(quality)
