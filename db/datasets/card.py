@@ -6,12 +6,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from db.common.outputs import require_own
 from db.datasets.spool import AnyDataset
 from db.datasets.tally import Tally
 
 QUORAEL = {"threads": 504, "answers": 2192, "mentions": 8030, "topics": 1165}
-_SIGNATURE = "Made with qbuild."
+_OPENING = "Entity linking in community Q&A, in the format `{}`. Made with qbuild."
 _LABEL_SOURCES = {
     "review": "checked by a reviewer in Label Studio, starting from automatic pre-links",
     "adjudication": "decided on a second look, where reviewers or a model disagreed",
@@ -71,18 +70,15 @@ def _agreement(about: Mapping[str, Any]) -> Iterator[str]:
 
 
 def dataset_card(
-    dataset: AnyDataset, tally: Tally, formats: Sequence[str], lost: Mapping[str, int]
+    dataset: AnyDataset, tally: Tally, format_name: str, lost: Mapping[str, int]
 ) -> str:
-    """`formats` are this one, then those of earlier exports to the same place."""
     about, own, sources, splits = dataset.about, tally.size, tally.sources, tally.splits
-    format_name, *earlier = formats
-    also = "".join(f" An earlier export in `{name}` lies here too." for name in earlier)
     kb = about.get("knowledge_base") or {}
     kb_name = f"{kb.get('source', 'not recorded')} {kb.get('date', '')}"
     lines = [
         *(_hub_header(sorted(splits)) if format_name == "huggingface" else ()),
         f"# {_text(dataset.name)}\n",
-        f"Entity linking in community Q&A, in the format `{format_name}`. {_SIGNATURE}{also}",
+        _OPENING.format(format_name),
         "Offsets count Unicode code points, end exclusive. Wikipedia addresses are masked.",
         "\n## Size\n",
         "| | This set | Per thread | QuoraEL | Per thread |\n|---|---|---|---|---|",
@@ -119,9 +115,5 @@ def dataset_card(
     return "\n".join(lines) + "\n"
 
 
-def recorded_in(card: Path) -> tuple[list[str], list[str]]:
-    """Return the formats and the splits that an earlier card says qbuild wrote beside it."""
-    require_own(card, "a dataset's card", f".*?{_SIGNATURE}")
-    text = card.read_text("utf-8", "replace") if card.is_file() else ""
-    formats = re.findall(r"(?:in the format|An earlier export in) `([\w-]+)`", text)
-    return formats, re.findall(r"(\w+) \(", "".join(re.findall(r"Threads by split: (.*)", text)))
+def is_card_of(card: Path, format_name: str) -> bool:
+    return card.is_file() and _OPENING.format(format_name) in card.read_text("utf-8", "replace")

@@ -2,16 +2,17 @@
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from pkgutil import resolve_name
 
 from db.common.errors import BadInputError
-from db.common.files import staging, write_text
-from db.common.outputs import refuse_to_replace
+from db.common.files import write_text
+from db.common.marks import is_marked, is_own, mark, own_files, require_own
+from db.common.origins import note_origin
 from db.common.records import SPLITS
-from db.datasets.card import dataset_card, recorded_in
+from db.datasets.card import dataset_card, is_card_of
 from db.datasets.formats.documents import WriteJob
 from db.datasets.formats.registry import FORMATS, NATIVE
 from db.datasets.native import MEMBERS, write_members
@@ -21,31 +22,33 @@ from db.datasets.tally import Tally
 logger = logging.getLogger(__name__)
 
 _ALL_SPLITS = (*SPLITS, "data")
+_PURPOSE = "a dataset"
+CARD_FILE = "README.md"
+CREDITS_FILE = "attribution.csv"
 
 
 class Destination:
     """One file with companions named after it, or a folder with a file for each split."""
 
     def __init__(self, out: Path, form: str, source: Path | None = None) -> None:
-        self.out, self.form = out, form
+        self.out, self.form, self.source = out, form, source
         self.is_one_file = form == "quorael" or (
             form != NATIVE and bool(out.suffix) and not out.is_dir()
         )
         self.folder = out.parent if self.is_one_file else out
         self._check_kind_of_path()
-        self.earlier_formats, self.earlier_splits = recorded_in(
-            self.folder / self.companion("README.md")
-        )
-        ours = {name for each in self.earlier_formats for name in self._names(each, _ALL_SPLITS)}
-        self._unknown = [self.folder / n for n in self._names(form, _ALL_SPLITS) if n not in ours]
-        if self.is_one_file or form == NATIVE:
-            refuse_to_replace(self._unknown, "a dataset")
-        taken = {
-            out.resolve(),
-            *((self.folder / n).resolve() for n in self._names(form, _ALL_SPLITS)),
-        }
-        if source and source.resolve() in taken:
+        files = self._files(form)
+        if source and source.resolve() in {path.resolve() for path in (out, *files)}:
             raise BadInputError(f"The output would overwrite {source}. Give another path.")
+        card = self.folder / self.companion(CARD_FILE)
+        if not is_marked(card) and is_card_of(card, form):
+            # A copy may lack the hidden marks. Its card then vouches for it.
+            credits = self.folder / self.companion(CREDITS_FILE)
+            for path in filter(Path.is_file, [card, credits, *files]):
+                mark(path, _PURPOSE)
+        # In a folder of splits, only the writing shows which names are needed.
+        is_certain = self.is_one_file or form == NATIVE
+        require_own([card, *files] if is_certain else [card], _PURPOSE)
 
     def _check_kind_of_path(self) -> None:
         out = self.out
@@ -64,16 +67,16 @@ class Destination:
     def companion(self, name: str) -> str:
         return f"{self.out.stem}.{name}" if self.is_one_file else name
 
-    def _names(self, form: str, splits: Iterable[str]) -> list[str]:
-        """List the files that a format has here, for some splits."""
-        if form not in FORMATS:
-            return list(MEMBERS)
+    def _files(self, form: str) -> list[Path]:
+        """List the files that a format can have here."""
+        if form == NATIVE:
+            return [self.folder / name for name in MEMBERS]
         own = FORMATS[form]
-        names = (
-            [self.out.name] if self.is_one_file else [f"{split}{own.suffix}" for split in splits]
-        )
+        of_splits = [f"{split}{own.suffix}" for split in _ALL_SPLITS]
+        names = [self.out.name] if self.is_one_file else of_splits
         names += [Path(name).stem + own.twin for name in names if own.twin]
-        return names + ([self.companion(own.entities[0])] if own.entities else [])
+        names += [self.companion(own.entities[0])] if own.entities else []
+        return [self.folder / name for name in names]
 
     def _write_data(
         self, job: WriteJob, dataset: StreamedDataset, tally: Tally, scratch: Path
@@ -104,34 +107,29 @@ class Destination:
         companions: Mapping[str, Callable[[Path], None]],
     ) -> dict[str, int]:
         """Return what the format could not hold, by kind."""
-        job, formats = (
-            WriteJob(dataset, aux),
-            list(dict.fromkeys([self.form, *self.earlier_formats])),
-        )
-        wanted = {self.folder / name for name in self._names(self.form, tally.splits)}
-        refuse_to_replace(sorted(wanted.intersection(self._unknown)), "a dataset")
-        with staging(self.folder) as scratch:
+        job = WriteJob(dataset, aux)
+        with own_files(self.folder, _PURPOSE) as scratch:
             if self.form == NATIVE:
                 write_members(dataset, scratch)
             else:
                 self._write_data(job, dataset, tally, scratch)
             for name, write in companions.items():
                 write(scratch / self.companion(name))
-            write_text(
-                scratch / self.companion("README.md"),
-                dataset_card(dataset, tally, formats, +job.lost),
-            )
-            written = {path.name for path in scratch.iterdir()}
+            card = dataset_card(dataset, tally, self.form, +job.lost)
+            write_text(scratch / self.companion(CARD_FILE), card)
+            written = {self.folder / path.name for path in scratch.iterdir()}
+        note_origin(self.out, self.source)
         self._clear_stale(written)
         return dict(+job.lost)
 
-    def _clear_stale(self, written: set[str]) -> None:
+    def _clear_stale(self, written: set[Path]) -> None:
         """A split that is now empty must not live on, perhaps with a forgotten person's text."""
-        if self.form in self.earlier_formats[:1]:
-            for name in set(self._names(self.form, self.earlier_splits)) - written:
-                (self.folder / name).unlink(missing_ok=True)
-        others = {name for form in self.earlier_formats for name in self._names(form, _ALL_SPLITS)}
-        if left := sorted(name for name in others - written if (self.folder / name).exists()):
+        for path in set(self._files(self.form)) - written:
+            if is_own(path, _PURPOSE):
+                path.unlink()
+        forms = [self.form] if self.is_one_file else [NATIVE, *FORMATS]
+        others = {path for form in forms for path in self._files(form)} - written
+        if left := sorted(path.name for path in others if path.exists() and is_marked(path)):
             logger.warning(
                 "%s still holds %s, which this run did not write.", self.folder, ", ".join(left)
             )

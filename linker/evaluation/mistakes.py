@@ -5,8 +5,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from db.common.files import staging, write_json, write_jsonl
-from db.common.outputs import require_own
+from db.common.files import write_json, write_jsonl
+from db.common.marks import own_files, require_own
 from db.common.records import Dataset, Post, Span, Thread, mention_id
 from db.common.titles import entity_url
 from linker.corrections import Correction
@@ -18,6 +18,7 @@ EVALUATION_FILE = "evaluation.json"
 ERRORS_FILE = "errors.jsonl"
 RAW_TEXT_ERRORS_FILE = "raw_text_errors.jsonl"
 SHOWN_CANDIDATES = 5
+_PURPOSE = "an evaluation"
 _DESCRIPTION_CHARACTERS = 200
 
 
@@ -90,13 +91,8 @@ def raw_text_mistakes(found: EndToEnd, dataset: Dataset) -> Iterator[Mistake]:
 
 
 def require_replaceable(folder: Path) -> None:
-    require_own(
-        folder / EVALUATION_FILE,
-        "an evaluation",
-        r'\{\s*"version": \d+,\s*"dataset": .*"prior_accuracy"',
-    )
-    for name in (ERRORS_FILE, RAW_TEXT_ERRORS_FILE):
-        require_own(folder / name, "an evaluation's errors", r'\{"kind":"[^"]*","gold":')
+    names = (EVALUATION_FILE, ERRORS_FILE, RAW_TEXT_ERRORS_FILE)
+    require_own((folder / name for name in names), _PURPOSE)
 
 
 def write_evaluation(
@@ -106,7 +102,7 @@ def write_evaluation(
     dataset: Dataset,
     folder: Path,
 ) -> None:
-    with staging(folder) as scratch:
+    with own_files(folder, _PURPOSE) as scratch:
         write_json(scratch / EVALUATION_FILE, evaluation)
         write_jsonl(scratch / ERRORS_FILE, mistakes(graded, dataset))
         if raw:

@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from db.common.files import write_text
-from db.common.outputs import require_own
+from db.common.files import write_json, write_text
+from db.common import outputs
+from db.common.marks import own_files, refuse_to_replace, require_own
 from db.common.spreadsheets import write_table
 from linker.evaluation.intervals import in_points
-from linker.evaluation.studies import Experiment, Row
+from linker.evaluation.studies import EXPERIMENT_FILE, Experiment, Row
 
 _GAINS = {
     "gain": "Gain",
@@ -15,6 +16,7 @@ _GAINS = {
     "gain_on_unseen": "Gain on unseen entities",
     "gain_from_candidates": "Gain from added candidates",
 }
+PURPOSE = "an experiment"
 _LATEX_MARK = "% Made with qbuild. Needs the package booktabs."
 _SIGNATURES = {
     "tables.md": r"\w+, \d+ folds by thread",
@@ -81,7 +83,7 @@ def _csv_rows(found: Experiment) -> Iterator[list[str | float | None]]:
 
 def require_own_tables(folder: Path) -> None:
     for name, signature in _SIGNATURES.items():
-        require_own(folder / name, "an experiment's tables", signature)
+        outputs.require_own(folder / name, "an experiment's tables", signature)
 
 
 def write_tables(found: Experiment, folder: Path) -> None:
@@ -91,3 +93,16 @@ def write_tables(found: Experiment, folder: Path) -> None:
     )
     write_text(folder / "tables.md", as_markdown(found))
     write_text(folder / "tables.tex", "\n".join(_latex(found)) + "\n")
+
+
+def require_own_experiment(folder: Path) -> None:
+    names = (EXPERIMENT_FILE, "tables.csv", "tables.md", "tables.tex", "k.png")
+    require_own((folder / name for name in names), PURPOSE)
+    if not (folder / "runs").exists():
+        refuse_to_replace([folder / "folds"], PURPOSE)
+
+
+def write_experiment(found: Experiment, folder: Path) -> None:
+    with own_files(folder, PURPOSE) as scratch:
+        write_json(scratch / EXPERIMENT_FILE, found)
+        write_tables(found, scratch)

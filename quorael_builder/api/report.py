@@ -4,15 +4,14 @@ from pathlib import Path
 
 from db.common.errors import BadInputError
 from db.common.files import write_text
-from db.common.outputs import require_own
+from db.common.marks import own_file, require_own
+from db.common.origins import note_origin
 from linker.evaluation.mistakes import EVALUATION_FILE
 from linker.evaluation.studies import EXPERIMENT_FILE
 from quorael_builder.extras import needs
 from quorael_builder.workspace import Location, Workspace
 
-_PAGE_START = (
-    r"<!doctype html>\n.{0,200}default-src 'none'; img-src data:; style-src 'unsafe-inline'"
-)
+_PURPOSE = "a report"
 
 
 @needs("report")
@@ -20,7 +19,7 @@ def report(target: Workspace | Location, out: Location = "report.html") -> Path:
     """Report on a workspace, or on the folder of a dataset, an evaluation or an experiment."""
     from quorael_builder.reports.results import dataset_page, evaluation_page, experiment_page
 
-    require_own(Path(out), "a report", _PAGE_START)
+    require_own([Path(out)], _PURPOSE)
     makers = {
         EVALUATION_FILE: evaluation_page,
         EXPERIMENT_FILE: experiment_page,
@@ -28,7 +27,7 @@ def report(target: Workspace | Location, out: Location = "report.html") -> Path:
     }
     folder = None if isinstance(target, Workspace) else Path(target)
     if folder and (marks := [name for name in makers if (folder / name).exists()]):
-        page = makers[marks[0]](folder)
+        page, source = makers[marks[0]](folder), folder
     else:
         workspace = target if isinstance(target, Workspace) else Workspace(target)
         if folder and not workspace.has_corpus:
@@ -38,6 +37,8 @@ def report(target: Workspace | Location, out: Location = "report.html") -> Path:
             )
         from quorael_builder.reports.workspace import workspace_page
 
-        page = workspace_page(workspace)
-    write_text(Path(out), page.render())
+        page, source = workspace_page(workspace), workspace.path / "corpus.db"
+    with own_file(Path(out), _PURPOSE) as scratch:
+        write_text(scratch, page.render())
+    note_origin(out, source)
     return Path(out)

@@ -17,7 +17,8 @@ from typer import Argument, Context, Option
 from db.common.columns import parse_columns
 from db.common.errors import BadInputError
 from db.common.files import standard_input, suffix_of, write_jsonl
-from db.common.outputs import require_own
+from db.common.marks import own_file, require_own
+from db.common.origins import note_origin
 from linker.results import Link
 from linker.team import is_leader
 from quorael_builder.api.inputs import CRAWLED_SUFFIXES
@@ -35,7 +36,7 @@ from quorael_builder.commands.options import (
 from quorael_builder.console import percent, show, table
 
 _FILE_SUFFIXES = (".txt", ".json", ".jsonl", *CRAWLED_SUFFIXES)
-_LINKS_SIGNATURE = r'\{"id":"[^\n]*,"none_probability":'
+_LINKS = "a file of links"
 
 Model = Annotated[
     str, Option(help="A model's folder or name on the Hub, or `prior` for the baseline.")
@@ -89,7 +90,7 @@ def link(
     looks_like_a_path = " " not in text and suffix_of(Path(text)) in _FILE_SUFFIXES
     exists = len(text.encode()) < 255 and text != "" and Path(text).exists()
     if out:
-        require_own(out, "a file of links", _LINKS_SIGNATURE)
+        require_own([out], _LINKS)
     with Linker(
         model, workspace=workspace_of(context), kb=kb, detector=detector, base=base
     ) as linker:
@@ -111,7 +112,9 @@ def link(
         if as_json or not out:
             links = list(links)
         if out:
-            lines = [f"Wrote {write_jsonl(out, links):,} links to {out}."]
+            with own_file(out, _LINKS) as scratch:
+                lines = [f"Wrote {write_jsonl(scratch, links):,} links to {out}."]
+            note_origin(out, text if exists else None)
         else:
             lines = table(list(map(_row, links))) or ["No mentions were found."]
     step = "--json and --out FILE give every candidate, its shares and the texts read"

@@ -1,0 +1,77 @@
+"""The one rule for outputs: a command replaces only what qbuild made for the same purpose.
+
+Each file that qbuild writes gets a mark in a hidden folder beside it. The mark is a digest of the
+purpose and the content, so it says nothing private, and it does not cover a file that was edited.
+"""
+
+import hashlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from db.common.errors import BadInputError
+from db.common.files import staging, write_lines
+
+MARKS_FOLDER = ".qbuild-marks"
+
+
+def _mark_path(path: Path) -> Path:
+    return path.parent / MARKS_FOLDER / f"{path.name}.mark"
+
+
+def _digest(path: Path, purpose: str) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, lambda: hashlib.sha256(purpose.encode())).hexdigest()
+
+
+def is_marked(path: Path) -> bool:
+    """Tell whether qbuild ever wrote a file of this name here."""
+    return _mark_path(path).is_file()
+
+
+def is_own(path: Path, purpose: str) -> bool:
+    """Tell whether a file is as qbuild wrote it for `purpose`."""
+    if not (path.is_file() and is_marked(path)):
+        return False
+    return _digest(path, purpose) in _mark_path(path).read_text("utf-8", "replace").split()
+
+
+def refuse_to_replace(paths: Iterable[Path], purpose: str) -> None:
+    """An empty file holds nothing to lose."""
+    for path in paths:
+        if path.exists() and (path.is_dir() or path.stat().st_size):
+            raise BadInputError(
+                f"This would overwrite {path}, which qbuild has not marked as {purpose}, or which "
+                "was changed since. Choose another output, or move it away."
+            )
+
+
+def require_own(paths: Iterable[Path], purpose: str) -> None:
+    """Call this before long work, so that a file in the way shows at once."""
+    refuse_to_replace((path for path in paths if not is_own(path, purpose)), purpose)
+
+
+def mark(path: Path, purpose: str, successor: Path | None = None) -> None:
+    """Mark a file as qbuild's own, and with it the file that is about to take its place."""
+    versions = [file for file in (path, successor) if file and file.is_file()]
+    write_lines(_mark_path(path), sorted({_digest(file, purpose) for file in versions}))
+
+
+@contextmanager
+def own_files(folder: Path, purpose: str) -> Iterator[Path]:
+    """Give a scratch folder whose files are marked and move into `folder`, if all ends well."""
+    with staging(folder) as scratch:
+        yield scratch
+        moves = {folder / written.name: written for written in sorted(scratch.iterdir())}
+        require_own(moves, purpose)
+        # The marks come first and cover both versions, so a killed command can be run again.
+        for target, written in moves.items():
+            mark(target, purpose, written)
+
+
+@contextmanager
+def own_file(path: Path, purpose: str) -> Iterator[Path]:
+    """Give a scratch path that becomes the marked file `path`, if all ends well."""
+    require_own([path], purpose)
+    with own_files(path.parent, purpose) as scratch:
+        yield scratch / path.name
