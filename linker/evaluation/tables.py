@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from db.common.files import write_json, write_text
 from db.common import outputs
+from db.common.files import write_json, write_text
 from db.common.marks import own_files, refuse_to_replace, require_own
 from db.common.spreadsheets import write_table
 from linker.evaluation.intervals import in_points
