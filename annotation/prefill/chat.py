@@ -1,7 +1,6 @@
 """A server that speaks the OpenAI chat protocol."""
 
 import re
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from urllib.parse import urlsplit
@@ -10,14 +9,16 @@ import httpx
 import msgspec
 from msgspec import Struct
 
-from annotation.patience import PatientClient
 from db.common.errors import BadInputError, ServiceError
+from db.common.network import HttpClient, retrying
 
 Messages = list[dict[str, str]]
 
 _ATTEMPTS = 3
 _MAX_REPLY_TOKENS = 16
 _MAX_REPLY_BYTES = 2**20
+# These are about one request, such as one that is too long.
+_REFUSALS = (400, 413, 422)
 _RESUME = "The replies so far are kept, so the same command goes on from here."
 
 
@@ -46,6 +47,8 @@ class Chat:
             "stream": False,
         }
         with self.http.stream("POST", self.url, json=request) as response:
+            if response.status_code not in _REFUSALS:
+                response.raise_for_status()
             body = b""
             for chunk in response.iter_bytes():
                 if len(body := body + chunk) > _MAX_REPLY_BYTES:
@@ -54,32 +57,22 @@ class Chat:
                     )
             return response.status_code, body
 
-    def _patiently(self, messages: Messages) -> tuple[int, bytes]:
-        for attempt in range(_ATTEMPTS):
-            time.sleep(attempt)
-            try:
-                status, body = self._post(messages)
-            except httpx.HTTPError as error:
-                cause = type(error).__name__
-                continue
-            if status < httpx.codes.INTERNAL_SERVER_ERROR:
-                return status, body
-            cause = f"HTTP {status}"
-        raise ServiceError(
-            f"{self.url} failed {_ATTEMPTS} times ({cause}). Check that it runs, or raise "
-            f"prefill.llm_timeout. {_RESUME}"
-        )
-
     def ask(self, messages: Messages) -> str | None:
         """Return the reply, or None if the server refuses this one request, as one too long."""
-        status, body = self._patiently(messages)
-        if status in (400, 413, 422):
-            return None
-        if status != httpx.codes.OK:
+        try:
+            status, body = retrying(_ATTEMPTS)(self._post, messages)
+        except httpx.HTTPStatusError as error:
             raise ServiceError(
-                f"{self.url} answered HTTP {status}. Check --llm, --llm-model, QBUILD_LLM_KEY and "
-                f"your quota. {_RESUME}"
-            )
+                f"{self.url} answered HTTP {error.response.status_code}. Check that it runs, and "
+                f"check --llm, --llm-model, QBUILD_LLM_KEY and your quota. {_RESUME}"
+            ) from None
+        except httpx.HTTPError as error:
+            raise ServiceError(
+                f"{self.url} failed {_ATTEMPTS} times ({type(error).__name__}). Check that it "
+                f"runs, or raise prefill.llm_timeout. {_RESUME}"
+            ) from None
+        if status in _REFUSALS:
+            return None
         try:
             return msgspec.json.decode(body, type=_Completion).choices[0].message.content or ""
         except (msgspec.DecodeError, IndexError, RecursionError):
@@ -100,5 +93,5 @@ def chatting(url: str, model: str, key: str | None, timeout: float) -> Iterator[
     root = url.rstrip("/").removesuffix("/chat/completions")
     root += "" if urlsplit(root).path else "/v1"
     headers = {"Authorization": f"Bearer {key}"} if key else {}
-    with PatientClient(timeout=timeout, headers=headers) as http:
+    with HttpClient(timeout=timeout, headers=headers) as http:
         yield Chat(http, f"{root}/chat/completions", model)

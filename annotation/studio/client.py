@@ -14,10 +14,10 @@ import msgspec
 from label_studio_sdk import LabelStudio
 from label_studio_sdk.core.api_error import ApiError
 
-from annotation.patience import PatientClient
 from annotation.studio.remote import RemoteTask
 from annotation.studio.screen.project import MODEL_VERSION, TASK_LIST, instructions, label_config
 from db.common.errors import BadInputError, ServiceError
+from db.common.network import HttpClient
 from db.corpus.stored_threads import TaskKind
 
 _PAGE_SIZE = 500
@@ -186,8 +186,12 @@ def connect(url: str, api_key: str) -> Iterator[Studio]:
             "LABEL_STUDIO_API_KEY holds characters that no token has. Copy it again."
         )
     try:
-        with PatientClient(timeout=_TIMEOUT) as http:
+        with HttpClient(timeout=_TIMEOUT) as http:
             yield Studio(url, api_key, http)
+    except httpx.HTTPStatusError:
+        raise ServiceError(
+            f"Label Studio at {url} keeps asking us to wait. Run the command again later."
+        ) from None
     except (httpx.HTTPError, httpx.InvalidURL) as error:
         raise ServiceError(
             f"Label Studio at {url} cannot be reached ({type(error).__name__}). Start it with "

@@ -138,7 +138,7 @@ def test_a_language_model_chooses_only_among_the_candidates(prefilled, cli, tmp_
     ("fault", "message"),
     [
         ((401, {}, "no"), "HTTP 401"),
-        ((500, {}, "no"), "failed 3 times"),
+        ((500, {}, "no"), "HTTP 500"),
         ((429, {"Retry-After": "9999"}, "wait"), "HTTP 429"),
         ((200, {}, "<html>"), "chat completion"),
         ((200, {}, "x" * 2**21), "sent more than"),
