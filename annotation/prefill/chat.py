@@ -15,7 +15,9 @@ from db.common.network import HttpClient, retrying
 Messages = list[dict[str, str]]
 
 _ATTEMPTS = 3
-_MAX_REPLY_TOKENS = 16
+# A number takes few tokens, but a model that reasons first needs thousands.
+_BRIEF_TOKENS, _REASONING_TOKENS = 16, 4096
+_THOUGHTS = re.compile(r"\A.*</think>", re.DOTALL)
 _MAX_REPLY_BYTES = 2**20
 # These are about one request, such as one that is too long.
 _REFUSALS = (400, 413, 422)
@@ -28,24 +30,24 @@ class _Message(Struct):
 
 class _Choice(Struct):
     message: _Message
+    finish_reason: str | None = None
 
 
 class _Completion(Struct):
     choices: list[_Choice]
 
 
-class Chat:
-    def __init__(self, http: httpx.Client, url: str, model: str) -> None:
-        self.http, self.url, self.model = http, url, model
+class RefusedError(Exception):
+    """The server will not answer one request. The message is its reason."""
 
-    def _post(self, messages: Messages) -> tuple[int, bytes]:
-        request = {
-            "model": self.model,
-            "messages": messages,
-            "temperature": 0,
-            "max_tokens": _MAX_REPLY_TOKENS,
-            "stream": False,
-        }
+
+class Chat:
+    def __init__(self, http: httpx.Client, url: str, model: str, key: str | None) -> None:
+        self.http, self.url, self.model, self.key = http, url, model, key
+        self.options = {"temperature": 0, "max_tokens": _BRIEF_TOKENS}
+
+    def _post(self, messages: Messages) -> bytes:
+        request = {"model": self.model, "messages": messages, "stream": False, **self.options}
         with self.http.stream("POST", self.url, json=request) as response:
             if response.status_code not in _REFUSALS:
                 response.raise_for_status()
@@ -55,12 +57,16 @@ class Chat:
                     raise ServiceError(
                         f"{self.url} sent more than {_MAX_REPLY_BYTES:,} bytes. Check --llm."
                     )
-            return response.status_code, body
+        if response.status_code in _REFUSALS:
+            reason = " ".join(body.decode(errors="replace").split())
+            # A server may quote the request's headers.
+            raise RefusedError(reason.replace(self.key, "***") if self.key else reason)
+        return body
 
-    def ask(self, messages: Messages) -> str | None:
-        """Return the reply, or None if the server refuses this one request, as one too long."""
+    def _complete(self, messages: Messages) -> _Choice:
         try:
-            status, body = retrying(_ATTEMPTS)(self._post, messages)
+            body = retrying(_ATTEMPTS)(self._post, messages)
+            return msgspec.json.decode(body, type=_Completion).choices[0]
         except httpx.HTTPStatusError as error:
             raise ServiceError(
                 f"{self.url} answered HTTP {error.response.status_code}. Check that it runs, and "
@@ -71,14 +77,29 @@ class Chat:
                 f"{self.url} failed {_ATTEMPTS} times ({type(error).__name__}). Check that it "
                 f"runs, or raise prefill.llm_timeout. {_RESUME}"
             ) from None
-        if status in _REFUSALS:
-            return None
-        try:
-            return msgspec.json.decode(body, type=_Completion).choices[0].message.content or ""
         except (msgspec.DecodeError, IndexError, RecursionError):
             raise ServiceError(
                 f"{self.url} did not answer with a chat completion. Check --llm. {_RESUME}"
             ) from None
+
+    def ask(self, messages: Messages) -> str | None:
+        """Return the model's answer, or None if its reply was empty or cut short.
+
+        An option that the server objects to is left out from then on.
+        """
+        try:
+            choice = self._complete(messages)
+        except RefusedError as refusal:
+            if not (unwanted := [name for name in self.options if name in str(refusal)]):
+                raise
+            del self.options[unwanted[0]]
+            return self.ask(messages)
+        if choice.finish_reason == "length" and self.options.get("max_tokens") == _BRIEF_TOKENS:
+            self.options["max_tokens"] = _REASONING_TOKENS
+            return self.ask(messages)
+        answer = _THOUGHTS.sub("", choice.message.content or "", count=1).strip()
+        is_cut = choice.finish_reason in ("length", "content_filter") or "<think>" in answer
+        return answer if answer and not is_cut else None
 
 
 @contextmanager
@@ -94,4 +115,4 @@ def chatting(url: str, model: str, key: str | None, timeout: float) -> Iterator[
     root += "" if urlsplit(root).path else "/v1"
     headers = {"Authorization": f"Bearer {key}"} if key else {}
     with HttpClient(timeout=timeout, headers=headers) as http:
-        yield Chat(http, f"{root}/chat/completions", model)
+        yield Chat(http, f"{root}/chat/completions", model, key)

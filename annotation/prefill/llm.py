@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from annotation.prefill.chat import Chat, Messages
+from annotation.prefill.chat import Chat, Messages, RefusedError
 from annotation.prefill.prompts import chosen_number, opinion_of, prompt
 from db.common.errors import ServiceError
 from db.common.progress import progress
@@ -19,9 +19,10 @@ from linker.inputs.examples import make_examples
 
 logger = logging.getLogger(__name__)
 
-# This many refusals, and no answer, point to the model's name and not to one long post.
-_MAX_FIRST_REFUSALS = 5
+# This many failures, and no answer, point to the model and not to one long post.
+_MAX_FIRST_FAILURES = 5
 _NO_ANSWER = -1
+_REFUSED = "requests that the language model refused"
 
 
 class _Question(NamedTuple):
@@ -71,17 +72,34 @@ class LlmDraft:
             for thread in threads:
                 yield from self._questions_of(thread)
 
-    def _number(self, question: _Question) -> int | None:
+    def _skip(self, reason: str, advice: str) -> None:
+        self.skipped[reason] += 1
+        if self.counts["llm_requests"] >= _MAX_FIRST_FAILURES and not self.has_answered:
+            raise ServiceError(f"{self.chat.url} has answered no request. {advice}")
+
+    def _ask(self, question: _Question) -> int | None:
+        """Only a whole reply is kept, so that the next run asks again about the rest."""
         self.counts["llm_requests"] += 1
-        if (reply := self.chat.ask(question.messages)) is None:
-            self.skipped["requests that the language model refused"] += 1
-            if self.counts["llm_requests"] >= _MAX_FIRST_REFUSALS and not self.has_answered:
-                raise ServiceError(f"{self.chat.url} refuses every request. Check --llm-model.")
+        try:
+            reply = self.chat.ask(question.messages)
+        except RefusedError as refusal:
+            said = f"It says {str(refusal)[:300]!r}."
+            if not self.skipped[_REFUSED]:
+                logger.warning("%s refused a request. %s", self.chat.url, said)
+            self._skip(_REFUSED, f"{said} Check --llm-model.")
+            return None
+        if reply is None:
+            self._skip(
+                "replies that were empty or cut short; the next run asks again",
+                "Its replies were empty or cut short. Turn its reasoning off, or name another "
+                "--llm-model.",
+            )
             return None
         self.has_answered = True
-        number = chosen_number(reply, question.titles)
-        self.stores.corpus.remember(question.key, _NO_ANSWER if number is None else number)
-        return _NO_ANSWER if number is None else number
+        chosen = chosen_number(reply, question.titles)
+        number = _NO_ANSWER if chosen is None else chosen
+        self.stores.corpus.remember(question.key, number)
+        return number
 
     def _store(self, question: _Question, number: int | None) -> None:
         if number == _NO_ANSWER:
@@ -108,12 +126,15 @@ class LlmDraft:
         planned = new if limit is None else min(new, limit)
         logger.info(
             "Making %d requests to %s, of %d that are due. %d replies are cached.",
-            *(planned, self.chat.url, new, len(keys) - new),
+            planned,
+            self.chat.url,
+            new,
+            len(keys) - new,
         )
         with progress("Asking the language model", planned) as advance:
             for question in self._questions(ids):
                 number = corpus.recall(question.key)
                 if number is None and self.counts["llm_requests"] < planned:
-                    number = self._number(question)
+                    number = self._ask(question)
                     advance(1)
                 self._store(question, number)

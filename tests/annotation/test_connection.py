@@ -7,7 +7,8 @@ import httpx
 import pytest
 
 import quorael_builder as qb
-from tests.support.proxy import Proxy
+from tests.support.proxy import Proxy, use_proxy
+from tests.support.sites import Site
 
 
 def test_a_personal_token_works_under_a_path_prefix(crawled, label_studio, monkeypatch):
@@ -48,6 +49,13 @@ def test_the_server_wants_an_invitation_and_its_own_port(label_studio, workspace
         qb.serve(workspace, port=label_studio.port),
     ):
         pass
+
+
+def test_a_local_server_is_not_reached_through_the_proxy(crawled, label_studio, monkeypatch):
+    qb.prefill(crawled, detector="dictionary")
+    with Site() as proxy:
+        use_proxy(monkeypatch, proxy)
+        assert (qb.push(crawled).sent, qb.pull(crawled).reviews, proxy.requests) == (3, 0, [])
 
 
 class Hosted(Proxy):

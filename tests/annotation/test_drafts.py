@@ -6,6 +6,7 @@ import time
 import pytest
 
 import quorael_builder as qb
+from tests.support.proxy import use_proxy
 from tests.support.reviews import open_tasks, review_in_place
 from tests.support.sites import Site
 from tests.support.studio import page
@@ -164,5 +165,45 @@ def test_a_rate_limit_is_waited_out_and_a_refusal_costs_one_mention(prefilled):
             {"requests that the language model refused": 1},
         )
         server.replies = {"*": (400, {}, "no such model")}
-        with pytest.raises(qb.QbuildError, match="Check --llm-model"):
+        with pytest.raises(qb.QbuildError, match=r"no such model.*Check --llm-model"):
             qb.prefill(prefilled, llm=server.url, llm_model="wrong")
+
+
+def finished(content, reason):
+    return {"choices": [{"message": {"content": content}, "finish_reason": reason}]}
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [finished("The answer is 1", "length"), finished(None, "stop"), "<think>It may be 2"],
+    ids=["cut", "empty", "still thinking"],
+)
+def test_an_unfinished_reply_is_no_answer_and_is_asked_for_again(prefilled, reply):
+    with ChatServer({"Java": reply}) as server:
+        first = qb.prefill(prefilled, llm=server.url, llm_model="m")
+        server.replies = {"Java": "0"}
+        second = qb.prefill(prefilled, llm=server.url, llm_model="m")
+    assert (first.llm_links, second.llm_requests, second.llm_links) == (6, 1, 7)
+    assert ["cut short" in reason for reason in first.skipped] == [True]
+    assert ("Java", "NIL") in shown(prefilled)
+
+
+def test_a_reasoning_model_gets_room_to_think_and_no_option_that_it_refuses(prefilled):
+    def reason():
+        if "temperature" in server.body:
+            return 400, {}, "temperature must be 1"
+        if server.body["max_tokens"] < 1000:
+            return finished(None, "length")
+        return finished("<think>Is it 1?</think>\n0", "stop")
+
+    with ChatServer({"*": reason}) as server:
+        done = qb.prefill(prefilled, llm=server.url, llm_model="m")
+    assert (done.llm_links, done.skipped, len(server.asked)) == (7, {}, 9)
+    assert shown(prefilled)[:2] == [("Python", "NIL"), ("Java", "NIL")]
+
+
+def test_a_local_model_is_not_reached_through_the_proxy(prefilled, monkeypatch):
+    with Site() as proxy, ChatServer({}) as server:
+        use_proxy(monkeypatch, proxy)
+        done = qb.prefill(prefilled, llm=server.url, llm_model="m")
+    assert (done.llm_links, proxy.requests) == (7, [])

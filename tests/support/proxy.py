@@ -5,6 +5,13 @@ import httpx
 from tests.support.sites import Site
 
 
+def use_proxy(monkeypatch, proxy):
+    """Set the environment as an office network does, with no exception for this machine."""
+    for name, value in {"http_proxy": proxy.url, "all_proxy": proxy.url, "no_proxy": ""}.items():
+        monkeypatch.setenv(name, value)
+        monkeypatch.setenv(name.upper(), value)
+
+
 class Proxy(Site):
     def __init__(self, target, prefix=""):
         super().__init__()
