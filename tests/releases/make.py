@@ -4,18 +4,18 @@ Usage: python -m tests.releases.make NAME
 """
 
 import json
-import shutil
+import sqlite3
 import sys
+import tarfile
 import tempfile
-from contextlib import chdir
+from contextlib import chdir, closing
 from pathlib import Path
 
 import msgspec
 
 import quorael_builder as qb
 from quorael_builder.sample import write_sample
-from tests.releases.observing import observe, run_program
-from tests.releases.surface import surface
+from tests.releases.observing import observe
 from tests.support import models, wikis
 from tests.support.reviews import open_tasks, review_in_place
 from tests.support.studio import page
@@ -28,17 +28,36 @@ MODELS = {
     "fast": {"preset": "fast", "encoder": "modernbert", "aux_encoder": "bert"},
     "paper": {"preset": "paper", "encoder": "xlnet", "aux_encoder": "longformer", "epochs": 1},
 }
+CATALOGUE = "id,title,type,cost\nP-1,Heron,pump,40\nL-7,Heron,lamp,12\nK-2,Osprey,kettle,9\n"
+HELP_DESK = [
+    {"thread": 1, "title": "My Heron leaks", "text": "So does my Osprey.", "author": "stays"},
+    {"thread": 1, "text": "Descale the Osprey.", "author": "leaves"},
+    {"thread": 2, "title": "Is the Osprey loud?", "author": "stays"},
+]
+
+
+def review_the_catalogue(workspace, scratch):
+    """Labels on entries with ids, one of which is then renamed; and a person who is forgotten."""
+    (catalogue := scratch / "products.csv").write_text(CATALOGUE)
+    qb.import_entities(workspace, catalogue)
+    qb.crawl(workspace, write_rows(scratch / "desk.jsonl", HELP_DESK))
+    qb.forget(workspace, "leaves")
+    qb.prefill(workspace, detector="dictionary")
+    review_in_place(workspace, "scripted", {"Heron": page("Heron (P-1)")})
+    catalogue.write_text(CATALOGUE.replace("Osprey", "Osprey Plus"))
+    qb.import_entities(workspace, catalogue)
 
 
 def make_workspace(folder, scratch):
     """Some threads are reviewed, and some wait in Label Studio."""
     workspace = qb.Workspace(folder / "workspace")
     threads, wiki = write_sample(scratch / "sample")
-    qb.crawl(workspace, write_rows(scratch / "forum.jsonl", THREADS))
-    qb.crawl(workspace, threads, site="sample", limit=24)
     pages = wikis.write_dump(scratch / "wiki.xml", wikis.PAGES, first_id=1000)
     pages.write_text(pages.read_text().replace("testwiki", "sample"))
     qb.build_kb(workspace, wiki, pages)
+    review_the_catalogue(workspace, scratch)
+    qb.crawl(workspace, write_rows(scratch / "forum.jsonl", THREADS))
+    qb.crawl(workspace, threads, site="sample", limit=24)
     own = write_rows(scratch / "own.jsonl", [{"title": "Zorblat", "aliases": ["Zorb"]}])
     qb.import_entities(workspace, own)
     qb.prefill(workspace, detector="dictionary")
@@ -57,12 +76,29 @@ def make(folder, scratch):
         for name, options in MODELS.items():
             settings = {"epochs": 3, "mixed_precision": False} | options
             qb.train(folder / "dataset", folder / "models" / name, **settings)
+        qb.train(
+            folder / "dataset",
+            folder / "models" / "light-detecting",
+            kb=folder / "workspace" / "kb.db",
+            **MODELS["light"],
+        )
     expected = observe(folder, scratch / "again")
-    expected |= {"surface": surface(), "keys": run_program(scratch / "run", scratch / "bert")}
     (folder / "expected.json").write_bytes(msgspec.json.encode(expected))
+
+
+def drop_local_paths(workspace_folder):
+    with closing(sqlite3.connect(workspace_folder / "corpus.db", isolation_level=None)) as corpus:
+        corpus.execute("""UPDATE state SET value = '["/gone/dataset"]' WHERE key = 'exports'""")
+        corpus.execute("VACUUM")
+
+
+def without_owner(member):
+    return member.replace(uid=0, gid=0, uname="", gname="", deep=False)
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as packed, tempfile.TemporaryDirectory() as scratch:
         make(Path(packed), Path(scratch))
-        shutil.make_archive(str(Path(__file__).with_name(sys.argv[1])), "xztar", packed)
+        drop_local_paths(Path(packed, "workspace"))
+        with tarfile.open(Path(__file__).with_name(f"{sys.argv[1]}.tar.xz"), "x:xz") as archive:
+            archive.add(packed, ".", filter=without_owner)

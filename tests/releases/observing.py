@@ -1,13 +1,10 @@
 """What must read the same in every release. Only public names are used here."""
 
-import json
-import subprocess
-import sys
-from pathlib import Path
-
 import msgspec
 
 import quorael_builder as qb
+
+SENTENCE = "My Heron runs Linux, and I know Java."
 
 
 def observe(folder, scratch):
@@ -30,13 +27,7 @@ def observe(folder, scratch):
         "dataset": qb.read_dataset(folder / "dataset").threads,
         "exported": qb.read_dataset(scratch).threads,
     }
+    if (folder / "models" / "light-detecting").exists():
+        with qb.Linker(folder / "models" / "light-detecting", workspace=workspace) as linker:
+            facts["detected"] = [(link.start, link.end) for link in linker.link_text(SENTENCE)]
     return {"facts": msgspec.json.decode(msgspec.json.encode(facts)), "links": links}
-
-
-def run_program(folder, encoder):
-    """Run the released program, and return the JSON keys that it saw."""
-    folder.mkdir()
-    command = [sys.executable, Path(__file__).with_name("program.py"), encoder]
-    ended = subprocess.run(command, cwd=folder, capture_output=True, text=True)
-    assert ended.returncode == 0, ended.stderr[-3000:]
-    return json.loads(ended.stdout)
