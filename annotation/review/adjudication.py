@@ -66,7 +66,7 @@ def queue_adjudication(stores: Stores, doubts: Sequence[Doubt] | None = None) ->
             doubted = [_doubted(thread, resolver, doubt) for doubt in doubts_by_thread[thread.id]]
             proposals = _disputes(thread, resolver) if doubts is None else doubted
             asked = asked_places(thread, answered_too=doubts is not None)
-            new = (each for each in proposals if each.place not in asked)
+            new = (proposal for proposal in proposals if proposal.place not in asked)
             tasks += second_look_tasks(thread, resolver, "adjudication", new)
     store_tasks(corpus, tasks)
     return sum(len(task.layout.proposals) for task in tasks)

@@ -22,7 +22,7 @@ def _questions(
     for revision in thread.revisions.values():
         for mention in resolver.resolve(revision, ["review"]).undecided:
             question = Proposal(revision.id, *mention.span, "undecided", confidence=0.0)
-            question.typed = next((each.typed for each in mention.labels[::-1] if each.typed), None)
+            question.typed = next((old.typed for old in mention.labels[::-1] if old.typed), None)
             if search and (question.typed or not mention.candidates):
                 words = question.typed or revision.text[mention.start : mention.end]
                 question.offers = [entity.title for entity in search.find(words)]

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from db.common.records import Span, overlaps
 from db.corpus.layout import Layout, Proposal, Segment
 from db.corpus.stored_threads import Label, Revision, StoredPost, StoredThread
-from db.corpus.verdicts import NOT_A_MENTION, LabelResolver
+from db.corpus.verdicts import NOT_A_MENTION, LabelResolver, Opinion
 
 # The screen has one control for each mention, and becomes slow beyond this many.
 SLOTS = 32
@@ -14,9 +14,8 @@ MAX_TASK_CHARACTERS = 8000
 MAX_CONTEXT_CHARACTERS = 1500
 
 
-def _drafted(resolver: LabelResolver, revision: Revision, span: Span, label: Label) -> Proposal:
-    opinion = NOT_A_MENTION if label.state == "hint" else resolver.opinion(label)
-    return Proposal(revision.id, *span, *opinion, confidence=label.confidence or 0.0)
+def drafted_opinion(resolver: LabelResolver, label: Label) -> Opinion:
+    return NOT_A_MENTION if label.state == "hint" else resolver.opinion(label)
 
 
 def proposals_for(
@@ -27,7 +26,7 @@ def proposals_for(
         verdict.mention.span: Proposal(revision.id, *verdict.mention.span, *verdict.opinion)
         for verdict in resolver.resolve(revision, ["imported", "author-link"]).verdicts
     }
-    given = [span for span, each in proposals.items() if each.state != "rejected"]
+    given = [span for span, proposal in proposals.items() if proposal.state != "rejected"]
     for mention in revision.mentions:
         span, label = mention.span, revision.draft(mention)
         if span in proposals:
@@ -35,7 +34,8 @@ def proposals_for(
         else:
             is_open = not any(overlaps(span, other) for other in given)
         if label and is_open:
-            proposals[span] = _drafted(resolver, revision, span, label)
+            opinion, confidence = drafted_opinion(resolver, label), label.confidence or 0.0
+            proposals[span] = Proposal(revision.id, *span, *opinion, confidence=confidence)
     for proposal in proposals.values():
         if blind and proposal.state != "rejected":
             proposal.state, proposal.entity, proposal.confidence = "undecided", None, 0.0
@@ -107,8 +107,8 @@ def plan_layouts(thread: StoredThread, proposals: Mapping[str, Sequence[Proposal
     groups: list[list[tuple[StoredPost, Segment]]] = []
     marks = characters = 0
     for post in thread.posts:
-        for revision in (each for each in post.revisions if each.id in proposals):
-            spans = [(each.start, each.end) for each in proposals[revision.id]]
+        for revision in (text for text in post.revisions if text.id in proposals):
+            spans = [(proposal.start, proposal.end) for proposal in proposals[revision.id]]
             for start, end in _pieces(revision.text, spans):
                 own = sum(start <= first < end for first, _ in spans)
                 if (

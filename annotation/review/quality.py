@@ -1,13 +1,15 @@
 """What the reviews show: agreement, each reviewer's work, and how good the pre-links were."""
 
 from collections import defaultdict
+from dataclasses import dataclass, field
+from itertools import chain
 
 from msgspec import Struct
 
 from annotation.review.agreement import AgreementByPair, Unit, measure_by_pair
+from annotation.review.layouts import drafted_opinion
 from db.common.records import DRAFT_SOURCES
-from db.corpus.layout import Place
-from db.corpus.stored_threads import Review, Revision, StoredThread, Task
+from db.corpus.stored_threads import Revision, StoredThread, Task
 from db.corpus.tasks import reviewed_thread_ids
 from db.corpus.verdicts import NOT_A_MENTION, LabelResolver, Opinion
 from db.corpus.with_kb import Stores
@@ -36,15 +38,14 @@ class Prelinks(Struct):
 
 
 class Quality(Struct):
-    """`prelinks` is of what the reviewers were shown, and `drafts` of each source's own labels."""
+    """`drafts` scores each source's own labels against the reviewers'."""
 
     prelinked: AgreementByPair
     blind: AgreementByPair
     disagreements: int
     reviewers: dict[str, Reviewer]
-    prelinks: Prelinks
     problems: list[str]
-    drafts: dict[str, Prelinks] = {}
+    drafts: dict[str, Prelinks]
 
 
 def _ratio(part: float, whole: float) -> float | None:
@@ -71,130 +72,107 @@ class _DraftScore:
         )
 
 
+@dataclass
+class _Work:
+    """One reviewer's totals. `prelinked` and `timed` count the mentions that can be judged so."""
+
+    threads: set[str] = field(default_factory=set)
+    too_quick: set[str] = field(default_factory=set)
+    mentions: int = 0
+    prelinked: int = 0
+    changed: int = 0
+    timed: int = 0
+    seconds: float = 0.0
+
+    def add(self, task: Task, seconds: float | None, changes: list[bool]) -> None:
+        self.threads.add(task.thread_id)
+        self.mentions += len(changes)
+        if not task.blind:
+            self.prelinked += len(changes)
+            self.changed += sum(changes)
+        if seconds is not None:
+            self.timed += len(changes)
+            self.seconds += seconds
+            length = sum(part.end - part.start for part in task.layout.segments if part.open)
+            if not any(changes) and seconds < length / FASTEST_CHARACTERS_PER_SECOND:
+                self.too_quick.add(task.thread_id)
+
+    def result(self) -> Reviewer:
+        pace, share = _ratio(self.seconds, self.timed), _ratio(self.changed, self.prelinked)
+        return Reviewer(len(self.threads), self.mentions, pace, share, sorted(self.too_quick))
+
+
 class _Survey:
     def __init__(self, stores: Stores) -> None:
         self.stores = stores
         self.units: dict[bool, list[Unit]] = {False: [], True: []}
         self.disagreements = 0
-        self.shown = _DraftScore()
         self.drafts: dict[str, _DraftScore] = defaultdict(_DraftScore)
-        self.work: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
-        self.threads: dict[str, set[str]] = defaultdict(set)
-        self.too_quick: dict[str, set[str]] = defaultdict(set)
+        self.work: dict[str, _Work] = defaultdict(_Work)
         self.problems: list[str] = []
 
     def add_thread(self, thread: StoredThread) -> None:
         resolver = self.stores.resolver(thread)
-        revisions = thread.revisions
-        final: dict[Place, Opinion | None] = {}
-        for revision in revisions.values():
-            resolution = resolver.resolve(revision, ["review"])
-            final |= {(revision.id, *v.mention.span): v.opinion for v in resolution.verdicts}
-            final |= {(revision.id, *mention.span): None for mention, _ in resolution.disputes}
-            final |= {(revision.id, *mention.span): None for mention in resolution.undecided}
-            self.disagreements += len(resolution.disputes)
-        self._add_drafts(thread, resolver, final)
+        self._add_drafts(thread, resolver)
         for task in thread.tasks:
-            self.problems += [each for review in task.standing_reviews for each in review.problems]
-            if task.kind == "review" and task.standing_reviews:
-                self._add_task(task, resolver, revisions, final)
+            for review in task.standing_reviews:
+                self.problems += review.problems
+            if task.kind == "review":
+                self._add_task(task, resolver, thread.revisions)
 
     def _add_task(
-        self,
-        task: Task,
-        resolver: LabelResolver,
-        revisions: dict[str, Revision],
-        final: dict[Place, Opinion | None],
+        self, task: Task, resolver: LabelResolver, revisions: dict[str, Revision]
     ) -> None:
-        layout = task.layout
-        segments = [each for each in layout.segments if each.open and each.revision in revisions]
         units = {
             (segment.revision, *mention.span): resolver.opinions(mention)
-            for segment in segments
+            for segment in task.layout.segments
+            if segment.open and segment.revision in revisions
             for mention in revisions[segment.revision].mentions
             if segment.start <= mention.start and mention.end <= segment.end
         }
-        proposed = {
-            each.place: Opinion(each.state, each.entity and self.stores.current_title(each.entity))
-            for each in layout.proposals
-        }
         for unit in units.values():
-            decided = {
-                who: opinion for who, opinion in unit.items() if opinion.state != "undecided"
-            }
+            decided = {who: said for who, said in unit.items() if said.state != "undecided"}
             if len(decided) > 1:
                 self.units[task.blind].append(decided)
-        length = sum(segment.end - segment.start for segment in segments)
-        for review in {review.reviewer: review for review in task.standing_reviews}.values():
-            pairs = [
-                (proposed.get(place, NOT_A_MENTION), unit[review.reviewer])
-                for place, unit in units.items()
-            ]
-            self._add_review(
-                task, review, [pair for pair in pairs if set(pair) != {NOT_A_MENTION}], length
-            )
-        for place in units:
-            truth = final.get(place, NOT_A_MENTION)
-            if truth and not task.blind:
-                self.shown.add(proposed.get(place, NOT_A_MENTION), truth)
+        shown = dict.fromkeys(units, NOT_A_MENTION)
+        for proposal in task.layout.proposals:
+            entity = proposal.entity and self.stores.current_title(proposal.entity)
+            shown[proposal.place] = Opinion(proposal.state, entity)
+        for who, review in {review.reviewer: review for review in task.standing_reviews}.items():
+            pairs = [{shown[place], unit[who]} for place, unit in units.items()]
+            changes = [len(pair) > 1 for pair in pairs if pair != {NOT_A_MENTION}]
+            self.work[who].add(task, review.seconds, changes)
 
-    def _add_review(
-        self, task: Task, review: Review, pairs: list[tuple[Opinion, Opinion]], length: int
-    ) -> None:
-        work, changed = self.work[review.reviewer], sum(shown != given for shown, given in pairs)
-        self.threads[review.reviewer].add(task.thread_id)
-        work["mentions"] += len(pairs)
-        if not task.blind:
-            work["prelinked"] += len(pairs)
-            work["changed"] += changed
-        if review.seconds is not None:
-            work["timed"] += len(pairs)
-            work["seconds"] += review.seconds
-            if not changed and review.seconds < length / FASTEST_CHARACTERS_PER_SECOND:
-                self.too_quick[review.reviewer].add(task.thread_id)
-
-    def _add_drafts(
-        self, thread: StoredThread, resolver: LabelResolver, final: dict[Place, Opinion | None]
-    ) -> None:
-        mentions = [each for revision in thread.revisions.values() for each in revision.mentions]
+    def _add_drafts(self, thread: StoredThread, resolver: LabelResolver) -> None:
+        revisions = thread.revisions.values()
+        mentions = [mention for revision in revisions for mention in revision.mentions]
         sources = {label.source for mention in mentions for label in mention.labels}
-        for mention in filter(resolver.opinions, mentions):
-            truth = final.get((mention.revision_id, *mention.span), NOT_A_MENTION)
-            for source in sources.intersection(DRAFT_SOURCES):
-                label = mention.label_from(source)
-                drafted = (
-                    resolver.opinion(label) if label and label.state != "hint" else NOT_A_MENTION
-                )
-                if truth:
-                    self.drafts[source].add(drafted, truth)
-
-    def result(self, *, named: bool) -> Quality:
-        numbered = enumerate(sorted(self.work), 1)
-        names = {address: address if named else f"Reviewer {n}" for n, address in numbered}
-        return Quality(
-            prelinked=measure_by_pair(self.units[False], names),
-            blind=measure_by_pair(self.units[True], names),
-            disagreements=self.disagreements,
-            reviewers={
-                names[name]: Reviewer(
-                    threads=len(self.threads[name]),
-                    mentions=int(work["mentions"]),
-                    seconds_per_mention=_ratio(work["seconds"], work["timed"]),
-                    share_changed=_ratio(work["changed"], work["prelinked"]),
-                    too_quick=sorted(self.too_quick[name]),
-                )
-                for name, work in sorted(self.work.items())
-            },
-            prelinks=self.shown.result(),
-            drafts={source: score.result() for source, score in sorted(self.drafts.items())},
-            problems=self.problems,
-        )
+        for revision in revisions:
+            resolution = resolver.resolve(revision, ["review"])
+            self.disagreements += len(resolution.disputes)
+            truths = {verdict.mention.id: verdict.opinion for verdict in resolution.verdicts}
+            unsettled = resolution.undecided + [mention for mention, _ in resolution.disputes]
+            for mention in revision.mentions:
+                if mention in unsettled or not resolver.opinions(mention):
+                    continue
+                for source in sources.intersection(DRAFT_SOURCES):
+                    label = mention.label_from(source)
+                    drafted = drafted_opinion(resolver, label) if label else NOT_A_MENTION
+                    self.drafts[source].add(drafted, truths.get(mention.id, NOT_A_MENTION))
 
 
 def review_quality(stores: Stores, *, named: bool = False) -> Quality:
     """Reviewers are numbered, unless they are to be `named` by their e-mail addresses."""
-    survey, corpus = _Survey(stores), stores.corpus
-    for threads in corpus.threads(reviewed_thread_ids(corpus)):
-        for thread in threads:
-            survey.add_thread(thread)
-    return survey.result(named=named)
+    survey = _Survey(stores)
+    for thread in chain.from_iterable(stores.corpus.threads(reviewed_thread_ids(stores.corpus))):
+        survey.add_thread(thread)
+    numbered = enumerate(sorted(survey.work), 1)
+    names = {address: address if named else f"Reviewer {n}" for n, address in numbered}
+    return Quality(
+        prelinked=measure_by_pair(survey.units[False], names),
+        blind=measure_by_pair(survey.units[True], names),
+        disagreements=survey.disagreements,
+        reviewers={name: survey.work[address].result() for address, name in names.items()},
+        problems=survey.problems,
+        drafts={source: score.result() for source, score in sorted(survey.drafts.items())},
+    )

@@ -1,6 +1,6 @@
 """Choose the threads to review next, and record their tasks before anything is sent."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -39,7 +39,7 @@ class Batch:
     order: Order = "random"
     overlap: float = 0.0
     blind: float = 0.0
-    pool: frozenset[str] | None = None
+    pool: Collection[str] | None = None
 
 
 def require_prefilled(corpus: Corpus) -> None:
@@ -53,38 +53,36 @@ def _uncertainty(confidences: Sequence[float]) -> float:
 
 
 def _in_random_order(thread_ids: Iterable[str]) -> list[str]:
-    return sorted(thread_ids, key=lambda each: draw("review", each))
+    return sorted(thread_ids, key=lambda key: draw("review", key))
 
 
 def round_threads(corpus: Corpus, size: int) -> list[str]:
     """List what a round must pre-link: the threads already sent, and a pool for the next."""
     sent = queued_thread_ids(corpus)
-    return [
-        *sent,
-        *_in_random_order(set(corpus.thread_ids()).difference(sent))[: POOL_FACTOR * size],
-    ]
+    unsent = _in_random_order(set(corpus.thread_ids()).difference(sent))
+    return sent + unsent[: POOL_FACTOR * size]
 
 
-def _waiting(corpus: Corpus, order: Order, pool: frozenset[str] | None) -> list[tuple[str, Order]]:
+def _waiting(corpus: Corpus, order: Order, pool: Collection[str] | None) -> list[tuple[str, Order]]:
     """List the threads never queued, in order, each with how it earned its place."""
     splits = unqueued_threads(corpus)
-    shuffled = _in_random_order(each for each in splits if pool is None or each in pool)
+    shuffled = _in_random_order(splits if pool is None else set(pool).intersection(splits))
     if order == "random":
-        return [(each, "random") for each in shuffled]
+        return [(key, "random") for key in shuffled]
     # Dev and test threads keep their random places; only the training threads' are refilled.
     confidences = prelink_confidences(corpus)
-    training = [each for each in shuffled if splits[each] == "train"]
-    by_doubt = iter(sorted(training, key=lambda each: -_uncertainty(confidences.get(each, []))))
+    training = [key for key in shuffled if splits[key] == "train"]
+    by_doubt = iter(sorted(training, key=lambda key: -_uncertainty(confidences.get(key, []))))
     return [
-        (next(by_doubt), "uncertain") if splits[each] == "train" else (each, "random")
-        for each in shuffled
+        (next(by_doubt), "uncertain") if splits[key] == "train" else (key, "random")
+        for key in shuffled
     ]
 
 
 def make_tasks(thread: StoredThread, kind: TaskKind, layouts: Iterable[Layout]) -> list[Task]:
     tasks = []
     for layout in layouts:
-        stretches = [(each.revision, each.start, each.end) for each in layout.segments if each.open]
+        stretches = [(part.revision, part.start, part.end) for part in layout.segments if part.open]
         # A text is reviewed once, but may come up for a second look again and again.
         occasion = [] if kind == "review" else [len(thread.tasks)]
         tasks.append(Task(digest(kind, stretches, occasion), thread.id, kind, layout))
@@ -101,15 +99,15 @@ def prelink_method(thread: StoredThread) -> str:
     drafts = (post.revision.draft(m) for post in thread.posts for m in post.revision.mentions)
     methods = {_method_name(label) for label in drafts if label}
     ranked = ("model", "learned", "llm", "predictions", "pretrained")
-    return next((each for each in ranked if each in {thread.prelinked, *methods}), "dictionary")
+    return next((name for name in ranked if name in {thread.prelinked, *methods}), "dictionary")
 
 
 def _lots(thread_ids: Iterable[str]) -> dict[str, float]:
     """Space threads evenly over [0, 1) in random order, so that a share of them is exact."""
-    shuffled = sorted(thread_ids, key=lambda each: draw("overlap", each))
+    shuffled = sorted(thread_ids, key=lambda key: draw("overlap", key))
     # The random shift rounds fairly, also in batches too small to hold the share.
     shift = draw("rounding", "".join(shuffled))
-    return {each: (rank + shift) / len(shuffled) for rank, each in enumerate(shuffled)}
+    return {key: (rank + shift) / len(shuffled) for rank, key in enumerate(shuffled)}
 
 
 def _thread_tasks(
@@ -125,7 +123,9 @@ def _thread_tasks(
     resolver = stores.resolver(thread)
     revisions = [post.revision for post in thread.posts if post.revision_id not in covered]
     proposals = {
-        each.id: proposals_for(resolver, each, blind=blind) for each in revisions if each.prefilled
+        revision.id: proposals_for(resolver, revision, blind=blind)
+        for revision in revisions
+        if revision.prefilled
     }
     tasks = make_tasks(thread, "review", plan_layouts(thread, proposals))
     return [replace(task, reviewers=reviewers, blind=blind) for task in tasks]

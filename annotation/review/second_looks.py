@@ -21,7 +21,7 @@ def second_look_tasks(
     thread: StoredThread, resolver: LabelResolver, kind: TaskKind, proposals: Iterable[Proposal]
 ) -> list[Task]:
     by_revision = defaultdict(list)
-    for proposal in sorted(proposals, key=lambda each: each.place):
+    for proposal in sorted(proposals, key=lambda proposal: proposal.place):
         by_revision[proposal.revision].append(proposal)
     if not (asked := {proposal.place for own in by_revision.values() for proposal in own}):
         return []

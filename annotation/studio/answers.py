@@ -111,7 +111,7 @@ class Answer:
 
     def _place(self, start: int, end: int) -> Place | None:
         """Find a region in its post, without the spaces that were dragged along."""
-        touched = [each for each in self.layout.segments if overlaps((start, end), each.in_task)]
+        touched = [part for part in self.layout.segments if overlaps((start, end), part.in_task)]
         if any(segment.revision not in self.texts for segment in touched):
             return None
         if len(touched) != 1 or not _fits((start, end), touched[0]):

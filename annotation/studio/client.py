@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
-from typing import Any
+from typing import Any, get_args
 from urllib.parse import urlsplit
 
 import httpx
@@ -16,19 +16,23 @@ from label_studio_sdk.core.api_error import ApiError
 
 from annotation.studio.remote import RemoteTask
 from annotation.studio.screen.project import MODEL_VERSION, TASK_LIST, instructions, label_config
+from annotation.studio.upgrade import upgrade_project
 from db.common.errors import BadInputError, ServiceError
 from db.common.network import HttpClient
+from db.corpus.database import Corpus
 from db.corpus.stored_threads import TaskKind
 
 _PAGE_SIZE = 500
-# An earlier release's guidelines describe its own screen. A lead's own are never replaced.
-_FIRST_GUIDELINES = "Everything is right: press Ctrl+Enter."
 _IMPORT_SECONDS, _POLL_SECONDS = 1800, 0.5
 _TIMEOUT = httpx.Timeout(600, connect=10)
 
 
-def _plain(model: Any) -> Any:
-    return model.model_dump(warnings=False, exclude_none=True)
+def _marker(corpus: Corpus, kind: TaskKind) -> str:
+    return f"qbuild-{kind}-{corpus.secret('identity')}"
+
+
+def _remote_task(model: Any) -> RemoteTask:
+    return msgspec.convert(model.model_dump(warnings=False, exclude_none=True), RemoteTask)
 
 
 def _greater(column: str, kind: str, value: object) -> dict[str, object]:
@@ -49,43 +53,35 @@ class Studio:
         if "Date" in response.headers:
             self.server_time = parsedate_to_datetime(response.headers["Date"])
 
-    def project_url(self, project: int) -> str:
-        return f"{self.url}/projects/{project}/data"
-
-    def task_url(self, project: int, task: int) -> str:
-        return f"{self.project_url(project)}?task={task}"
-
-    def find_projects(self, marker: str) -> list[int]:
+    def find_projects(self, corpus: Corpus, kind: TaskKind | None = None) -> list[int]:
         """List the projects made for this corpus, oldest first."""
+        markers = [_marker(corpus, name) for name in ([kind] if kind else get_args(TaskKind))]
         found: Any = self.sdk.projects.list(include="id,label_config", page_size=100)
-        return sorted(each.id for each in _until_end(found) if marker in (each.label_config or ""))
+        return sorted(
+            project.id
+            for project in _until_end(found)
+            if any(marker in (project.label_config or "") for marker in markers)
+        )
 
     def has_addon(self) -> bool:
         """Tell whether the server is one that `review serve` runs."""
         return "X-Qbuild" in self._http.get(f"{self.url}/health").headers
 
     def ensure_project(
-        self,
-        projects: Sequence[int],
-        marker: str,
-        title: str,
-        kind: TaskKind,
-        guidelines: str | None,
+        self, corpus: Corpus, kind: TaskKind, name: str, guidelines: str | None
     ) -> int:
-        """Bring the first of the `projects` that were found up to date, or make one."""
-        config, text = label_config(marker), instructions(kind, guidelines)
-        if projects:
+        """Bring the corpus's project of this kind up to date, or make it."""
+        config, text = label_config(_marker(corpus, kind)), instructions(kind, guidelines)
+        if projects := self.find_projects(corpus, kind):
             project: Any = self.sdk.projects.get(projects[0])
-            changes: dict[str, Any] = {"expert_instruction": text} if guidelines else {}
-            if "qb-screen" not in project.label_config:
-                changes["label_config"] = config
-            if _FIRST_GUIDELINES in (project.expert_instruction or ""):
+            changes = upgrade_project(project, config, text)
+            if guidelines:
                 changes["expert_instruction"] = text
             if changes:
                 self.sdk.projects.update(project.id, **changes)
         else:
             project = self.sdk.projects.create(
-                title=title[:50],
+                title=f"{kind.title()}: {name}"[:50],
                 label_config=config,
                 expert_instruction=text,
                 show_instruction=True,
@@ -113,15 +109,16 @@ class Studio:
                 page_size=_PAGE_SIZE,
                 resolve_uri=False,
             )
-            tasks = [msgspec.convert(_plain(each), RemoteTask) for each in page.items or ()]
             # A server may cap the size of a page, so a short one need not be the last.
-            if not (tasks := [task for task in tasks if task.id > last_id]):
+            if not (
+                tasks := [_remote_task(task) for task in page.items or () if task.id > last_id]
+            ):
                 return
             yield from tasks
             last_id = tasks[-1].id
 
     def task(self, task_id: int) -> RemoteTask:
-        return msgspec.convert(_plain(self.sdk.tasks.get(str(task_id))), RemoteTask)
+        return _remote_task(self.sdk.tasks.get(str(task_id)))
 
     def import_tasks(self, project: int, tasks: Sequence[Any]) -> None:
         """Editions other than Community import in the background, and tell only when asked."""
@@ -145,13 +142,11 @@ class Studio:
             self.sdk.predictions.update(remote.predictions[0]["id"], result=regions)
         else:
             self.sdk.predictions.create(task=remote.id, result=regions, model_version=MODEL_VERSION)
-        self.sdk.tasks.update(
-            str(remote.id), data=task["data"], meta=(remote.meta or {}) | task["meta"]
-        )
+        self.sdk.tasks.update(str(remote.id), data=task["data"], meta=remote.notes | task["meta"])
 
     def set_reviewers(self, remote: RemoteTask, count: int) -> None:
         self.sdk.tasks.update(
-            str(remote.id), overlap=count, meta=(remote.meta or {}) | {"reviewers": count}
+            str(remote.id), overlap=count, meta=remote.notes | {"reviewers": count}
         )
 
     def delete_task(self, task_id: int) -> None:

@@ -1,7 +1,6 @@
 """Bring annotations back as labels, from a server or from its JSON export."""
 
-from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from datetime import timedelta
 from pathlib import Path
 
@@ -9,7 +8,7 @@ import msgspec
 
 from annotation.studio.answers import Answer
 from annotation.studio.client import Studio
-from annotation.studio.push import project_marker
+from annotation.studio.outcomes import Pulled
 from annotation.studio.remote import Annotation, RemoteTask
 from db.common.batches import batched
 from db.common.errors import BadInputError, MissingStepError
@@ -41,18 +40,11 @@ def _user_id(annotation: Annotation) -> object:
 class Puller:
     def __init__(self, stores: Stores) -> None:
         self.stores, self.corpus = stores, stores.corpus
-        self.counts = Counter(reviews=0, labels=0, withdrawn=0)
-        self.skipped: Counter[str] = Counter()
-        self.problems: list[str] = []
+        self.pulled = Pulled()
         self.names: Mapping[str, str] = self.corpus.recall(_NAMES) or {}
 
-    def pull_server(self, studio: Studio, *, full: bool = False) -> None:
-        projects = [
-            project
-            for kind in ("review", "adjudication")
-            for project in studio.find_projects(project_marker(self.corpus, kind))
-        ]
-        if not projects:
+    def pull_server(self, studio: Studio, *, full: bool = False) -> Pulled:
+        if not (projects := studio.find_projects(self.corpus)):
             raise MissingStepError(
                 f"{studio.url} has no project for this corpus. Run `qbuild review push` first."
             )
@@ -61,14 +53,14 @@ class Puller:
         for project in projects:
             cursor, started = f"pulled {studio.url} {project}", studio.server_time - LOOK_BACK
             since = None if full else self.corpus.recall(cursor)
-            self._pull(studio.tasks(project, _FIELDS, since=since), studio.task_url)
+            self._pull(studio.tasks(project, _FIELDS, since=since), studio.url)
             self.corpus.remember(cursor, as_utc(started).isoformat(timespec="microseconds") + "Z")
+        return self.pulled
 
-    def pull_file(self, path: Path) -> None:
+    def pull_file(self, path: Path) -> Pulled:
+        content = parse_json(read_text(path), path)
         try:
-            tasks = msgspec.convert(
-                parse_json(read_text(path), path), list[RemoteTask], strict=False
-            )
+            tasks = msgspec.convert(content, list[RemoteTask], strict=False)
         except msgspec.ValidationError as error:
             raise BadInputError(
                 f"{path} is not Label Studio's JSON export ({error}). Export as JSON."
@@ -78,25 +70,30 @@ class Puller:
                 f"{path} holds no task that was pushed from this corpus. Export this corpus's "
                 "project, in the format JSON and not JSON-MIN."
             )
-        self._pull(tasks, lambda project, task: f"/projects/{project}/data?task={task}")
+        self._pull(tasks)
+        return self.pulled
 
-    def _pull(self, tasks: Iterable[RemoteTask], link: Callable[[int, int], str]) -> None:
+    def _skip(self, reason: str, count: int = 1) -> None:
+        if count:
+            self.pulled.skipped[reason] = self.pulled.skipped.get(reason, 0) + count
+
+    def _pull(self, tasks: Iterable[RemoteTask], server_url: str = "") -> None:
         with progress("Reading annotations", None) as advance:
             for batch in batched(tasks, 100):
                 ours = tasks_by_key(self.corpus, [remote.key for remote in batch])
                 texts, added, withdrawn = shown_texts(self.corpus, ours.values()), [], []
                 for remote in batch:
                     if not (task := ours.get(remote.key)):
-                        self.skipped["tasks that are not from this corpus"] += 1
+                        self._skip("tasks that are not from this corpus")
                         continue
                     new, gone = self._changes(task, remote)
-                    url = link(remote.project or 0, remote.id)
+                    url = f"{server_url}/projects/{remote.project or 0}/data?task={remote.id}"
                     read = {name: self._read(task, name, new[name], texts, url) for name in new}
-                    added += [each for each in read.values() if each]
+                    added += filter(None, read.values())
                     # An edit that cannot be read leaves the version before it standing.
                     withdrawn += [review for review in gone if read.get(review.annotation, True)]
                 store_reviews(self.corpus, added, withdrawn)
-                self.counts["withdrawn"] += len(withdrawn)
+                self.pulled.withdrawn += len(withdrawn)
                 advance(len(batch))
 
     def _changes(
@@ -105,16 +102,16 @@ class Puller:
         """Find the annotations that are new or edited, and the reviews that no longer stand."""
         origin = f"{remote.id}@{as_utc(remote.created_at):%Y%m%d%H%M%S}/"
         known = [review for review in task.reviews if review.annotation.startswith(origin)]
-        annotations = sorted(remote.annotations, key=lambda each: each.updated_at)
-        submitted = {f"{origin}{each.id}": each for each in annotations if not each.was_cancelled}
-        self.skipped.update("skips" for each in annotations if each.was_cancelled)
+        annotations = sorted(remote.annotations, key=lambda annotation: annotation.updated_at)
+        submitted = {f"{origin}{one.id}": one for one in annotations if not one.was_cancelled}
+        self._skip("skips", len(annotations) - len(submitted))
         # An old export file must not undo what a later pull brought.
-        as_of = as_utc(max([remote.updated_at, *(each.updated_at for each in annotations)]))
+        as_of = as_utc(max(saved.updated_at for saved in [remote, *annotations]))
         gone = [r for r in known if r.annotation not in submitted and r.submitted_at <= as_of]
         new = {}
         for name, annotation in submitted.items():
             versions = [review for review in known if review.annotation == name]
-            is_old = any(each.submitted_at >= as_utc(annotation.updated_at) for each in versions)
+            is_old = any(old.submitted_at >= as_utc(annotation.updated_at) for old in versions)
             # Whoever updates another's annotation adds an opinion, and takes none away.
             who = self._reviewer(annotation)
             own = [r for r in versions if r.reviewer in (who, f"user-{_user_id(annotation)}")]
@@ -138,8 +135,10 @@ class Puller:
         try:
             answer = Answer(annotation, task.layout, texts, self.stores, decides_all=decides_all)
         except (LookupError, TypeError, ValueError, AttributeError, OverflowError):
-            self.skipped["malformed annotations"] += 1
-            self.problems.append(f"{url} the annotation is malformed; open it, and submit it again")
+            self._skip("malformed annotations")
+            self.pulled.problems.append(
+                f"{url} the annotation is malformed; open it, and submit it again"
+            )
             return None
         problems = [f"{url} {problem}" for problem in dict.fromkeys(answer.problems)]
         who, when = self._reviewer(annotation), as_utc(annotation.updated_at)
@@ -149,6 +148,7 @@ class Puller:
             place: self.stores.pinned(Label(source, *opinion, typed=answer.typed.get(place)))
             for place, opinion in answer.opinions.items()
         }
-        self.counts.update(reviews=1, labels=len(labels))
-        self.problems += problems
+        self.pulled.reviews += 1
+        self.pulled.labels += len(labels)
+        self.pulled.problems += problems
         return task, review, labels

@@ -1,7 +1,7 @@
 """Make the server hold every queued task exactly once, with current pre-links."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
@@ -10,16 +10,18 @@ from msgspec.structs import replace
 from annotation.review.layouts import SLOTS, proposals_for, proposals_within
 from annotation.review.queue import prelink_method
 from annotation.studio.client import Studio
+from annotation.studio.outcomes import Pushed
 from annotation.studio.remote import RemoteTask
+from annotation.studio.removing import remove_forgotten_tasks
 from annotation.studio.screen.content import Card, TaskContent, card_of
 from annotation.studio.screen.plain import PlainLists
 from annotation.studio.screen.project import MODEL_VERSION
 from db.common.batches import read_ahead
 from db.common.progress import progress
-from db.corpus.database import Corpus, digest
+from db.corpus.database import digest
 from db.corpus.layout import Layout
 from db.corpus.stored_threads import StoredThread, Task, TaskKind
-from db.corpus.tasks import store_tasks, tasks_of_kind
+from db.corpus.tasks import UNSENT_BATCH, store_tasks, tasks_of_kind
 from db.corpus.with_kb import Stores
 
 _LISTED = "total_annotations,cancelled_annotations,total_predictions"
@@ -34,17 +36,16 @@ class OutgoingTask(NamedTuple):
     task: dict[str, Any]
 
 
-def project_marker(corpus: Corpus, kind: TaskKind) -> str:
-    return f"qbuild-{kind}-{corpus.secret('identity')}"
-
-
 def _current_layout(stores: Stores, thread: StoredThread, task: Task) -> Layout:
     if task.kind != "review":
         return task.layout
     resolver, segments = stores.resolver(thread), task.layout.segments
     shown = {segment.revision for segment in segments}
-    revisions = [each for each in thread.revisions.values() if each.id in shown]
-    proposals = {each.id: proposals_for(resolver, each, blind=task.blind) for each in revisions}
+    proposals = {
+        key: proposals_for(resolver, revision, blind=task.blind)
+        for key, revision in thread.revisions.items()
+        if key in shown
+    }
     return Layout(segments, proposals_within(segments, proposals))
 
 
@@ -87,16 +88,28 @@ def build_tasks(
 
 
 class Pusher:
-    def __init__(
-        self, stores: Stores, studio: Studio, project: int, kind: TaskKind, *, is_plain: bool
-    ) -> None:
-        self.stores, self.corpus = stores, stores.corpus
-        self.studio, self.project, self.is_plain = studio, project, is_plain
-        self.kinds: list[TaskKind] = ["review", "follow-up"] if kind == "review" else [kind]
-        self.counts = Counter(sent=0, refreshed=0)
+    def __init__(self, stores: Stores, studio: Studio, kind: TaskKind, *, is_plain: bool) -> None:
+        self.stores, self.corpus, self.studio, self.kind = stores, stores.corpus, studio, kind
+        # This first request also shows that the server is there, before anything is queued.
+        studio.find_projects(self.corpus)
+        self.is_plain = is_plain or not studio.has_addon()
+        self.pushed = Pushed()
 
-    def run(self) -> Counter[str]:
-        queued = tasks_of_kind(self.corpus, *self.kinds)
+    def run(self, queue: Callable[[], int], name: str, guidelines: str | None) -> Pushed:
+        """Let `queue` add tasks, and send whatever the project lacks."""
+        remove_forgotten_tasks(self.stores, self.studio)
+        self.pushed.queued = queue()
+        is_review = self.kind == "review"
+        kinds: list[TaskKind] = ["review", "follow-up"] if is_review else [self.kind]
+        if queued := tasks_of_kind(self.corpus, *kinds):
+            self.project = self.studio.ensure_project(self.corpus, self.kind, name, guidelines)
+            self.pushed.url = f"{self.studio.url}/projects/{self.project}/data"
+            self._synchronise(queued)
+        if is_review:
+            self.corpus.remember(UNSENT_BATCH, None)
+        return self.pushed
+
+    def _synchronise(self, queued: Sequence[Task]) -> None:
         remote = self._list_without_doubles()
         touched = {key for key, task in remote.items() if task.is_touched}
         waiting = [
@@ -112,22 +125,21 @@ class Pusher:
             for outgoing in read_ahead(batches):
                 self._send(outgoing, remote)
                 advance(len(outgoing))
-        if self.counts["sent"]:
+        if self.pushed.sent:
             # The server may have finished a killed push's import only after our first look.
             remote = self._list_without_doubles()
         for stored in queued:
             task = remote.get(stored.key)
-            if task and (task.meta or {}).get("reviewers", 1) != stored.reviewers:
+            if task and task.notes.get("reviewers", 1) != stored.reviewers:
                 self.studio.set_reviewers(self.studio.task(task.id), stored.reviewers)
-        self.counts["waiting"] = len(waiting)
-        return self.counts
+        self.pushed.waiting = len(waiting)
 
     def _list_without_doubles(self) -> dict[str, RemoteTask]:
         copies = defaultdict(list)
         for task in self.studio.tasks(self.project, _LISTED):
             if task.key:
                 copies[task.key].append(task)
-        for tasks in (each for each in copies.values() if len(each) > 1):
+        for tasks in (tasks for tasks in copies.values() if len(tasks) > 1):
             # The listing knows nothing of drafts.
             tasks[:] = sorted(
                 (self.studio.task(task.id) for task in tasks), key=lambda t: not t.is_touched
@@ -136,27 +148,27 @@ class Pusher:
                 self.studio.delete_task(double.id)
         return {key: tasks[0] for key, tasks in copies.items()}
 
-    def _send(self, outgoing: Sequence[OutgoingTask], remote: dict[str, RemoteTask]) -> None:
-        new = [each for each in outgoing if each.stored.key not in remote]
-        self._record(new)
-        if new:
-            self.studio.import_tasks(self.project, [each.task for each in new])
-            self.counts["sent"] += len(new)
-        for each in outgoing:
-            listed = remote.get(each.stored.key)
-            task = self.studio.task(listed.id) if listed and _is_stale(listed, each.task) else None
-            if task and not task.is_touched:
-                self._record([each])
-                self.studio.rewrite_task(task, each.task)
-                self.counts["refreshed"] += 1
+    def _send(self, batch: Sequence[OutgoingTask], remote: dict[str, RemoteTask]) -> None:
+        if new := [outgoing for outgoing in batch if outgoing.stored.key not in remote]:
+            self._record(new)
+            self.studio.import_tasks(self.project, [outgoing.task for outgoing in new])
+            self.pushed.sent += len(new)
+        for outgoing in batch:
+            listed = remote.get(outgoing.stored.key)
+            if not listed or not _is_stale(listed, outgoing.task):
+                continue
+            if not (task := self.studio.task(listed.id)).is_touched:
+                self._record([outgoing])
+                self.studio.rewrite_task(task, outgoing.task)
+                self.pushed.refreshed += 1
 
-    def _record(self, outgoing: Sequence[OutgoingTask]) -> None:
-        """Keep what a task shows, by which its answers and its pre-links are graded."""
-        if changed := [each for each in outgoing if each.layout != each.stored.layout]:
-            tasks = [replace(each.stored, layout=each.layout) for each in changed]
-            threads = [replace(c.thread, prelinked=prelink_method(c.thread)) for c in changed]
+    def _record(self, batch: Sequence[OutgoingTask]) -> None:
+        """Keep what a task shows, by which its answers are read."""
+        if changed := [new for new in batch if new.layout != new.stored.layout]:
+            tasks = [replace(new.stored, layout=new.layout) for new in changed]
+            threads = [replace(new.thread, prelinked=prelink_method(new.thread)) for new in changed]
             store_tasks(self.corpus, tasks, threads)
 
 
 def _is_stale(listed: RemoteTask, task: dict[str, Any]) -> bool:
-    return (listed.meta or {}).get("shown") != task["meta"]["shown"] or not listed.total_predictions
+    return listed.notes.get("shown") != task["meta"]["shown"] or not listed.total_predictions

@@ -37,9 +37,13 @@ class RemoteTask(Struct):
     total_predictions: int = 0
 
     @property
+    def notes(self) -> dict[str, Any]:
+        return self.meta or {}
+
+    @property
     def key(self) -> str | None:
         """Our name for the task. Its id will not do: the server reuses those of deleted tasks."""
-        return (self.meta or {}).get("key") or self.data.get("key")
+        return self.notes.get("key") or self.data.get("key")
 
     @property
     def is_touched(self) -> bool:

@@ -15,7 +15,7 @@ def typed_title(typed: str, stores: Stores) -> str | None:
     if kb is None:
         return typed if stores.entities([typed])[typed].description else None
     # An own entity may be spelled as no Wikipedia title is, and people type in lower case.
-    meanings = [each.entity for each in KnownNames(kb).look_up(typed)]
+    meanings = [candidate.entity for candidate in KnownNames(kb).look_up(typed)]
     same = [title for title in meanings if name_key(title) == name_key(typed)]
     if kb.is_retired(typed) and len(meanings) > 1:
         return None

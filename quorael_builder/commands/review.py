@@ -7,6 +7,7 @@ from typing import Annotated
 
 from typer import Context, Option
 
+from annotation.studio.outcomes import Pulled, Pushed
 from db.common.errors import ServiceError
 from quorael_builder.api import learning
 from quorael_builder.api import review as api
@@ -29,7 +30,7 @@ def serve(
     """Install and run Label Studio until Ctrl-C."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     workspace = workspace_of(context)
-    with api.serve(workspace, host=host, port=port) as server, suppress(KeyboardInterrupt):
+    with api.review_server(workspace, host=host, port=port) as server, suppress(KeyboardInterrupt):
         url = (api.push(workspace).url if send else None) or server.url
         facts = {
             "url": url,
@@ -46,26 +47,21 @@ def serve(
         )
 
 
-def _pushed_lines(pushed: api.Pushed) -> list[str]:
-    return [
-        f"Sent {pushed.sent} tasks and refreshed {pushed.refreshed}. {pushed.waiting} are waiting."
-    ]
+def _pushed_line(pushed: Pushed) -> str:
+    sent = f"Sent {pushed.sent} tasks and refreshed {pushed.refreshed}."
+    return f"{sent} {pushed.waiting} are waiting."
 
 
-def _after_push(context: Context, pushed: api.Pushed) -> str:
+def _after_push(context: Context, pushed: Pushed, then: str = "pull") -> str:
     if not pushed.url:
         return f"{qbuild(context)} export dataset"
-    return f'open {pushed.url}, press "Label All Tasks", then run {qbuild(context)} review pull'
+    return f'open {pushed.url}, press "Label All Tasks", then run {qbuild(context)} review {then}'
 
 
-def _pulled_lines(pulled: api.Pulled) -> list[str]:
-    lines = [
-        (
-            f"Stored {pulled.reviews} reviews with {pulled.labels} labels; {pulled.withdrawn} "
-            "were edited or deleted."
-        )
-    ]
-    return [*lines, *counts("Skipped", pulled.skipped), *_problem_lines(pulled.problems)]
+def _pulled_lines(pulled: Pulled) -> list[str]:
+    stored = f"Stored {pulled.reviews} reviews with {pulled.labels} labels"
+    line = f"{stored}; {pulled.withdrawn} were edited or deleted."
+    return [line, *counts("Skipped", pulled.skipped), *_problem_lines(pulled.problems)]
 
 
 def _problem_lines(problems: list[str]) -> list[str]:
@@ -89,7 +85,7 @@ def push(
     Example: qbuild review push --limit 100 --overlap 0.2 --blind 0.1
     """
     pushed = api.push(workspace_of(context), limit=limit, order=order, overlap=overlap, blind=blind)
-    show(pushed, _pushed_lines(pushed), _after_push(context, pushed), as_json=as_json)
+    show(pushed, [_pushed_line(pushed)], _after_push(context, pushed), as_json=as_json)
 
 
 def pull(
@@ -128,14 +124,9 @@ def next_(
     lines = _pulled_lines(done.pulled) if done.pulled else []
     lines += [
         f"Pre-linked {done.prefilled.threads} threads with {done.model or 'no new model'}.",
-        *_pushed_lines(done.pushed),
+        _pushed_line(done.pushed),
     ]
-    show(
-        done,
-        lines,
-        _after_push(context, done.pushed).replace("review pull", "review next"),
-        as_json=as_json,
-    )
+    show(done, lines, _after_push(context, done.pushed, then="next"), as_json=as_json)
 
 
 def agreement(context: Context, as_json: Json = False) -> None:
@@ -157,12 +148,8 @@ def agreement(context: Context, as_json: Json = False) -> None:
 def adjudicate(context: Context, as_json: Json = False) -> None:
     """Send the reviewers' disagreements to a second project, whose decisions win."""
     pushed = api.adjudicate(workspace_of(context))
-    show(
-        pushed,
-        [f"{pushed.queued} new disagreements.", *_pushed_lines(pushed)],
-        _after_push(context, pushed),
-        as_json=as_json,
-    )
+    lines = [f"{pushed.queued} new disagreements.", _pushed_line(pushed)]
+    show(pushed, lines, _after_push(context, pushed), as_json=as_json)
 
 
 def audit(
@@ -183,6 +170,6 @@ def audit(
     lines = [f"The model doubts {len(rows)} of {found.mentions} labels."]
     lines += table([("Post", "Mention", "Label", "Model", "Sure"), *rows]) if rows else []
     step = f"{qbuild(context)} {'review audit --send' if rows else 'export dataset'}"
-    show(
-        found, lines, _after_push(context, found.pushed) if found.pushed else step, as_json=as_json
-    )
+    if found.pushed:
+        step = _after_push(context, found.pushed)
+    show(found, lines, step, as_json=as_json)

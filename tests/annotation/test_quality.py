@@ -88,7 +88,7 @@ def test_two_accounts_disagree_and_adjudication_decides(one_thread, label_studio
         "Michael Jordan",
         "Linux",
     ]
-    prelinks = qb.agreement(workspace).prelinks
+    prelinks = qb.agreement(workspace).drafts["prefill"]
     assert (prelinks.precision, prelinks.recall, prelinks.accuracy) == (1, 1, 3 / 4)
     assert "alpha 0.615" in (workspace.path / "out" / "README.md").read_text()
 

@@ -61,9 +61,11 @@ class TaskContent:
         texts = {key: revision.text for key, revision in self._revisions.items()}
         # A forgotten user's post is gone, and blanks keep the others in their places.
         self.text = "".join(
-            each.heading
-            + texts.get(each.revision, "")[each.start : each.end].ljust(each.end - each.start)
-            for each in layout.segments
+            segment.heading
+            + texts.get(segment.revision, "")[segment.start : segment.end].ljust(
+                segment.end - segment.start
+            )
+            for segment in layout.segments
         )
         self.plain_text = _MISCOUNTED.sub(_stand_in, self.text)
         self._listed = {
@@ -75,8 +77,8 @@ class TaskContent:
 
     @property
     def titles(self) -> set[str]:
-        settled = {each.entity for each in self.layout.settled if each.entity}
-        return settled.union(*(each.candidates for each in self.asked))
+        settled = {proposal.entity for proposal in self.layout.settled if proposal.entity}
+        return settled.union(*(asked.candidates for asked in self.asked))
 
     def _span(self, proposal: Proposal) -> Span:
         shift = next(
@@ -88,8 +90,10 @@ class TaskContent:
 
     def _rivals(self, proposal: Proposal) -> list[Proposal]:
         """The other boundaries that reviewers gave the same words."""
-        others = (each for each in self.layout.proposals if each.answers and each is not proposal)
-        return [each for each in others if overlaps(self._span(each), self._span(proposal))]
+        others = (
+            other for other in self.layout.proposals if other.answers and other is not proposal
+        )
+        return [other for other in others if overlaps(self._span(other), self._span(proposal))]
 
     def _notes(self, proposal: Proposal) -> Iterator[tuple[str, str]]:
         instead = {
@@ -110,10 +114,10 @@ class TaskContent:
             # A model's order would tell a blind reviewer what it chose.
             ranked.sort(key=lambda candidate: -candidate.prior)
         answers = (
-            answer for each in (proposal, *self._rivals(proposal)) for answer in each.answers
+            answer for marked in (proposal, *self._rivals(proposal)) for answer in marked.answers
         )
         chosen = filter(None, [proposal.entity, *(entity for *_, entity in answers)])
-        titles = dict.fromkeys([*chosen, *proposal.offers, *(each.entity for each in ranked)])
+        titles = dict.fromkeys([*chosen, *proposal.offers, *(found.entity for found in ranked)])
         is_doubtful = proposal.state == "undecided" or proposal.confidence < SURE_CONFIDENCE
         return Asked(
             self._span(proposal),
@@ -147,8 +151,10 @@ class TaskContent:
 
     def listing(self) -> dict[str, Any]:
         """The columns of the task list."""
-        mentions = [each for each in self.layout.proposals if each.state != "rejected"]
-        doubts = [1 if each.state == "undecided" else 1 - each.confidence for each in mentions]
+        mentions = [proposal for proposal in self.layout.proposals if proposal.state != "rejected"]
+        doubts = [
+            1 if proposal.state == "undecided" else 1 - proposal.confidence for proposal in mentions
+        ]
         return {
             "title": self.thread.title[:_DESCRIPTION_CHARACTERS],
             "topics": " · ".join(topic.name for topic in self.thread.topics),
@@ -168,8 +174,12 @@ class TaskContent:
         return {
             "text": self.text.replace("\0", "▫") if self.text != self.plain_text else None,
             "posts": [
-                {"heading": each.heading.strip("\n━ "), "span": each.in_task, "open": each.open}
-                for each in self.layout.segments
+                {
+                    "heading": segment.heading.strip("\n━ "),
+                    "span": segment.in_task,
+                    "open": segment.open,
+                }
+                for segment in self.layout.segments
             ],
             "code": list(self._code()),
             "asked": self.asked,

@@ -47,4 +47,4 @@ def instructions(kind: TaskKind, guidelines: str | None) -> str:
     if kind == "adjudication":
         text = f"{_read('adjudication.txt')}\n\n{guidelines or ''}"
     paragraphs = re.split(r"\n\s*\n", text.strip())
-    return "".join(f"<p>{escape(each).replace(chr(10), '<br>')}</p>" for each in paragraphs)
+    return "".join(f"<p>{escape(text).replace(chr(10), '<br>')}</p>" for text in paragraphs)
