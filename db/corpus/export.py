@@ -30,6 +30,7 @@ from db.common.titles import url_spans
 from db.corpus.database import THREADS_PER_BATCH, Corpus
 from db.corpus.reading import Caps, post_record, thread_record
 from db.corpus.splitting import assign_splits
+from db.corpus.state import PSEUDONYM_SALT, secret
 from db.corpus.stored_threads import Revision, StoredPost, StoredThread
 from db.corpus.tables import LabelRow, MentionRow, ReviewRow, RevisionRow, TaskRow, ThreadRow
 from db.corpus.verdicts import LabelResolver, Resolution, Verdict
@@ -97,7 +98,7 @@ class Exporter:
     ) -> None:
         self.stores, self.sources, self.caps = stores, sources, caps
         self.add_candidates = add_candidates
-        self.salt = None if real_ids else stores.corpus.secret("pseudonym-salt").encode()
+        self.salt = None if real_ids else secret(stores.corpus, PSEUDONYM_SALT).encode()
         self.export = Export(StreamedDataset("", [], {}, {}))
         self.sites: Counter[str] = Counter()
         self.dates: set[date] = set()

@@ -8,7 +8,8 @@ from sqlalchemy import delete, or_, select, update
 from sqlalchemy.orm import Session
 
 from db.common.errors import BadInputError
-from db.corpus.database import Corpus, digest, remember, upsert
+from db.corpus import state
+from db.corpus.database import Corpus, digest, upsert
 from db.corpus.incoming import BYLINE
 from db.corpus.loading import load_tasks
 from db.corpus.tables import (
@@ -22,8 +23,7 @@ from db.corpus.tables import (
     UserRow,
 )
 
-# Label Studio's tasks that still show a forgotten person's text, by their keys.
-TASKS_TO_REMOVE = "tasks to remove"
+TASKS_TO_REMOVE = state.TASKS_TO_REMOVE.key
 _LISTS = (TopicQuestionRow, UserQuestionRow)
 _BYLINE_KEY = ThreadRow.site + f"/{BYLINE}" + PostRow.byline
 
@@ -88,13 +88,13 @@ def _tasks_showing(session: Session, posts: Sequence[PostRow]) -> set[str]:
 
 def forget_user(corpus: Corpus, wanted: str) -> Counter[str]:
     """Delete a person, given by id, name or address. Returns what was removed."""
-    pending = set(corpus.recall(TASKS_TO_REMOVE) or ())
     with corpus.writing() as session:
         person = _find_person(session, wanted)
         is_theirs = (PostRow.user_id == person) | (person == _BYLINE_KEY)
         posts = session.scalars(select(PostRow).join(ThreadRow).where(is_theirs)).all()
         asked = _asked(session, person, posts)
-        remember(session, TASKS_TO_REMOVE, sorted(pending | _tasks_showing(session, posts)))
+        pending = state.TASKS_TO_REMOVE.get(session) or set()
+        state.TASKS_TO_REMOVE.put(session, pending | _tasks_showing(session, posts))
         digests = [digest("user", person), *(digest("question", each) for each in asked)]
         upsert(session, ForgottenRow, [{"digest": each} for each in digests])
         for listed in _LISTS:

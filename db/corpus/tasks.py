@@ -5,7 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 import msgspec
 from sqlalchemy import func, insert, select, update
 
-from db.corpus.database import Corpus, label_row, mention_row, remember, upsert
+from db.corpus import state
+from db.corpus.database import Corpus, label_row, mention_row, upsert
 from db.corpus.layout import Place
 from db.corpus.loading import load_tasks
 from db.corpus.stored_threads import Label, Review, StoredThread, Task, TaskKind
@@ -19,8 +20,7 @@ from db.corpus.tables import (
     ThreadRow,
 )
 
-# Set while a batch is on its way, so that a killed push finishes it and starts no second one.
-UNSENT_BATCH = "unsent batch"
+UNSENT_BATCH = state.UNSENT_BATCH.key
 _QUEUED = select(TaskRow.thread_id).where(TaskRow.kind == "review")
 _IS_PREFILLED = RevisionRow.prefilled.is_not(None)
 
@@ -101,7 +101,7 @@ def store_tasks(
         if origins := [{"id": t.id, "chosen": t.chosen, "prelinked": t.prelinked} for t in threads]:
             session.execute(update(ThreadRow), origins)
         if as_batch:
-            remember(session, UNSENT_BATCH, len(threads))
+            state.UNSENT_BATCH.put(session, len(threads))
 
 
 def store_reviews(

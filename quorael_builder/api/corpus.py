@@ -177,13 +177,14 @@ def status(workspace: Workspace) -> Status:
 @needs("store")
 def forget(workspace: Workspace, user: str) -> Forgotten:
     """Remove a person's posts and history, and keep later crawls from storing them again."""
-    from db.corpus.forgetting import TASKS_TO_REMOVE, forget_user
+    from db.corpus.forgetting import forget_user
+    from db.corpus.state import EXPORTS, MODELS, TASKS_TO_REMOVE
 
     with opened(workspace, alone=True) as stores:
         corpus = stores.corpus
         removed = forget_user(corpus, user)
         gone = Forgotten(removed["posts"], removed["questions"], tasks=0)
-        if corpus.recall(TASKS_TO_REMOVE):
+        if TASKS_TO_REMOVE.read(corpus):
             try:
                 with needs("review"), connect_studio(workspace) as studio:
                     from annotation.studio.removing import remove_forgotten_tasks
@@ -191,7 +192,7 @@ def forget(workspace: Workspace, user: str) -> Forgotten:
                     gone.tasks_removed = remove_forgotten_tasks(stores, studio)
             except QbuildError as error:
                 logger.warning("Their tasks could not be removed yet. %s", error)
-        gone.tasks = len(corpus.recall(TASKS_TO_REMOVE) or ())
-        made = [*(corpus.recall("exports") or ()), *(corpus.recall("models") or ())]
+        gone.tasks = len(TASKS_TO_REMOVE.read(corpus) or ())
+        made = [*(EXPORTS.read(corpus) or ()), *(MODELS.read(corpus) or ())]
         gone.out_of_reach = [path for path in made if Path(path).exists()]
     return gone

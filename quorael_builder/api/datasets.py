@@ -138,6 +138,7 @@ def export(
     """Write the mentions that have a label from one of the sources in `labels`, with a card."""
     from db.corpus.counts import count_labels
     from db.corpus.export import Credit
+    from db.corpus.state import EXPORTS, note_path
 
     given = overridden(workspace.settings.export, labels=labels, format=format, real_ids=real_ids)
     where = _destination(out, format_name(given.format), with_aux=with_aux)
@@ -167,7 +168,7 @@ def export(
                 "blind": quality.blind.overall,
             }
             made.dataset.about["agreement"] = msgspec.to_builtins(measured)
-        stores.corpus.note_output("exports", Path(out))
+        note_path(stores.corpus, EXPORTS, Path(out))
     if lacks_candidates(made.dataset):
         logger.warning(
             "No mention has candidates, so no linker can learn from this. "

@@ -19,6 +19,7 @@ from db.common.errors import BadInputError
 from db.common.progress import progress
 from db.corpus.database import as_utc, digest
 from db.corpus.incoming import Incoming, Question, TopicQuestions, UserHistory
+from db.corpus.state import BOOKMARK, Bookmark, Fact
 
 _NETWORK = re.compile(
     r"(?:[\w-]+\.)*(?:(?:stackexchange|stackoverflow|serverfault|superuser|askubuntu|stackapps)"
@@ -87,15 +88,15 @@ class StackExchangeSpider(SiteSpider):
             by_site[host_of(location)].append(urlsplit(location).path.rstrip("/"))
         for site, paths in by_site.items():
             self.api = ApiClient(self.fetcher, self.job.options, site)
-            bookmark = f"stackexchange {digest(site, paths, self.job.filters)}"
-            if self.job.options.refresh and not self.job.corpus.recall(bookmark):
+            bookmark = BOOKMARK.of(digest(site, paths, self.job.filters))
+            if self.job.options.refresh and not bookmark.read(self.job.corpus):
                 self.job.expire_lists(site)
             for step in (self._threads(paths, bookmark), self._topics(), self._users()):
                 async for records in step:
                     yield records
-            self.job.corpus.remember(bookmark, None)
+            bookmark.write(self.job.corpus, None)
 
-    async def _threads(self, paths: Sequence[str], bookmark: str) -> Records:
+    async def _threads(self, paths: Sequence[str], bookmark: Fact[Bookmark]) -> Records:
         ids = [match[1] for match in map(_QUESTION_PATH.match, paths) if match]
         tags = [unquote(match[1]) for match in map(_TAG_PATH.match, paths) if match]
         for path in paths:
@@ -118,39 +119,34 @@ class StackExchangeSpider(SiteSpider):
             ):
                 yield records
 
-    async def _listed(self, filters: Filters, bookmark: str) -> Records:
+    async def _listed(self, filters: Filters, bookmark: Fact[Bookmark]) -> Records:
         """Go through the newest questions, leaving a bookmark for a crawl that is stopped."""
         job, until = self.job, _epoch(filters.until)
-        start: Item = {
-            "before": until and until + 86400,
-            "seen": [],
-            "threads": job.threads,
-            "done": False,
-        }
-        place: Item = job.corpus.recall(bookmark) or start
-        job.threads = place["threads"]
+        place = bookmark.read(job.corpus) or Bookmark(until and until + 86400, job.threads)
+        job.threads = place.threads
         path, parameters = _tagged(filters.tags)
         parameters |= {"filter": "withbody", "fromdate": _epoch(filters.since)}
 
         def query() -> Query | None:
-            return None if job.is_full or place["done"] else (path, parameters)
+            return None if job.is_full or place.done else (path, parameters)
 
         with progress(f"Threads of {self.api.site}", filters.limit) as advance:
             advance(job.threads)
-            async for page in self.api.pages(query, before=place["before"]):
-                fresh = [each for each in page if each.get("question_id") not in place["seen"]]
+            async for page in self.api.pages(query, before=place.before):
+                fresh = [each for each in page if each.get("question_id") not in place.seen]
                 # The API has matched the tags already, synonyms included.
                 yield await self._with_answers(fresh, replace(filters, tags=()))
-                advance(job.threads - place["threads"])
+                advance(job.threads - place.threads)
                 if page:
                     oldest = min(each["creation_date"] for each in page) + 1
-                    seen = place["seen"] if oldest == place["before"] else []
+                    seen = place.seen if oldest == place.before else []
                     seen += [
                         each.get("question_id") for each in page if each["creation_date"] <= oldest
                     ]
-                    place |= {"before": oldest, "seen": seen, "threads": job.threads}
-                    job.corpus.remember(bookmark, place)
-        job.corpus.remember(bookmark, place | {"done": True})
+                    place.before, place.seen, place.threads = oldest, seen, job.threads
+                    bookmark.write(job.corpus, place)
+        place.done = True
+        bookmark.write(job.corpus, place)
 
     async def _with_answers(self, questions: Iterable[Item], filters: Filters) -> list[Incoming]:
         job, wanted = self.job, {}

@@ -14,7 +14,7 @@ from crawler.errors import Skip
 from crawler.options import CrawlOptions
 from crawler.web.fetching import ATTEMPTS, MAX_REPLY_BYTES, Fetcher, come_back
 from db.common.errors import ServiceError
-from db.common.waiting import MAX_WAIT_SECONDS
+from db.common.network import MAX_WAIT_SECONDS
 
 Item = dict[str, Any]
 Query = tuple[str, dict[str, object]]

@@ -1,0 +1,95 @@
+"""The small facts that a corpus keeps beside its threads, each with its type."""
+
+import secrets
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Generic, Self, TypeVar
+
+import msgspec
+from sqlalchemy import delete, select
+from sqlalchemy.orm import Session
+
+from db.corpus.database import Corpus, upsert
+from db.corpus.tables import StateRow
+
+Value = TypeVar("Value")
+
+
+@dataclass(frozen=True)
+class Fact(Generic[Value]):
+    """`read` and `write` open a transaction; `get` and `put` work inside one."""
+
+    key: str
+    kind: type[Value]
+
+    def of(self, subject: str) -> Self:
+        """The same kind of fact, about one of many subjects."""
+        return replace(self, key=f"{self.key} {subject}")
+
+    def get(self, session: Session) -> Value | None:
+        stored = session.scalar(select(StateRow.value).where(StateRow.key == self.key))
+        return None if stored is None else msgspec.convert(stored, self.kind)
+
+    def put(self, session: Session, value: Value | None) -> None:
+        upsert(session, StateRow, [{"key": self.key, "value": value}], update=["value"])
+
+    def clear_subjects(self, session: Session) -> None:
+        session.execute(delete(StateRow).where(StateRow.key.startswith(f"{self.key} ")))
+
+    def read(self, corpus: Corpus) -> Value | None:
+        with corpus.reading() as session:
+            return self.get(session)
+
+    def write(self, corpus: Corpus, value: Value | None) -> None:
+        with corpus.writing() as session:
+            self.put(session, value)
+
+
+class Bookmark(msgspec.Struct):
+    """How far a crawl has got through a site's newest questions."""
+
+    before: int | None
+    threads: int
+    seen: list[int | None] = []
+    done: bool = False
+
+
+IDENTITY = Fact("identity", str)
+PSEUDONYM_SALT = Fact("pseudonym-salt", str)
+
+# The paths of what went into the corpus and what was made from it, for `forget` to follow.
+INPUTS = Fact("inputs", set[str])
+EXPORTS = Fact("exports", set[str])
+MODELS = Fact("models", set[str])
+
+# Of a site, filters and paths; and of a page's address.
+BOOKMARK = Fact("stackexchange", Bookmark)
+PAGE_CHANGED = Fact("page", str)
+
+# What `prefill` last ran with; and, of a question, the number that a language model chose.
+LAST_DETECTOR = Fact("detector", str)
+PRETRAINED_FOLDER = Fact("pretrained", str)
+LLM_REPLY = Fact("llm", int)
+
+# The size of a batch on its way, so that a killed push finishes it and starts no second one.
+UNSENT_BATCH = Fact("unsent batch", int)
+# The keys of Label Studio's tasks that still show removed text.
+TASKS_TO_REMOVE = Fact("tasks to remove", set[str])
+REVIEWER_NAMES = Fact("reviewer names", dict[str, str])
+# Of a server and a project: the time up to which it was pulled.
+PULLED_UNTIL = Fact("pulled", str)
+
+
+def note_path(corpus: Corpus, fact: Fact[set[str]], path: Path) -> None:
+    with corpus.writing() as session:
+        fact.put(session, {*(fact.get(session) or ()), str(path.resolve())})
+
+
+def secret(corpus: Corpus, fact: Fact[str]) -> str:
+    """Return a random token that stays the same for this corpus."""
+    if token := fact.read(corpus):
+        return token
+    with corpus.writing() as session:
+        token = fact.get(session) or secrets.token_hex(16)
+        fact.put(session, token)
+    return token
