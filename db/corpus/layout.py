@@ -34,7 +34,7 @@ class Proposal(Struct):
     """A span that was marked in advance, with the answer that stands if nobody changes it.
 
     `answers` tells an adjudicator who said what. A follow-up quotes the `typed` words, and
-    `offers` pages for them.
+    `offers` pages for them. `drafted_by` is the id of the model whose pre-link it is.
     """
 
     revision: str
@@ -46,6 +46,7 @@ class Proposal(Struct):
     confidence: float = 1.0
     typed: str | None = None
     offers: list[str] = []
+    drafted_by: str | None = None
 
     @property
     def place(self) -> Place:

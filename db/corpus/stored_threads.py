@@ -29,6 +29,11 @@ class Label(Struct):
     review_id: int | None = None
     id: int | None = None
 
+    @property
+    def model_id(self) -> str | None:
+        """A pre-link's `method` is a name, and then the id of its model if it has one."""
+        return (self.method or "").partition(" ")[2] or None if self.source == "prefill" else None
+
 
 class StoredMention(Struct):
     """`labels` has those that were not withdrawn, oldest first. `candidates` is by source."""
@@ -65,6 +70,10 @@ class Revision(Struct):
         """The pre-link to show: a language model's, if that came later."""
         first, second = self.own_draft(mention), mention.label_from("llm")
         return second if first and second and (second.id or 0) > (first.id or 0) else first
+
+    def drafting_model(self, mention: StoredMention) -> str | None:
+        label = self.own_draft(mention)
+        return label.model_id if label else None
 
 
 class User(Struct):
