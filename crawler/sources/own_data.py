@@ -24,7 +24,7 @@ from db.corpus.incoming import SourcePost, SourceThread, SourceUser
 logger = logging.getLogger(__name__)
 
 _LINE_SUFFIXES = (".jsonl", ".ndjson")
-_Dates = dict[str, datetime | None]
+_Dates = dict[str, datetime]
 
 
 class OwnPost(Struct):

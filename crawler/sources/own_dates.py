@@ -4,46 +4,57 @@ import re
 from collections.abc import Mapping
 from datetime import datetime
 
+from dateutil import parser
+
 from crawler.posts import parse_time
 from db.common.errors import BadInputError
 
-_NUMERIC = re.compile(
-    r"(\d{1,4})([./-]) ?(\d{1,2})\2 ?(\d{1,4})\.?"
-    r"(?:,?\s+(\d{1,2}):(\d\d)(?::(\d\d))?(?:\s*([ap])\.?m\.?)?)?",
-    re.IGNORECASE,
-)
+_DAY_AND_MONTH = re.compile(r"(?<![\d./:-])(\d\d?)([./-]) ?(\d\d?)\2 ?\d")
+# The parser fills in what a date lacks. Two different fillings show whether it had to.
+_FILLINGS = (datetime(2000, 1, 1), datetime(2004, 3, 2))
 
 
 def _read(text: str, *, day_first: bool) -> datetime | None:
-    if (time := parse_time(text)) or not (match := _NUMERIC.fullmatch(text.strip())):
-        return time
-    first, separator, second, last, hour, minute, seconds, half = match.groups()
-    if len(first) == 4:
-        year, month, day = first, second, last
-    else:
-        # Nobody who separates with points puts the month first.
-        day, month = (first, second) if day_first or separator == "." else (second, first)
-        year = f"20{last}" if len(last) == 2 else last
-    hours = int(hour or 0) % 12 + 12 * (half.lower() == "p") if half else int(hour or 0)
     try:
-        return datetime(int(year), int(month), int(day), hours, int(minute or 0), int(seconds or 0))
-    except ValueError:
+        first, second = (parser.parse(text, default=day, dayfirst=day_first) for day in _FILLINGS)
+    except (ValueError, OverflowError):
         return None
+    return parse_time(first) if first == second else None
 
 
-def read_dates(places: Mapping[str, str]) -> dict[str, datetime | None]:
-    """Read dates, given each one's first place. Refuse those that can be read in two ways."""
-    readings = [{text: _read(text, day_first=order) for text in places} for order in (True, False)]
-    whole = [each for each in readings if all(each.values())]
-    if not whole:
-        best = min(readings, key=lambda each: sum(time is None for time in each.values()))
-        text = next(text for text, time in best.items() if time is None)
+def _is_day_first(places: Mapping[str, str]) -> bool:
+    """Refuse a column that shows neither order, or both."""
+    proofs: dict[bool, str] = {}
+    doubtful = None
+    for text in places:
+        if match := _DAY_AND_MONTH.search(text):
+            first, second = int(match[1]), int(match[3])
+            # Nobody who separates with points puts the month first.
+            if max(first, second) > 12 or match[2] == ".":
+                proofs.setdefault(second <= 12, text)
+            elif first != second:
+                doubtful = doubtful or text
+    if len(proofs) > 1:
         raise BadInputError(
-            f"{places[text]}: the date {text!r} is unreadable. Write it in ISO form: 2026-12-31."
+            f"{places[proofs[False]]}: the date {proofs[False]!r} is unreadable beside "
+            f"{proofs[True]!r}, which has the day first. Write dates in ISO form, as 2026-12-31."
         )
-    if doubtful := [text for text in places if whole[0][text] != whole[-1][text]]:
+    if doubtful and not proofs:
         raise BadInputError(
-            f"{places[doubtful[0]]}: the date {doubtful[0]!r} may have the day or the month "
-            "first. Write dates in ISO form, as 2026-12-31."
+            f"{places[doubtful]}: the date {doubtful!r} may have the day or the month first. "
+            "Write dates in ISO form, as 2026-12-31."
         )
-    return whole[0]
+    return True in proofs
+
+
+def read_dates(places: Mapping[str, str]) -> dict[str, datetime]:
+    """Read dates, given each one's first place."""
+    day_first, dates = _is_day_first(places), {}
+    for text, place in places.items():
+        is_numeric = bool(_DAY_AND_MONTH.search(text))
+        if not (time := parse_time(text) or _read(text, day_first=day_first and is_numeric)):
+            raise BadInputError(
+                f"{place}: the date {text!r} is unreadable. Write it in ISO form: 2026-12-31."
+            )
+        dates[text] = time
+    return dates
