@@ -13,13 +13,14 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import BinaryIO
 
+from w3lib.encoding import html_to_unicode
+
 _READ_BYTES = 2**16
 _PACKED_BYTES = 2**20
 # A stream's header with the mark of its first block: ten bytes that do not occur by chance.
 _STREAM_START = re.compile(rb"BZh[1-9]1AY&SY")
 _MAX_STREAM_BYTES = 8 * 2**20
 _MAX_UNPACKED_BYTES = 64 * 2**20
-_DECLARED = re.compile(rb"""<\?xml[^>]*encoding=["']([\w-]+)""")
 
 
 def _in_order(content: BinaryIO | bz2.BZ2File | gzip.GzipFile) -> Iterator[bytes]:
@@ -71,11 +72,7 @@ def read_blocks(path: Path, raw: BinaryIO) -> Iterator[bytes]:
         else _in_order(gzip.GzipFile(fileobj=raw) if suffix == ".gz" else raw)
     )
     first = next(blocks, b"")
-    declared = _DECLARED.match(first)
-    has_mark = first.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    encoding = codecs.lookup(
-        "utf-16" if has_mark else declared[1].decode() if declared else "utf-8"
-    ).name
+    encoding, _ = html_to_unicode(None, first[:_READ_BYTES], default_encoding="utf-8")
     if encoding == "utf-8":
         return chain([first], blocks)
     return (text.encode() for text in codecs.iterdecode(chain([first], blocks), encoding))
