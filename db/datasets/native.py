@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from db.common.errors import BadInputError, NewerFormatError
 from db.common.files import read_json, read_jsonl, staging, write_json, write_jsonl
-from db.common.outputs import refuse_to_replace, starts_like
+from db.common.marks import refuse_to_replace
 from db.common.records import Dataset, Entity, Thread
 from db.datasets.spool import AnyDataset, Spool, StreamedDataset
 
@@ -131,7 +131,9 @@ def write_members(dataset: AnyDataset, folder: Path) -> None:
 def write_dataset(dataset: Dataset, folder: str | PathLike[str]) -> None:
     """Write a dataset, in place of an earlier one but of nothing else."""
     folder = Path(folder)
-    if not starts_like(folder / "manifest.json", f'.*?"{FORMAT}"'):
+    try:
+        read_manifest(folder)
+    except BadInputError:
         refuse_to_replace((folder / name for name in MEMBERS), "a dataset")
     with staging(folder) as scratch:
         write_members(dataset, scratch)

@@ -16,6 +16,7 @@ from crawler.web.spider import SiteSpider
 from db.common.progress import progress
 from db.corpus.database import digest
 from db.corpus.incoming import Incoming
+from db.corpus.state import PAGE_CHANGED
 
 
 def _sitemap(body: bytes) -> Sitemap | None:
@@ -47,11 +48,11 @@ class QAPageSpider(SiteSpider):
         with progress("Question pages", self.job.filters.limit) as advance:
             while queue and not self.job.is_full:
                 url, changed = queue.popleft()
-                mark = f"page {digest(url, self.job.filters.tags)}"
+                mark = PAGE_CHANGED.of(digest(url, self.job.filters.tags))
                 if url in seen:
                     continue
                 seen.add(url)
-                if self.job.corpus.recall(mark) == changed and not self.job.options.refresh:
+                if mark.read(self.job.corpus) == changed and not self.job.options.refresh:
                     self.job.admit(None)
                     continue
                 with self.job.skipping():
@@ -62,7 +63,7 @@ class QAPageSpider(SiteSpider):
                         thread := parse_qapage(response.replace(cls=HtmlResponse), self.job)
                     ):
                         yield thread
-                        self.job.corpus.remember(mark, changed)
+                        mark.write(self.job.corpus, changed)
                         advance(1)
 
     async def _starting_points(self, location: str) -> list[tuple[str, str]]:
