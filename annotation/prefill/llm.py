@@ -13,6 +13,7 @@ from db.common.records import Mention, candidate_titles
 from db.corpus.database import digest
 from db.corpus.prelinks import replace_label
 from db.corpus.reading import Caps, post_record, thread_record
+from db.corpus.state import LLM_REPLY, Fact
 from db.corpus.stored_threads import Label, Revision, StoredMention, StoredThread
 from db.corpus.with_kb import Stores
 from linker.inputs.examples import make_examples
@@ -32,7 +33,7 @@ class _Question(NamedTuple):
     shown: Label
     titles: list[str]
     messages: Messages
-    key: str
+    key: Fact[int]
 
 
 class LlmDraft:
@@ -63,9 +64,8 @@ class LlmDraft:
         examples = make_examples(records, self.stores.entities(candidate_titles(records)))
         for (mention, shown), example in zip(due, examples, strict=True):
             messages, titles = prompt(example), [entity.title for entity in example.entities]
-            yield _Question(
-                mention, shown, titles, messages, f"llm {digest(self.chat.model, messages)}"
-            )
+            key = LLM_REPLY.of(digest(self.chat.model, messages))
+            yield _Question(mention, shown, titles, messages, key)
 
     def _questions(self, ids: Sequence[str]) -> Iterator[_Question]:
         for threads in self.stores.corpus.threads(ids):
@@ -98,7 +98,7 @@ class LlmDraft:
         self.has_answered = True
         chosen = chosen_number(reply, question.titles)
         number = _NO_ANSWER if chosen is None else chosen
-        self.stores.corpus.remember(question.key, number)
+        question.key.write(self.stores.corpus, number)
         return number
 
     def _store(self, question: _Question, number: int | None) -> None:
@@ -121,7 +121,7 @@ class LlmDraft:
         """Make at most `limit` requests, and first say how many."""
         corpus = self.stores.corpus
         keys = {question.key for question in self._questions(ids)}
-        new = sum(corpus.recall(key) is None for key in keys)
+        new = sum(key.read(corpus) is None for key in keys)
         self.has_answered = new < len(keys)
         planned = new if limit is None else min(new, limit)
         logger.info(
@@ -133,7 +133,7 @@ class LlmDraft:
         )
         with progress("Asking the language model", planned) as advance:
             for question in self._questions(ids):
-                number = corpus.recall(question.key)
+                number = question.key.read(corpus)
                 if number is None and self.counts["llm_requests"] < planned:
                     number = self._ask(question)
                     advance(1)

@@ -36,6 +36,7 @@ def proposals_for(
         if label and is_open:
             opinion, confidence = drafted_opinion(resolver, label), label.confidence or 0.0
             proposals[span] = Proposal(revision.id, *span, *opinion, confidence=confidence)
+            proposals[span].drafted_by = None if blind else revision.drafting_model(mention)
     for proposal in proposals.values():
         if blind and proposal.state != "rejected":
             proposal.state, proposal.entity, proposal.confidence = "undecided", None, 0.0

@@ -12,9 +12,9 @@ from db.common.progress import progress
 from db.corpus.database import Corpus, digest
 from db.corpus.layout import Layout
 from db.corpus.prelinks import has_prelinks, prelink_confidences
+from db.corpus.state import UNSENT_BATCH
 from db.corpus.stored_threads import Label, StoredThread, Task, TaskKind
 from db.corpus.tasks import (
-    UNSENT_BATCH,
     grown_thread_ids,
     queued_thread_ids,
     store_tasks,
@@ -134,8 +134,8 @@ def _thread_tasks(
 def queue_threads(stores: Stores, batch: Batch) -> int:
     """Queue a batch in one transaction, and return how many threads it has."""
     corpus = stores.corpus
-    if unsent := corpus.recall(UNSENT_BATCH):
-        return int(unsent)
+    if unsent := UNSENT_BATCH.read(corpus):
+        return unsent
     chosen = dict(_waiting(corpus, batch.order, batch.pool)[: batch.limit])
     ids, lots = [*grown_thread_ids(corpus), *chosen], _lots(chosen)
     tasks, queued = [], []

@@ -20,6 +20,7 @@ from annotation.studio.upgrade import upgrade_project
 from db.common.errors import BadInputError, ServiceError
 from db.common.network import HttpClient
 from db.corpus.database import Corpus
+from db.corpus.state import IDENTITY, secret
 from db.corpus.stored_threads import TaskKind
 
 _PAGE_SIZE = 500
@@ -28,7 +29,7 @@ _TIMEOUT = httpx.Timeout(600, connect=10)
 
 
 def _marker(corpus: Corpus, kind: TaskKind) -> str:
-    return f"qbuild-{kind}-{corpus.secret('identity')}"
+    return f"qbuild-{kind}-{secret(corpus, IDENTITY)}"
 
 
 def _remote_task(model: Any) -> RemoteTask:

@@ -17,13 +17,13 @@ from db.common.progress import progress
 from db.common.records import LabelSource
 from db.corpus.database import as_utc, digest
 from db.corpus.layout import Place
+from db.corpus.state import PULLED_UNTIL, REVIEWER_NAMES
 from db.corpus.stored_threads import Label, Review, Task
 from db.corpus.tasks import shown_texts, store_reviews, tasks_by_key
 from db.corpus.with_kb import Stores
 
 # An annotation is stamped a moment before it is committed, so each pull looks back this far.
 LOOK_BACK = timedelta(seconds=30)
-_NAMES = "reviewer names"
 # The server applies this list to the annotations inside each task too.
 _FIELDS = ",".join(["annotations", *Annotation.__struct_fields__])
 
@@ -41,7 +41,7 @@ class Puller:
     def __init__(self, stores: Stores) -> None:
         self.stores, self.corpus = stores, stores.corpus
         self.pulled = Pulled()
-        self.names: Mapping[str, str] = self.corpus.recall(_NAMES) or {}
+        self.names = REVIEWER_NAMES.read(self.corpus) or {}
 
     def pull_server(self, studio: Studio, *, full: bool = False) -> Pulled:
         if not (projects := studio.find_projects(self.corpus)):
@@ -49,12 +49,13 @@ class Puller:
                 f"{studio.url} has no project for this corpus. Run `qbuild review push` first."
             )
         self.names = studio.reviewer_names()
-        self.corpus.remember(_NAMES, self.names)
+        REVIEWER_NAMES.write(self.corpus, self.names)
         for project in projects:
-            cursor, started = f"pulled {studio.url} {project}", studio.server_time - LOOK_BACK
-            since = None if full else self.corpus.recall(cursor)
+            cursor = PULLED_UNTIL.of(f"{studio.url} {project}")
+            started = studio.server_time - LOOK_BACK
+            since = None if full else cursor.read(self.corpus)
             self._pull(studio.tasks(project, _FIELDS, since=since), studio.url)
-            self.corpus.remember(cursor, as_utc(started).isoformat(timespec="microseconds") + "Z")
+            cursor.write(self.corpus, as_utc(started).isoformat(timespec="microseconds") + "Z")
         return self.pulled
 
     def pull_file(self, path: Path) -> Pulled:

@@ -20,8 +20,9 @@ from db.common.batches import read_ahead
 from db.common.progress import progress
 from db.corpus.database import digest
 from db.corpus.layout import Layout
+from db.corpus.state import UNSENT_BATCH
 from db.corpus.stored_threads import StoredThread, Task, TaskKind
-from db.corpus.tasks import UNSENT_BATCH, store_tasks, tasks_of_kind
+from db.corpus.tasks import store_tasks, tasks_of_kind
 from db.corpus.with_kb import Stores
 
 _LISTED = "total_annotations,cancelled_annotations,total_predictions"
@@ -106,7 +107,7 @@ class Pusher:
             self.pushed.url = f"{self.studio.url}/projects/{self.project}/data"
             self._synchronise(queued)
         if is_review:
-            self.corpus.remember(UNSENT_BATCH, None)
+            UNSENT_BATCH.write(self.corpus, None)
         return self.pushed
 
     def _synchronise(self, queued: Sequence[Task]) -> None:

@@ -2,13 +2,13 @@
 
 from annotation.studio.client import Studio
 from annotation.studio.pull import Puller
-from db.corpus.forgetting import TASKS_TO_REMOVE
+from db.corpus.state import TASKS_TO_REMOVE
 from db.corpus.with_kb import Stores
 
 
 def remove_forgotten_tasks(stores: Stores, studio: Studio) -> int:
     """Pull first, so that the reviews of the other posts are kept. Returns how many tasks went."""
-    if not (keys := set(stores.corpus.recall(TASKS_TO_REMOVE) or ())):
+    if not (keys := TASKS_TO_REMOVE.read(stores.corpus)):
         return 0
     if projects := studio.find_projects(stores.corpus):
         Puller(stores).pull_server(studio)
@@ -16,5 +16,5 @@ def remove_forgotten_tasks(stores: Stores, studio: Studio) -> int:
     forgotten = [task for task in tasks if task.key in keys]
     for task in forgotten:
         studio.delete_task(task.id)
-    stores.corpus.remember(TASKS_TO_REMOVE, None)
+    TASKS_TO_REMOVE.write(stores.corpus, None)
     return len(forgotten)

@@ -7,7 +7,8 @@ from datetime import UTC, datetime
 import quorael_builder as qb
 from annotation.review.queue import Batch, queue_threads
 from annotation.studio.push import build_tasks
-from db.corpus.tasks import UNSENT_BATCH, tasks_of_kind
+from db.corpus.state import UNSENT_BATCH
+from db.corpus.tasks import tasks_of_kind
 from quorael_builder.workspace import opened
 from tests.support.studio import corrected
 
@@ -19,7 +20,7 @@ def open_tasks(workspace, **batch):
     with opened(workspace, write=True) as stores:
         corpus = stores.corpus
         queue_threads(stores, Batch(**batch))
-        corpus.remember(UNSENT_BATCH, None)
+        UNSENT_BATCH.write(corpus, None)
         waiting = [task for task in tasks_of_kind(corpus, "review") if not task.standing_reviews]
         keys = {task.key for task in waiting}
         batches = corpus.threads(sorted({task.thread_id for task in waiting}))
