@@ -49,7 +49,7 @@ def review_server(
     settings = overridden(workspace.settings.review, host=host, port=port)
     create_workspace(workspace)
     with (
-        searching(workspace.kb_path, partial(open_kb, workspace)) as search_url,
+        searching(partial(open_kb, workspace)) as search_url,
         running(workspace.path / SERVER_FOLDER, settings.host, settings.port, search_url) as server,
     ):
         yield server
