@@ -1,0 +1,62 @@
+"""Read threads to link, in our own format or as plain text, and tell the files that are crawled."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from msgspec import Struct
+
+from db.common.files import (
+    parse_json,
+    read_json,
+    read_json_lines,
+    read_jsonl,
+    read_text,
+    suffix_of,
+    to_record,
+)
+from db.common.records import Span, Thread, text_thread
+from db.common.spreadsheets import TABLE_SUFFIXES
+
+_ROW_SUFFIXES = (*TABLE_SUFFIXES, ".ndjson")
+CRAWLED_SUFFIXES = (*_ROW_SUFFIXES, ".html", ".htm", ".har", ".xml", ".7z")
+
+
+class _Text(Struct):
+    text: str
+    id: str | int | None = None
+    spans: list[Span] = []
+
+
+def _is_thread(value: object) -> bool:
+    return isinstance(value, dict) and "posts" in map(str.lower, value)
+
+
+def has_a_post_on_each_row(path: Path, encoding: str | None) -> bool:
+    if suffix_of(path) != ".jsonl":
+        return suffix_of(path) in _ROW_SUFFIXES
+    _, first = next(read_json_lines(path, encoding), ("", None))
+    return not _is_thread(first)
+
+
+def read_thread_file(path: Path) -> Iterator[tuple[str, Thread]]:
+    """Yield each thread after its place."""
+    if suffix_of(path) == ".jsonl":
+        yield from read_jsonl(path, Thread)
+    elif suffix_of(path) == ".json":
+        yield str(path), read_json(path, Thread)
+    else:
+        yield str(path), text_thread(read_text(path))
+
+
+def read_lines_of_threads(lines: Iterable[str], source: str) -> Iterator[tuple[str, Thread]]:
+    """A text without an id is named by its line's number."""
+    for number, line in enumerate(lines, 1):
+        if not line.strip():
+            continue
+        place = f"{source}, line {number}"
+        if _is_thread(fields := parse_json(line, place)):
+            yield place, to_record(fields, Thread, place)
+        else:
+            own = to_record(fields, _Text, place)
+            name = str(number if own.id is None else own.id)
+            yield place, text_thread(own.text, own.spans, name=name)
