@@ -9,9 +9,12 @@ from typing import NamedTuple
 import regex
 from msgspec import Struct
 
-from db.common.languages import UNSPACED_LETTER, break_words
-from db.common.names import MAX_NAME_WORDS, UNSPACED, name_key, without_possessive
+from db.common.addresses import ATTACHED, REST_OF_ADDRESS
+from db.common.characters import APOSTROPHES, UNSEEN, plain
+from db.common.languages import UNSPACED_LETTER, break_words, elided_length, ending_length
+from db.common.names import MAX_NAME_WORDS, name_key, without_possessive
 from db.common.records import Post, Span
+from linker.formulas import formula_spans
 
 # The tags of values and not names: OntoNotes', and the short ones of other languages' corpora.
 VALUE_TAGS = frozenset(
@@ -20,12 +23,25 @@ VALUE_TAGS = frozenset(
 )
 
 # Unlike `re`, `regex` counts combining marks as parts of a word.
-WORD = regex.compile(r"(?:\p{L}\.){2,}|(?:(?<![^\s(])\.(?=\p{L}))?\w+(?:['’&]\w+)*[+#]*")
-_INSIDE_WORD = regex.compile(rf"[[\p{{L}}\p{{N}}\p{{M}}]--[{UNSPACED}\p{{Hangul}}]]{{2}}", regex.V1)
-# What may stand between the words of a name, and what it becomes in the name's key.
-_GAPS = dict.fromkeys([*" \u00a0/–-.·", ". "], " ") | {" & ": " & ", "": ""}
+_LETTERS = rf"[[\w₀-₉]--{UNSEEN}]+"
+_JOINT = rf"{UNSEEN}*+(?:[{APOSTROPHES}&＆]{UNSEEN}*+)?"
+WORD = regex.compile(
+    rf"(?:\p{{L}}[.．]){{2,}}|(?:(?<![^\s(])\.(?=\p{{L}}))?{_LETTERS}(?:{_JOINT}{_LETTERS})*[+#＋＃♯]*",
+    regex.V1,
+)
+_INSIDE_WORD = regex.compile(rf"[[\p{{L}}\p{{N}}\p{{M}}]--[{ATTACHED}]]{{2}}", regex.V1)
+_APOSTROPHE = re.compile(f"[{APOSTROPHES}]")
+# What may stand between the words of any name, and between those of a listed one.
+_USUAL_GAP = re.compile(r"[-/.·]?|\.? +| +& +")
+_LISTED_GAP = re.compile(r" *(?:\S *){0,5}")
 _SENTENCE_START = re.compile(r"(?:^|[.!?:\n])[\s\"“'(*]*$")
-_ADDRESS = re.compile(r"(?:https?://|www\.)\S+|(?<![\w.+-])[\w.+-]{1,64}@[\w.-]+|\[link\]")
+_MAILBOX = rf"[[\w.+\-]--[{ATTACHED}]]"
+_ADDRESS = regex.compile(
+    rf"(?i:https?://|(?<![a-z])www\.){REST_OF_ADDRESS}"
+    rf"|(?<!{_MAILBOX}){_MAILBOX}{{1,64}}+@{_MAILBOX}+|\[link\]",
+    regex.V1,
+)
+_ADDRESS_SIGN = re.compile(r"://|[wW]{3}\.|@|\[link\]")
 _NAME = re.compile(r"(?:the )?[\s\"“”,;:]*(.*?)[ \"“”,;:]*(?:\n|$)")
 
 
@@ -38,6 +54,15 @@ class ScoredSpan(NamedTuple):
     start: int
     end: int
     score: float = 1.0
+
+
+class Run(NamedTuple):
+    """Words in a row: the numbers of the first and the last, their span and their key."""
+
+    first: int
+    last: int
+    span: Span
+    key: str
 
 
 class Selection(Struct, frozen=True):
@@ -56,12 +81,21 @@ class Selection(Struct, frozen=True):
         return first_that_fit(sorted(good, key=lambda span: (-merits[span], span[0] - span[1])))
 
 
+def _blanked(text: str, spans: Iterable[Span]) -> str:
+    pieces, done = [], 0
+    for start, end in sorted(spans):
+        if end > done:
+            pieces += [text[done:start], "\n" * (end - max(start, done))]
+            done = end
+    return "".join(pieces) + text[done:]
+
+
 def searchable(post: Post) -> str:
-    """Blank out code and web addresses with line ends, which no name crosses. Offsets stay."""
-    characters = list(post.text)
-    for start, end in [*(post.code or ()), *(m.span() for m in _ADDRESS.finditer(post.text))]:
-        characters[start:end] = "\n" * (end - start)
-    return "".join(characters)
+    """Blank out code, addresses and formulas with line ends, which no name crosses."""
+    text = _blanked(post.text, post.code or ())
+    if _ADDRESS_SIGN.search(text):
+        text = _blanked(text, (match.span() for match in _ADDRESS.finditer(text)))
+    return _blanked(text, formula_spans(text))
 
 
 def tidy(text: str, span: Span) -> Span | None:
@@ -83,7 +117,17 @@ def whole_words(text: str, span: Span) -> Span:
 
 
 def opens_sentence(text: str, start: int) -> bool:
-    return bool(_SENTENCE_START.search(text[max(0, start - 8) : start]))
+    return bool(_SENTENCE_START.search(plain(text[max(0, start - 8) : start])))
+
+
+def _bare_words(text: str, words: Sequence[Span], language: str) -> dict[int, Span]:
+    """Give the words that hold an apostrophe, by number, without elided word or ending."""
+    bare = {}
+    for at, (start, end) in enumerate(words if _APOSTROPHE.search(text) else ()):
+        if _APOSTROPHE.search(text, start, end):
+            start += elided_length(text[start:end], language)
+            bare[at] = start, end - ending_length(text[start:end], language)
+    return bare
 
 
 def word_runs(
@@ -91,30 +135,36 @@ def word_runs(
     words: Sequence[Span],
     opens_name: Callable[[str], bool] | None = None,
     key_of: Callable[[str], str] = _word_key,
-) -> Iterator[tuple[int, int, Span, str]]:
-    """Yield the runs of up to MAX_NAME_WORDS words: each one's first and last word, span and key.
+    language: str = "en",
+) -> Iterator[Run]:
+    """Yield the runs of up to MAX_NAME_WORDS words that no comma or the like parts.
 
-    A run grows only while `opens_name` holds for its key.
+    With `opens_name`, yield instead all the runs whose key it accepts as the start of a name's,
+    whatever their length and punctuation. Each run also comes without an elided word or an ending.
     """
     keys = [key_of(text[start:end]) for start, end in words]
-    gaps = [_GAPS.get(text[a[1] : b[0]]) for a, b in pairwise(words)]
-    possessives = {
-        at: bare
-        for at, (start, end) in enumerate(words if "'" in text or "’" in text else ())
-        if (bare := without_possessive(text[start:end])) != text[start:end]
-    }
-    for first, (opening, _) in enumerate(words):
-        before = ""
-        for last in range(first, min(first + MAX_NAME_WORDS, len(words))):
-            start, end = words[last]
-            yield first, last, (opening, end), before + keys[last]
-            if last in possessives:
-                bare = possessives[last]
-                yield first, last, (opening, start + len(bare)), before + key_of(bare)
-            if last == len(gaps) or (gap := gaps[last]) is None:
+    gaps = [text[left[1] : right[0]] for left, right in pairwise(words)]
+    allowed = _LISTED_GAP if opens_name else _USUAL_GAP
+    crossable = {gap for gap in set(gaps) if allowed.fullmatch(plain(gap))}
+    bare = _bare_words(text, words, language)
+    most_words = len(words) if opens_name else MAX_NAME_WORDS
+    openings = [(at, start, keys[at]) for at, (start, _) in enumerate(words)]
+    for at, (start, _) in bare.items():
+        if start > words[at][0]:
+            openings.append((at, start, key_of(text[start : words[at][1]])))
+    for first, start, key in openings:
+        for last in range(first, min(first + most_words, len(words))):
+            end = words[last][1]
+            if not keys[last] or (last > first and gaps[last - 1] not in crossable):
                 break
-            before += keys[last] + gap
-            if opens_name and not opens_name(before):
+            if last > first:
+                key = f"{key} {keys[last]}" if gaps[last - 1] == " " else key_of(text[start:end])
+            goes_on = opens_name is None or opens_name(key)
+            if goes_on:
+                yield Run(first, last, (start, end), key)
+            if last in bare and (bare_end := bare[last][1]) < end:
+                yield Run(first, last, (start, bare_end), key_of(text[start:bare_end]))
+            if not goes_on:
                 break
 
 
@@ -122,15 +172,19 @@ def word_spans(text: str) -> list[Span]:
     spans = [word.span() for word in WORD.finditer(text)]
     if text.isascii() or not UNSPACED_LETTER.search(text):
         return spans
-    return [
-        word
-        for span in spans
-        for word in (break_words(text, span) if UNSPACED_LETTER.search(text, *span) else [span])
-    ]
+    return [word for span in spans for word in _unspaced_words(text, span)]
 
 
-def phrases(text: str) -> Iterator[tuple[Span, str]]:
-    return ((span, key) for _, _, span, key in word_runs(text, word_spans(text)))
+def _unspaced_words(text: str, span: Span) -> list[Span]:
+    if not UNSPACED_LETTER.search(text, *span):
+        return [span]
+    # ICU makes a word of a zero-width space, and leaves other unseen characters on a word's end.
+    words = (WORD.search(text, *part) for part in break_words(text, span))
+    return [word.span() for word in words if word]
+
+
+def phrases(text: str, language: str = "en") -> Iterator[tuple[Span, str]]:
+    return ((run.span, run.key) for run in word_runs(text, word_spans(text), language=language))
 
 
 def first_that_fit(spans: Iterable[Span], taken: Iterable[Span] = ()) -> list[Span]:

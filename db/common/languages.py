@@ -6,7 +6,8 @@ from functools import cache, lru_cache
 
 import regex
 
-from db.common.names import UNSPACED, base_forms, name_key
+from db.common.characters import APOSTROPHES, UNSPACED, plain
+from db.common.names import base_forms, name_key
 from db.common.records import Span
 
 logger = logging.getLogger(__name__)
@@ -16,6 +17,22 @@ UNSPACED_LETTER = regex.compile(f"[{UNSPACED}]")
 _WIKI_CODES = {"simple": "en", "no": "nb", "sh": "hbs", "hr": "hbs", "sr": "hbs", "bs": "hbs"}
 # Their nouns do not inflect, so a name needs no base form.
 _UNINFLECTED = ("zh", "ja", "th", "vi", "lo", "km", "my")
+# The words that lose their vowel and join the next one, as in "l'Italie".
+_ELIDED = {
+    "fr": "[cdjlmnst]|(?:jus|lors|puis|quoi)?qu",
+    "it": "[cdlmnstv]|un|(?:a|co|da|de|ne|que|su)ll|quest|tutt|nessun|anch|com|dov|senz",
+    "ca": "[dlmnst]",
+    "oc": "[dlmnst]|qu",
+    "ga": "[bdm]",
+    "gl": "d",
+    "lb": "d",
+    "mt": "[bfmtx]",
+    "pt": "d",
+}
+# These put an apostrophe between a name and any of its endings, as in "Ankara'da".
+_APOSTROPHE_BEFORE_ENDINGS = ("tr", "az", "crh", "gag", "fi", "et", "pl")
+_ANY_ENDING = regex.compile(rf"[{APOSTROPHES}]\p{{Ll}}+$")
+_ENGLISH_ENDING = regex.compile(f"[{APOSTROPHES}](?:[sｓ]|ll|d|ve|re)$", regex.IGNORECASE)
 
 
 def language_code(language: str) -> str:
@@ -24,6 +41,26 @@ def language_code(language: str) -> str:
 
 def is_english(language: str) -> bool:
     return language_code(language) == "en"
+
+
+@cache
+def _elision(language: str) -> regex.Pattern[str] | None:
+    words = _ELIDED.get(language_code(language))
+    return regex.compile(rf"(?i)(?:{words})[{APOSTROPHES}](?=\w)") if words else None
+
+
+def elided_length(name: str, language: str) -> int:
+    """How many characters at the start are an elided word and its apostrophe."""
+    pattern = _elision(language)
+    match = pattern.match(name) if pattern else None
+    return match.end() if match else 0
+
+
+def ending_length(name: str, language: str) -> int:
+    """How many characters at the end are an apostrophe and an ending, such as a possessive."""
+    takes_any = language_code(language) in _APOSTROPHE_BEFORE_ENDINGS
+    match = (_ANY_ENDING if takes_any else _ENGLISH_ENDING).search(name, 1)
+    return len(match[0]) if match else 0
 
 
 def break_words(text: str, span: Span) -> Iterator[Span]:
@@ -64,11 +101,13 @@ def _lemma(word: str, code: str) -> str:
 def lemma_key(name: str, language: str) -> str:
     """Return the key that all inflections of a name share."""
     code = language_code(language)
-    return name_key(" ".join(_lemma(word, code) for word in name.split()))
+    return name_key(" ".join(_lemma(word, code) for word in plain(name).split()))
 
 
 def base_keys(name: str, language: str) -> set[str]:
     """Return the keys of the names that this may be an inflection of."""
     if is_english(language):
         return set(map(name_key, base_forms(name)))
-    return {lemma_key(name, language)} if has_lemmas(language) else set()
+    bare = name[elided_length(name, language) : len(name) - ending_length(name, language)]
+    keys = {name_key(bare)} if bare != name else set()
+    return keys | {lemma_key(name, language)} if has_lemmas(language) else keys

@@ -4,22 +4,19 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
-# Longer names are neither counted in Wikipedia nor looked for in posts.
+from db.common.characters import APOSTROPHES, Translation, plain
+
+# A longer phrase is looked at only if it is a listed name, and is not counted in Wikipedia.
 MAX_NAME_WORDS = 6
-# The scripts that put no spaces between words, for a character class of `regex`.
-UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 
 # "+" and "#" stay, to keep C, C++ and C# apart.
-_PUNCTUATION = '!"$%()*,-./:;<=>?@[\\]^_`{|}~«»¿¡·‐‑‒–—―“”„…•、。，；：！？（）「」،؛؟।'
-_FOLDS: dict[int, str | None] = {
-    **dict.fromkeys(map(ord, _PUNCTUATION), " "),
-    **dict.fromkeys([*map(ord, "'’‘ʼ\u00ad\0"), *range(0x300, 0x370), *range(0x200B, 0x2010)]),
-    **str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe"}),
-}
-# Most names are ASCII, and a list translates them three times as fast as a dictionary.
-_ASCII_FOLDS = [_FOLDS.get(code, chr(code)) for code in range(128)]
+_KEPT_MARKS = "#&"
+_PARTING_SYMBOLS = "$<=>^`|~"
+# Accents, and the vowel points that Hebrew and Arabic mostly leave out.
+_DROPPED = re.compile("['\0\u0300-\u036f\u05b0-\u05bd\u05c1\u05c2\u064b-\u0652]")
+_LETTERS = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe"})
 _INITIALS = re.compile(r"\b(?:[^\W\d]\.){2,}|\b[^\W\d](?:\.[^\W\d])+\b")
-_POSSESSIVE = re.compile(r"(?:['’]s|(?<=s)['’])$", re.IGNORECASE)
+_POSSESSIVE = re.compile(f"(?:[{APOSTROPHES}][sｓ]|(?<=s)[{APOSTROPHES}])$", re.IGNORECASE)
 _ARTICLE = re.compile(r"^(?:the|an?)\s+(?=\S)", re.IGNORECASE)
 _QUALIFIER = re.compile(r" \([^()]*\)$")
 _PLURALS = (("ies", "y"), ("es", ""), ("s", ""))
@@ -34,18 +31,37 @@ FUNCTION_WORDS = frozenset(
 )
 
 
+def _is_punctuation(character: str) -> bool:
+    is_mark = unicodedata.category(character).startswith("P") and character not in _KEPT_MARKS
+    return is_mark or character in _PARTING_SYMBOLS
+
+
+def _fold(character: str) -> str:
+    parts = _DROPPED.sub("", unicodedata.normalize("NFKD", plain(character)).casefold())
+    return "".join(" " if _is_punctuation(part) else part for part in parts).translate(_LETTERS)
+
+
+_FOLDS = Translation(_fold)
+# Most names are ASCII, and a list translates them three times as fast as a dictionary.
+_ASCII_FOLDS = [_fold(chr(code)) or None for code in range(128)]
+
+
 def fold_words(text: str) -> list[str]:
-    """Split text into words without case, accents or punctuation."""
+    """Split text into plain words without case, accents or punctuation."""
     if text.isascii():
-        return text.lower().translate(_ASCII_FOLDS).split()
-    return unicodedata.normalize("NFKD", text).casefold().translate(_FOLDS).split()
+        return text.translate(_ASCII_FOLDS).split()
+    return unicodedata.normalize("NFD", text).translate(_FOLDS).split()
+
+
+def join_initials(name: str) -> str:
+    if "." not in name:
+        return name
+    return _INITIALS.sub(lambda match: match[0].replace(".", "") + " ", name)
 
 
 def name_key(name: str) -> str:
     """Return what all spellings of a name share: "U.S." and "us" both give "us"."""
-    if "." in name:
-        name = _INITIALS.sub(lambda match: match[0].replace(".", "") + " ", name)
-    return " ".join(fold_words(name))
+    return " ".join(fold_words(join_initials(name if name.isascii() else plain(name))))
 
 
 def without_qualifier(title: str) -> str:
@@ -59,7 +75,7 @@ def without_possessive(name: str) -> str:
 
 def singulars(name: str) -> list[str]:
     """What an English plural may be the plural of."""
-    if not name.endswith("s") or name[-2:-1] in "'’":
+    if not name.endswith("s") or name[-2:-1] in APOSTROPHES:
         return []
     return [
         name[: -len(plural)] + singular
@@ -70,6 +86,7 @@ def singulars(name: str) -> list[str]:
 
 def base_forms(name: str) -> list[str]:
     """Return the name without an English possessive, article or plural, where it has one."""
+    name = plain(name)
     forms = [name, without_possessive(name)]
     forms += [_ARTICLE.sub("", form) for form in forms]
     forms += [singular for form in forms for singular in singulars(form)]
@@ -88,13 +105,13 @@ def content_words(words: Iterable[str]) -> list[str]:
 
 
 def is_acronym(name: str) -> bool:
-    letters = name.replace(".", "").removesuffix("s")
+    letters = plain(name).replace(".", "").removesuffix("s")
     return 2 <= len(letters) <= 8 and letters.isalpha() and letters.isupper()
 
 
 def spellings_out(acronym: str, text: str) -> list[str]:
     """Find the phrases of `text` whose initials are `acronym`."""
-    letters = acronym.replace(".", "").removesuffix("s")
+    letters = plain(acronym).replace(".", "").removesuffix("s")
     gap = r"[ -](?:(?:of|the|and|for|in|on|&) ){0,2}"
     pattern = r"\b" + gap.join(rf"{re.escape(letter)}\w+" for letter in letters)
     phrases = re.findall(pattern, text, flags=re.IGNORECASE)

@@ -6,11 +6,14 @@ from collections.abc import Collection
 from typing import NamedTuple
 from urllib.parse import parse_qs, quote, unquote, urlsplit
 
+import regex
+
+from db.common.addresses import REST_OF_ADDRESS
 from db.common.records import Entity, Span
 
 _HOST = re.compile(r"(?:www\.)?(?:([a-z][a-z-]*)\.)?(?:m\.)?wikipedia\.org")
-_ADDRESS = re.compile(
-    r"(?:https?://)?(?<![\w.-])(?:[\w-]{1,20}\.){0,3}wikipedia\.org/[^\s<>\"]+", re.IGNORECASE
+_ADDRESS = regex.compile(
+    r"(?i:(?:https?://)?(?<![a-z0-9-])(?:[a-z0-9-]{1,20}\.){0,3}wikipedia\.org/)" + REST_OF_ADDRESS
 )
 _ENTITY = re.compile(r"&#?\w+;")
 _INVISIBLE = dict.fromkeys([0x200E, 0x200F, *range(0x202A, 0x202F)])

@@ -5,12 +5,12 @@ from copy import copy
 from functools import cache, lru_cache, partial
 from typing import Self
 
+from db.common.characters import plain
 from db.common.languages import UNSPACED_LETTER
 from db.common.names import FUNCTION_WORDS
-from db.common.records import Span
 from db.kb.store import KnowledgeBase, Sense
 from linker.detectors import DetectorOptions
-from linker.detectors.lexicon import Lexicon
+from linker.detectors.lexicon import KnownPhrase, Lexicon
 from linker.detectors.usage import Usage, is_written_as_name
 from linker.spans import WORD, ScoredSpan, longest_first, opens_sentence
 
@@ -23,7 +23,7 @@ class DictionaryDetector:
     def __init__(self, kb: KnowledgeBase, options: DetectorOptions) -> None:
         self.kb = kb
         self.threshold = options.min_link_probability
-        self.identity = f"dictionary {self.threshold}"
+        self.identity = f"dictionary 2 {self.threshold}"
         self._lexicon = Lexicon(kb)
         self._corpus_usage = cache(lambda: Usage(options.corpus_texts()))
         self._own_senses = lru_cache(maxsize=2**16)(self._look_up_own)
@@ -42,16 +42,15 @@ class DictionaryDetector:
         found = []
         for text, known in zip(texts, self._lexicon.scan(texts), strict=True):
             usage = cache(partial(Usage, [text]))
-            spans = [facts[0] for facts in known if self._is_mention(text, usage, *facts)]
+            spans = [phrase.run.span for phrase in known if self._is_mention(text, usage, phrase)]
             found.append([ScoredSpan(*span) for span in longest_first(spans)])
         return found
 
-    def _is_mention(
-        self, text: str, usage: Callable[[], Usage], span: Span, key: str, probability: float | None
-    ) -> bool:
-        name = text[span[0] : span[1]]
+    def _is_mention(self, text: str, usage: Callable[[], Usage], phrase: KnownPhrase) -> bool:
+        (_, _, (start, end), key), probability = phrase
+        name = plain(text[start:end])
         has_capital = name != name.lower() and (
-            name[1:] != name[1:].lower() or not opens_sentence(text, span[0])
+            name[1:] != name[1:].lower() or not opens_sentence(text, start)
         )
         boost = _CAPITALISED_BOOST if has_capital else 1
         if probability is not None and probability * boost >= self.threshold:
@@ -84,6 +83,8 @@ class DictionaryDetector:
 @lru_cache(maxsize=2**16)
 def _has_shape_of_name(name: str, has_capital: bool) -> bool:
     words = WORD.findall(name)
+    if not words:
+        return False
     edges = [word.lower() for word in (words[0], words[-1]) if word.islower() or not has_capital]
     if len(name) < 2 or not any(map(str.isalpha, name)) or FUNCTION_WORDS.intersection(edges):
         return False

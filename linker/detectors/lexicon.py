@@ -1,41 +1,107 @@
 """Find the phrases of a text that the knowledge base knows as names."""
 
+import re
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
+from typing import NamedTuple
 
-from db.common.languages import has_lemmas, lemma_key
-from db.common.names import name_key
+from db.common.characters import plain
+from db.common.languages import elided_length, ending_length, has_lemmas, lemma_key
+from db.common.names import name_key, without_qualifier
+from db.common.punctuation import as_listed
 from db.common.records import Span
 from db.kb.store import KnowledgeBase
-from linker.spans import word_runs, word_spans
+from linker.spans import Run, tidy, word_runs, word_spans
 
 _REMEMBERED = 2**18
+# Most phrases have no punctuation in or round them, and need no look at the listed spellings.
+_PUNCTUATION = re.compile(r"[^\w\s]")
 
-Known = list[tuple[Span, str, float | None]]
-"""Each phrase's span and key, and how often it is a link, if that is known."""
+
+class KnownPhrase(NamedTuple):
+    """`probability` is how often the phrase is a link, if that is known."""
+
+    run: Run
+    probability: float | None
 
 
 class Lexicon:
     def __init__(self, kb: KnowledgeBase) -> None:
         self.kb = kb
         self._opens_name = lru_cache(_REMEMBERED)(kb.opens_name)
+        self._spellings = lru_cache(2**14)(self._look_up_spellings)
         forms: list[Callable[[str], str]] = [name_key]
         forms += [partial(lemma_key, language=kb.language)] if has_lemmas(kb.language) else []
         self._key_makers = list(map(lru_cache(_REMEMBERED), forms))
-        self._last: dict[str, Known] = {}
+        self._last: dict[str, list[KnownPhrase]] = {}
 
-    def _runs(self, text: str) -> list[tuple[Span, str]]:
-        words = word_spans(text)
-        runs = (word_runs(text, words, self._opens_name, key_of) for key_of in self._key_makers)
-        return [(span, key) for own in runs for _, _, span, key in own if self._opens_name(key)]
-
-    def scan(self, texts: Sequence[str]) -> list[Known]:
+    def scan(self, texts: Sequence[str]) -> list[list[KnownPhrase]]:
         """The last batch is remembered, because the hints ask about its texts again."""
         if not all(text in self._last for text in texts):
             runs = {text: self._runs(text) for text in texts}
-            known = self.kb.link_probabilities(key for own in runs.values() for _, key in own)
-            self._last = {
-                text: [(span, key, known[key]) for span, key in own if key in known]
-                for text, own in runs.items()
-            }
+            known = self.kb.link_probabilities(run.key for own in runs.values() for run in own)
+            self._last = {text: self._known(text, own, known) for text, own in runs.items()}
         return [self._last[text] for text in texts]
+
+    def _runs(self, text: str) -> list[Run]:
+        words = word_spans(text)
+        return [
+            run
+            for key_of in self._key_makers
+            for run in word_runs(text, words, self._opens_name, key_of, self.kb.language)
+        ]
+
+    def _look_up_spellings(self, key: str) -> list[str]:
+        return sorted({sense.name for sense in self.kb.senses([key])[key]}, key=len)
+
+    def _known(
+        self, text: str, runs: list[Run], probabilities: dict[str, float | None]
+    ) -> list[KnownPhrase]:
+        runs = [run for run in runs if run.key in probabilities]
+        spans = {run.span for run in runs}
+        phrases = []
+        for run in runs:
+            start, end = run.span
+            if not _PUNCTUATION.search(text, max(0, start - 1), end + 1):
+                phrases.append(KnownPhrase(run, probabilities[run.key]))
+            elif span := as_listed(text, run.span, self._spellings_alike(text, run, spans)):
+                phrases.append(KnownPhrase(run._replace(span=span), probabilities[run.key]))
+        return phrases
+
+    def _spellings_alike(self, text: str, run: Run, known: set[Span]) -> list[str]:
+        """A key has no apostrophe, but "l'Orient" is not Lorient, nor "Adam's" Adams."""
+        start, end = run.span
+        language, spellings = self.kb.language, self._spellings(run.key)
+        if elided_length(text[start:end], language):
+            spellings = [name for name in spellings if elided_length(name, language)]
+        ending = ending_length(text[start:end], language)
+        if ending and (start, end - ending) in known:
+            spellings = [name for name in spellings if ending_length(name, language)]
+        return spellings
+
+
+def tagged_name(text: str, span: Span, kb: KnowledgeBase | None) -> Span | None:
+    """Tidy what a recogniser tagged. An elided word or a possessive stays if it is the name's."""
+    tidied = tidy(text, span)
+    if tidied is None or kb is None:
+        return tidied
+    start, end = tidied
+    bare_start = start + elided_length(text[start:end], kb.language)
+    bare = bare_start, end - ending_length(text[bare_start:end], kb.language)
+    # Some recognisers tag a possessive with its name, and others stop before it.
+    ending = re.match(r"'s\b", plain(text[end : end + 3]), re.IGNORECASE)
+    full_end = end + len(ending[0]) if ending else end
+    for whole in dict.fromkeys([(start, full_end), (bare_start, full_end), (start, end)]):
+        if whole != bare and _is_declared(text[whole[0] : whole[1]], kb):
+            return whole
+    return bare
+
+
+def _is_declared(name: str, kb: KnowledgeBase) -> bool:
+    """Wikipedia's links do not count, since many a one takes in a possessive."""
+    key = name_key(name)
+    declared = (
+        sense.name if sense.own else without_qualifier(sense.title)
+        for sense in kb.senses([key])[key]
+    )
+    return any(name_key(listed) == key and "'" in plain(listed) for listed in declared)

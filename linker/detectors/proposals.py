@@ -5,28 +5,29 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import torch
 
+from db.common.characters import plain
 from db.common.languages import has_lemmas, lemma_key
 from db.common.names import FUNCTION_WORDS, singulars
 from db.common.records import Span
+from linker.detectors.lexicon import Lexicon
 from linker.detectors.name_facts import UNKNOWN, Facts, NameFacts
 from linker.inputs.examples import split_passages
 from linker.networks.span_scorer import SpanInputs
 from linker.networks.vectors import FrozenEncoder, Reading
-from linker.spans import opens_sentence, word_runs, word_spans
+from linker.spans import Run, opens_sentence, word_runs, word_spans
 
 # A longer phrase is scored only if it is a known name, or is capitalised at both ends.
 _MAX_UNKNOWN_WORDS = 3
 WORD_SHAPES = 7
 SPAN_FEATURES = 2 * len(UNKNOWN) + 11
 
-_Run = tuple[int, int, Span, str]
-_Bases = Callable[[str, _Run], list[str]]
+_Bases = Callable[[str, Run], list[str]]
 
 
 def _base_forms_in(language: str) -> _Bases:
     if has_lemmas(language):
-        return lambda text, run: [lemma_key(text[slice(*run[2])], language)]
-    return lambda text, run: singulars(run[3])
+        return lambda text, run: [lemma_key(text[slice(*run.span)], language)]
+    return lambda text, run: singulars(run.key)
 
 
 def _word_states(words: list[Span], readings: dict[int, Reading], width: int) -> torch.Tensor:
@@ -34,9 +35,9 @@ def _word_states(words: list[Span], readings: dict[int, Reading], width: int) ->
     sums = torch.zeros(len(words), width)
     if not words or not readings:
         return sums.half()
-    tokens = np.concatenate([each.offsets + start for start, each in readings.items()])
-    offsets = np.concatenate([each.offsets for each in readings.values()])
-    states = torch.from_numpy(np.concatenate([each.states for each in readings.values()]))
+    tokens = np.concatenate([reading.offsets + start for start, reading in readings.items()])
+    offsets = np.concatenate([reading.offsets for reading in readings.values()])
+    states = torch.from_numpy(np.concatenate([reading.states for reading in readings.values()]))
     starts, ends = np.array(words).T
     owners = np.searchsorted(starts, tokens[:, 1] - 1, "right") - 1
     is_text = offsets[:, 1] > np.maximum(0, offsets[:, 0])
@@ -47,35 +48,37 @@ def _word_states(words: list[Span], readings: dict[int, Reading], width: int) ->
 
 
 def _shape(text: str, start: int, end: int) -> tuple[bool, ...]:
-    word = text[start:end]
+    word = plain(text[start:end])
     return (
-        word[0].isupper(),
+        word[:1].isupper(),
         word.isupper() and len(word) > 1,
         word[1:] != word[1:].lower(),
         not word.isalpha(),
         opens_sentence(text, start),
-        text[start - 1 : start] != " ",
-        text[end : end + 1] != " ",
+        plain(text[start - 1 : start]) != " ",
+        plain(text[end : end + 1]) != " ",
     )
 
 
 def _is_function_word(word: str) -> bool:
     """Contractions such as "I'm" count, and acronyms such as "US" do not."""
-    stem = word.replace("’", "'").partition("'")[0]
+    stem = plain(word).partition("'")[0]
     return stem.lower() in FUNCTION_WORDS and not (len(stem) > 1 and stem.isupper())
 
 
 def _inputs(
-    text: str, words: list[Span], runs: list[_Run], facts: dict[str, Facts], bases: _Bases
-) -> tuple[list[_Run], torch.Tensor, torch.Tensor]:
+    text: str, words: list[Span], runs: list[Run], facts: dict[str, Facts], bases: _Bases
+) -> tuple[list[Run], torch.Tensor, torch.Tensor]:
     shapes = [_shape(text, *word) for word in words]
     is_small = [_is_function_word(text[start:end]) for start, end in words]
     kept, rows, is_lower = [], [], text.islower()
     for run in runs:
-        first, last, (_, end), key = run
+        first, last, (start, end), key = run
         own = facts.get(key, UNKNOWN)
-        singular = next((facts[each] for each in bases(text, run) if each in facts), UNKNOWN)
-        size, is_capitalised = last - first + 1, shapes[first][0] and shapes[last][0]
+        singular = next((facts[base] for base in bases(text, run) if base in facts), UNKNOWN)
+        size, is_elided = last - first + 1, start > words[first][0]
+        has_capital = text[start].isupper() if is_elided else shapes[first][0]
+        is_capitalised = has_capital and (size == 1 or shapes[last][0])
         if own is UNKNOWN and singular is UNKNOWN:
             is_plausible = size <= _MAX_UNKNOWN_WORDS or is_capitalised
             if is_small[last] or (is_small[first] and not is_capitalised) or not is_plausible:
@@ -85,7 +88,7 @@ def _inputs(
         kept.append(run)
         sizes = (size == 1, size == 2, size == 3, size > 3)
         edges = (is_small[first], is_small[last], end < words[last][1], is_capitalised)
-        is_name = shapes[first][0] and not shapes[first][4]
+        is_name = has_capital and (is_elided or not shapes[first][4])
         rows.append((*own, *singular, *sizes, *edges, is_name, is_lower, len(key) < 3))
     return (
         kept,
@@ -94,22 +97,37 @@ def _inputs(
     )
 
 
+def _runs(
+    texts: Sequence[str], words: list[list[Span]], names: NameFacts | None
+) -> list[list[Run]]:
+    """Give each text's short phrases, and its listed names however long or punctuated."""
+    language = names.kb.language if names else "en"
+    listed = Lexicon(names.kb).scan(texts) if names else [[] for _ in texts]
+    all_runs = []
+    for text, own_words, own_listed in zip(texts, words, listed, strict=True):
+        runs = {run.span: run for run in word_runs(text, own_words, language=language)}
+        for phrase in own_listed:
+            runs.setdefault(phrase.run.span, phrase.run)
+        all_runs.append(list(runs.values()))
+    return all_runs
+
+
 def read_spans(
     texts: Sequence[str], frozen: FrozenEncoder, names: NameFacts | None
 ) -> list[SpanInputs]:
     passages = list(map(split_passages, texts))
     readings = frozen.read(passage for own in passages for passage in own.values())
     words = list(map(word_spans, texts))
-    runs = [list(word_runs(*pair)) for pair in zip(texts, words, strict=True)]
+    runs = _runs(texts, words, names)
     bases = _base_forms_in(names.kb.language if names else "en")
     all_runs = ((text, run) for text, own in zip(texts, runs, strict=True) for run in own)
-    keys = {key for text, run in all_runs for key in (run[3], *bases(text, run))}
+    keys = {key for text, run in all_runs for key in (run.key, *bases(text, run))}
     facts = names.of(keys) if names else {}
     inputs = []
     for text, own_words, own_runs, own_passages in zip(texts, words, runs, passages, strict=True):
         placed = {start: readings[passage] for start, passage in own_passages.items()}
         states = _word_states(own_words, placed, 2 * frozen.encoder.width)
         kept, shapes, features = _inputs(text, own_words, own_runs, facts, bases)
-        edges = torch.tensor([run[:2] for run in kept], dtype=torch.long).view(-1, 2)
-        inputs.append(SpanInputs([run[2] for run in kept], edges, features, states, shapes))
+        edges = torch.tensor([(run.first, run.last) for run in kept], dtype=torch.long).view(-1, 2)
+        inputs.append(SpanInputs([run.span for run in kept], edges, features, states, shapes))
     return inputs

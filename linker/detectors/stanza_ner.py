@@ -12,7 +12,8 @@ from db.common.errors import BadInputError, ServiceError, first_line
 from db.common.languages import language_code
 from db.kb.store import KnowledgeBase
 from linker.detectors import DetectorOptions
-from linker.spans import VALUE_TAGS, ScoredSpan, tidy
+from linker.detectors.lexicon import tagged_name
+from linker.spans import VALUE_TAGS, ScoredSpan
 
 
 def _pipeline(language: str, folder: Path | None) -> Any:
@@ -33,7 +34,8 @@ def _no_recogniser(language: str) -> BadInputError:
 class StanzaDetector:
     def __init__(self, kb: KnowledgeBase, options: DetectorOptions) -> None:
         language, folder = language_code(kb.language), options.stanza_dir
-        self.identity = f"stanza {stanza.__version__} {language} {folder}"
+        self.kb = kb
+        self.identity = f"stanza 2 {stanza.__version__} {language} {folder}"
         try:
             self.pipeline = _pipeline(language, folder)
         except (UnsupportedProcessorError, UnknownLanguageError):
@@ -51,7 +53,7 @@ class StanzaDetector:
     def find(self, texts: Sequence[str]) -> list[list[ScoredSpan]]:
         found = []
         for text, document in zip(texts, self.pipeline.bulk_process(list(texts)), strict=True):
-            names = [each for each in document.ents if each.type.upper() not in VALUE_TAGS]
-            spans = (tidy(text, (name.start_char, name.end_char)) for name in names)
+            names = [name for name in document.ents if name.type.upper() not in VALUE_TAGS]
+            spans = (tagged_name(text, (name.start_char, name.end_char), self.kb) for name in names)
             found.append([ScoredSpan(*span) for span in spans if span])
         return found

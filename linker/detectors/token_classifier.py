@@ -6,17 +6,20 @@ import transformers
 from safetensors import SafetensorError
 
 from db.common.errors import ServiceError, first_line
+from db.kb.store import KnowledgeBase
 from linker.detectors import DetectorOptions
-from linker.spans import VALUE_TAGS, ScoredSpan, longest_first, tidy
+from linker.detectors.lexicon import tagged_name
+from linker.spans import VALUE_TAGS, ScoredSpan, longest_first
 
 # Long posts are read in windows, which overlap by this share.
 _OVERLAP = 1 / 8
 
 
 class TransformersDetector:
-    def __init__(self, kb: object, options: DetectorOptions) -> None:
+    def __init__(self, kb: KnowledgeBase | None, options: DetectorOptions) -> None:
         name = options.ner_model
-        self.identity = f"transformers {name}"
+        self.kb = kb
+        self.identity = f"transformers 2 {name}"
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
         try:
@@ -43,6 +46,9 @@ class TransformersDetector:
         return [self._find(text) if text.strip() else [] for text in texts]
 
     def _find(self, text: str) -> list[ScoredSpan]:
-        names = [each for each in self.pipeline(text) if each["entity_group"] not in VALUE_TAGS]
-        scores = {tidy(text, (int(n["start"]), int(n["end"]))): float(n["score"]) for n in names}
+        scores = {
+            tagged_name(text, (int(name["start"]), int(name["end"])), self.kb): float(name["score"])
+            for name in self.pipeline(text)
+            if name["entity_group"] not in VALUE_TAGS
+        }
         return [ScoredSpan(*span, scores[span]) for span in longest_first(filter(None, scores))]

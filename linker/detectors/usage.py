@@ -1,8 +1,9 @@
 """How a corpus writes each word inside a sentence, which tells names from ordinary words."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
+from db.common.characters import plain
 from linker.spans import opens_sentence, word_spans
 
 # Headings capitalise ordinary words now and then, and people often leave a name's capital out.
@@ -13,7 +14,7 @@ class Usage:
     def __init__(self, texts: Iterable[str]) -> None:
         self.lower: Counter[str] = Counter()
         self.capitalised: Counter[str] = Counter()
-        for text in texts:
+        for text in map(plain, texts):
             for start, end in word_spans(text):
                 if (word := text[start:end]).islower():
                     self.lower[word] += 1
@@ -24,8 +25,8 @@ class Usage:
         return self.lower[word.lower()] + self.capitalised[word.lower()]
 
 
-def is_written_as_name(word: str, usages: Iterable[Usage]) -> bool | None:
+def is_written_as_name(word: str, usages: Sequence[Usage]) -> bool | None:
     """Return None for a word that never stands inside a sentence."""
-    counts = [(each.capitalised[word.lower()], each.lower[word.lower()]) for each in usages]
-    total = sum(map(sum, counts))
-    return sum(pair[0] for pair in counts) >= MIN_CAPITALISED_SHARE * total if total else None
+    uses = sum(usage.uses(word) for usage in usages)
+    capitalised = sum(usage.capitalised[word.lower()] for usage in usages)
+    return capitalised >= MIN_CAPITALISED_SHARE * uses if uses else None

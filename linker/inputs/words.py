@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
 
+from db.common.characters import plain
 from db.common.languages import UNSPACED_LETTER
 from db.common.names import content_words, fold_words
 from linker.spans import word_spans
@@ -15,13 +16,13 @@ Words = frozenset[str]
 
 # Cutting words this short matches "Canadian" with "Canadians" in any suffixing language.
 STEM_LETTERS = 6
-_POSSESSIVE = re.compile(r"['’]s\b")
+_POSSESSIVE = re.compile(r"'s\b")
 
 
 @lru_cache(maxsize=2**15)
 def phrase(text: str) -> str:
     """Fold a text and put spaces round it, so that `in` matches whole words only."""
-    words = fold_words(_POSSESSIVE.sub("", text) if "'" in text or "’" in text else text)
+    words = fold_words(_POSSESSIVE.sub("", plain(text)))
     folded = " ".join(words)
     if not folded.isascii() and UNSPACED_LETTER.search(folded):
         folded = " ".join(folded[start:end] for start, end in word_spans(folded))
@@ -38,7 +39,8 @@ def stems(text: str) -> Words:
 @lru_cache(maxsize=2**14)
 def name_stems(text: str) -> Words:
     """The stems of the capitalised words."""
-    return stems(" ".join(word for word in re.findall(r"\w{2,}", text) if word[0].isupper()))
+    words = re.findall(r"\w{2,}", plain(text))
+    return stems(" ".join(word for word in words if word[0].isupper()))
 
 
 def shares_found(wanted: Sequence[Words], found: Words) -> list[float]:
