@@ -113,14 +113,6 @@ def reviewer_rows(quality: "Quality") -> Rows:
     return [("Reviewer", "Threads", "Seconds a mention", "Changed", "Too quick"), *rows]
 
 
-def prelinks_line(quality: "Quality") -> str:
-    found = quality.prelinks
-    return (
-        f"Pre-links: precision {percent(found.precision)}, recall {percent(found.recall)}, "
-        f"accuracy {percent(found.accuracy)}."
-    )
-
-
 def draft_rows(quality: "Quality") -> Rows:
     rows: Rows = [
         (source, each.mentions, *map(percent, (each.precision, each.recall, each.accuracy)))

@@ -7,7 +7,7 @@ from db.corpus.counts import count_list_sizes
 from quorael_builder.api.corpus import status
 from quorael_builder.reports import plots
 from quorael_builder.reports.page import Page, Section
-from quorael_builder.reports.scores import agreement_rows, draft_rows, prelinks_line, reviewer_rows
+from quorael_builder.reports.scores import agreement_rows, draft_rows, reviewer_rows
 from quorael_builder.workspace import Workspace, opened
 
 
@@ -44,13 +44,7 @@ def workspace_page(workspace: Workspace) -> Page:
     if sizes:
         sections.append(Section("Ambiguity", plot=plots.ambiguity_plot(sizes)))
     if quality.reviewers:
-        sections.append(
-            Section(
-                "Reviewers",
-                reviewer_rows(quality),
-                notes=[prelinks_line(quality), *quality.problems],
-            )
-        )
+        sections.append(Section("Reviewers", reviewer_rows(quality), notes=quality.problems))
     if rows := draft_rows(quality):
         sections.append(Section("Drafts", rows))
     if rows := agreement_rows(quality):
