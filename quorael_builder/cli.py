@@ -22,6 +22,13 @@ from quorael_builder.commands import (
 )
 from quorael_builder.console import reporting, say, warn
 
+_ADVICE: dict[int | None, str] = {
+    errno.ENOSPC: "Free some disk space",
+    errno.EDQUOT: "Free some of your disk quota",
+    errno.EFBIG: "Raise the limit on a file's size (`ulimit -f`), or write to another drive",
+    errno.EMFILE: "Raise the limit on open files (`ulimit -n`)",
+}
+
 app = Typer(
     name="qbuild", no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
 )
@@ -83,15 +90,7 @@ def main(arguments: list[str] | None = None) -> None:
         warn(f"Error: {error}")
         raise SystemExit(1) from None
     except OSError as error:
-        if error.filename is None and error.errno != errno.ENOSPC:
-            raise
-        advice = (
-            "Free some disk space"
-            if error.errno == errno.ENOSPC
-            else "Check the path and its permissions"
-        )
-        warn(
-            f"Error: {error.filename or 'A file'}: {error.strerror}. {advice}, then run the "
-            "command again."
-        )
+        advice = _ADVICE.get(error.errno, "Check the path, the disk and your permissions")
+        cause = ": ".join(str(part) for part in (error.filename, error.strerror or error) if part)
+        warn(f"Error: {cause}. {advice}, then run the command again.")
         raise SystemExit(1) from None

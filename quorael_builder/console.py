@@ -33,7 +33,15 @@ def _harmless(text: str) -> str:
 
 
 def say(text: str) -> None:
-    print(_harmless(text), flush=True)
+    """What the console's encoding lacks is shown as an escape."""
+    encoding = sys.stdout.encoding
+    print(_harmless(text).encode(encoding, "backslashreplace").decode(encoding), flush=True)
+
+
+def write_bytes(data: bytes) -> None:
+    """Write past the console's encoding, as JSON must: it is UTF-8 everywhere."""
+    sys.stdout.buffer.write(data)
+    sys.stdout.buffer.flush()
 
 
 def warn(text: str) -> None:
@@ -64,7 +72,7 @@ def show(result: object, lines: Iterable[str], next_step: str, *, as_json: bool)
     if not is_leader():
         return
     if as_json:
-        print(msgspec.json.format(msgspec.json.encode(result)).decode(), flush=True)
+        write_bytes(msgspec.json.format(msgspec.json.encode(result)) + b"\n")
         warn(f"Next: {next_step}")
     else:
         say("\n".join([*lines, f"Next: {next_step}"]))

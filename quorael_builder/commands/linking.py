@@ -3,7 +3,6 @@
 import os
 import re
 import signal
-import sys
 from collections import deque
 from collections.abc import Iterable
 from contextlib import suppress
@@ -33,7 +32,7 @@ from quorael_builder.commands.options import (
     Kb,
     workspace_of,
 )
-from quorael_builder.console import percent, show, table
+from quorael_builder.console import percent, show, table, write_bytes
 
 _FILE_SUFFIXES = (".txt", ".json", ".jsonl", *CRAWLED_SUFFIXES)
 _LINKS = "a file of links"
@@ -56,8 +55,7 @@ def _row(link: Link) -> tuple[str, ...]:
 
 def _print_as_they_come(answers: Iterable[list[Link]]) -> None:
     for links in answers:
-        sys.stdout.buffer.write(msgspec.json.Encoder().encode_lines(links))
-        sys.stdout.buffer.flush()
+        write_bytes(msgspec.json.Encoder().encode_lines(links))
 
 
 def link(
