@@ -1,8 +1,7 @@
 """The routes."""
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import Sequence
 from importlib.metadata import version
 from importlib.resources import files
 from typing import Annotated, Any
@@ -11,19 +10,23 @@ import msgspec
 from fastapi import APIRouter, Depends, FastAPI, Query, Request, Response
 from fastapi.responses import HTMLResponse, JSONResponse
 from fastapi.security import HTTPBearer
+from jinja2 import Environment, PackageLoader
+from starlette.requests import ClientDisconnect
 
-from annotation.studio.screen.content import card_of
+from annotation.studio.screen.content import Card, card_of
 from db.common.errors import BadInputError, QbuildError
+from db.common.records import Thread
+from linker.results import Link
 from linker.retrievers.search import Search
 from quorael_builder.api.linking import Linker
-from quorael_builder.server.batching import Batcher, OverloadedError
+from quorael_builder.server.access import require_access
+from quorael_builder.server.batching import Batcher
 from quorael_builder.server.nif import NifRequest
 from quorael_builder.server.requests import (
     LinkReply,
     LinkRequest,
     body_text,
     requested_threads,
-    require_access,
     within_limits,
 )
 
@@ -46,13 +49,23 @@ def _documented(kind: str, asked: object, answered: object) -> dict[str, Any]:
 
 
 def _linking_routes(batcher: Batcher) -> APIRouter:
-    router, kb = APIRouter(), batcher.linker.kb
-    search = Search(kb)
+    router, worker = APIRouter(), batcher.worker
+
+    async def link_for_sender(request: Request, threads: Sequence[Thread]) -> list[Link]:
+        linking = asyncio.create_task(batcher.link(threads))
+        # The body has been read, so the only message to come is that the sender has left.
+        leaving = asyncio.ensure_future(request.receive())
+        await asyncio.wait([linking, leaving], return_when=asyncio.FIRST_COMPLETED)
+        leaving.cancel()
+        if linking.cancel():
+            raise ClientDisconnect
+        return linking.result()
 
     @router.post("/link", openapi_extra=_documented("application/json", _ASKED, _ANSWERED))
     async def link(request: Request) -> Response:
         """Link a text, several texts or threads. The links are those of `qbuild link --json`."""
-        return _json(LinkReply(await batcher.link(requested_threads(await body_text(request)))))
+        threads = requested_threads(await body_text(request))
+        return _json(LinkReply(await link_for_sender(request, threads)))
 
     @router.post(
         "/nif",
@@ -62,30 +75,39 @@ def _linking_routes(batcher: Batcher) -> APIRouter:
     async def nif(request: Request) -> Response:
         """Link NIF documents in Turtle, as GERBIL sends them."""
         asked = await asyncio.to_thread(NifRequest, await body_text(request))
-        links = await batcher.link(within_limits(asked.threads))
-        entities = await batcher.call(
-            lambda: kb.entities(each.entity for each in links if each.entity)
+        links = await link_for_sender(request, within_limits(asked.threads))
+        titles = {link.entity for link in links if link.entity}
+        entities, language = await worker.call(
+            lambda linker: (linker.kb.entities(titles), linker.kb.language)
         )
-        return Response(
-            await asyncio.to_thread(asked.answer, links, entities, kb.language), media_type=_TURTLE
-        )
+        answer = await asyncio.to_thread(asked.answer, links, entities, language)
+        return Response(answer, media_type=_TURTLE)
 
     @router.get("/search")
     async def find(q: Annotated[str, Query(max_length=1000)]) -> Response:
         """Find entities by a name, the start of one, an id or an address."""
-        return _json({"entities": await batcher.call(lambda: search.find(q))})
+        return _json({"entities": await worker.call(lambda linker: Search(linker.kb).find(q))})
 
     @router.get("/entities")
     async def describe(title: Annotated[list[str], Query(max_length=100)]) -> Response:
         """Give the description and address of each title."""
-        found = await batcher.call(lambda: kb.entities(title))
-        return _json({name: card_of(entity, kb.language) for name, entity in found.items()})
+
+        def cards(linker: Linker) -> dict[str, Card]:
+            found = linker.kb.entities(title)
+            return {name: card_of(entity, linker.kb.language) for name, entity in found.items()}
+
+        return _json(await worker.call(cards))
 
     return router
 
 
-def _open_routes() -> APIRouter:
-    router, folder = APIRouter(), files(__package__)
+def _open_routes(*, needs_token: bool) -> APIRouter:
+    router = APIRouter()
+    templates = Environment(loader=PackageLoader("quorael_builder", "server"), autoescape=True)
+
+    def page(name: str, **facts: object) -> Response:
+        html = templates.get_template(name).render(needs_token=needs_token, **facts)
+        return HTMLResponse(html, headers={"Content-Security-Policy": _POLICY})
 
     @router.get("/health")
     async def health() -> dict[str, str]:
@@ -94,44 +116,35 @@ def _open_routes() -> APIRouter:
 
     @router.get("/", include_in_schema=False)
     async def front_page() -> Response:
-        return HTMLResponse(
-            folder.joinpath("front.html").read_bytes(), headers={"Content-Security-Policy": _POLICY}
-        )
+        return page("front.html.j2")
+
+    @router.get("/docs", include_in_schema=False)
+    async def docs_page(request: Request) -> Response:
+        return page("docs.html.j2", api=request.app.openapi(), shapes=_SCHEMAS)
 
     @router.get("/front.js", include_in_schema=False)
     async def front_script() -> Response:
-        return Response(folder.joinpath("front.js").read_bytes(), media_type="text/javascript")
+        script = files(__package__).joinpath("front.js").read_bytes()
+        return Response(script, media_type="text/javascript")
 
     return router
 
 
 async def _explain(request: Request, error: Exception) -> Response:
-    if isinstance(error, OverloadedError):
-        return JSONResponse(
-            {"detail": "Too many requests wait. Try again."}, 503, {"Retry-After": "1"}
-        )
-    return JSONResponse({"detail": str(error)}, 400 if isinstance(error, BadInputError) else 503)
+    if isinstance(error, BadInputError | ClientDisconnect):
+        return JSONResponse({"detail": str(error)}, 400)
+    return JSONResponse({"detail": str(error)}, 503, {"Retry-After": "1"})
 
 
-def make_app(linker: Linker, token: str | None) -> FastAPI:
-    batcher = Batcher(linker)
-
-    @asynccontextmanager
-    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        worker = asyncio.create_task(batcher.run())
-        yield
-        worker.cancel()
-
+def make_app(batcher: Batcher, token: str | None) -> FastAPI:
     async def guard(request: Request) -> None:
         require_access(request, token)
 
-    app = FastAPI(
-        title="qbuild", version=version("quorael-builder"), lifespan=lifespan, redoc_url=None
-    )
+    app = FastAPI(title="qbuild", version=version("quorael-builder"), docs_url=None, redoc_url=None)
     guards = [Depends(guard), *([Depends(HTTPBearer(auto_error=False))] if token else [])]
-    app.include_router(_open_routes())
+    app.include_router(_open_routes(needs_token=bool(token)))
     app.include_router(_linking_routes(batcher), dependencies=guards)
-    for kind in (QbuildError, OverloadedError):
+    for kind in (QbuildError, ClientDisconnect):
         app.add_exception_handler(kind, _explain)
     app.openapi().setdefault("components", {}).setdefault("schemas", {}).update(_SCHEMAS)
     return app

@@ -1,80 +1,126 @@
-"""One thread does all the linking. Requests that arrive meanwhile share its next pass."""
+"""Requests take turns at the linker. Short ones share a pass, and a long one needs many."""
 
 import asyncio
-from collections import defaultdict
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple, TypeVar
+from collections import deque
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from db.common.errors import ServiceError
 from db.common.records import Thread
-from linker.pipeline import THREADS_PER_PASS
+from db.common.thread_parts import PART_CHARACTERS, Part, parts_of
 from linker.results import Link
 from quorael_builder.api.linking import Linker
-
-T = TypeVar("T")
+from quorael_builder.server.worker import Worker
 
 MAX_WAITING = 256
+_PARTS_PER_TURN = 32
 # Long enough for the clients that were just answered to send their next request.
 _GATHER_SECONDS = 0.01
 
 
-class OverloadedError(Exception):
-    pass
+class _Answer(NamedTuple):
+    links: list[Link]
+    linker_number: int
 
 
-class _Waiting(NamedTuple):
-    threads: Sequence[Thread]
-    answer: "asyncio.Future[list[Link]]"
+class _Turn(NamedTuple):
+    parts: list[Part]
+    answer: "asyncio.Future[_Answer]"
+
+
+def _fill_a_pass(parts: Sequence[Part]) -> bool:
+    characters = sum(part.characters for part in parts)
+    return len(parts) >= _PARTS_PER_TURN or characters >= PART_CHARACTERS // 2
+
+
+def _in_turns(threads: Sequence[Thread]) -> Iterator[list[Part]]:
+    parts: list[Part] = []
+    for thread in threads:
+        for part in parts_of(thread):
+            if _fill_a_pass(parts):
+                yield parts
+                parts = []
+            parts.append(part)
+    if parts:
+        yield parts
+
+
+def _in_whole_thread(link: Link, part: Part) -> Link:
+    thread, offset = part.thread.id, part.starts[link.post]
+    start, end = link.start + offset, link.end + offset
+    return replace(
+        link, id=f"{thread}|{link.post}|{start}|{end}", thread=thread, start=start, end=end
+    )
+
+
+def _link_together(turns: Sequence[_Turn], linker: Linker) -> list[list[Link]]:
+    """Two parts may have the same id, so for the pass each is known by its number."""
+    owned = [(owner, part) for owner, turn in enumerate(turns) for part in turn.parts]
+    threads = [replace(part.thread, id=str(at)) for at, (_, part) in enumerate(owned)]
+    links: list[list[Link]] = [[] for _ in turns]
+    for link in linker.link_threads(threads):
+        owner, part = owned[int(link.thread)]
+        if link.post in part.starts:
+            links[owner].append(_in_whole_thread(link, part))
+    return links
 
 
 class Batcher:
-    def __init__(self, linker: Linker) -> None:
-        self.linker = linker
-        self._worker = ThreadPoolExecutor(1)
-        self._waiting: asyncio.Queue[_Waiting] = asyncio.Queue()
+    """Once `is_stopping` is set, no request gets a further turn."""
 
-    async def call(self, work: Callable[[], T]) -> T:
-        """Run anything that uses the linker or its knowledge base."""
-        return await asyncio.get_running_loop().run_in_executor(self._worker, work)
+    def __init__(self, worker: Worker) -> None:
+        self.worker = worker
+        self.is_stopping = False
+        self._waiting: deque[_Turn] = deque()
+        self._passes: asyncio.Task[None] | None = None
 
     async def link(self, threads: Sequence[Thread]) -> list[Link]:
-        if self._waiting.qsize() >= MAX_WAITING:
-            raise OverloadedError
-        self._waiting.put_nowait(waiting := _Waiting(threads, asyncio.Future()))
-        return await waiting.answer
+        """Link threads with one state of the knowledge base. Cancelling this ends the work."""
+        if sum(not turn.answer.done() for turn in self._waiting) >= MAX_WAITING:
+            raise ServiceError("Too many requests wait. Try again.")
+        answers = [await self._take_turn(parts) for parts in _in_turns(threads)]
+        if len({answer.linker_number for answer in answers}) > 1:
+            return await self.link(threads)
+        return [link for answer in answers for link in answer.links]
 
-    async def run(self) -> None:
-        with self._worker:
-            while True:
-                batch = [await self._waiting.get()]
-                await asyncio.sleep(_GATHER_SECONDS)
-                while not self._waiting.empty() and len(batch) < THREADS_PER_PASS:
-                    batch.append(self._waiting.get_nowait())
-                await self._answer(batch)
+    async def _take_turn(self, parts: list[Part]) -> _Answer:
+        if self.is_stopping:
+            raise ServiceError("The server is stopping. Send the request again when it is back.")
+        turn = _Turn(parts, asyncio.Future())
+        self._waiting.append(turn)
+        if self._passes is None or self._passes.done():
+            self._passes = asyncio.create_task(self._run_passes())
+        return await turn.answer
 
-    async def _answer(self, batch: Sequence[_Waiting]) -> None:
+    async def _run_passes(self) -> None:
+        while self._waiting:
+            await asyncio.sleep(_GATHER_SECONDS)
+            turns: list[_Turn] = []
+            parts: list[Part] = []
+            while self._waiting and not _fill_a_pass(parts):
+                if not (turn := self._waiting.popleft()).answer.cancelled():
+                    turns.append(turn)
+                    parts += turn.parts
+            if turns:
+                await self._answer(turns)
+
+    async def _answer(self, turns: Sequence[_Turn]) -> None:
         try:
-            results = await self.call(lambda: self._link_together([each.threads for each in batch]))
+            results = await self.worker.call(partial(self._link_turns, turns))
         except Exception as error:
             # One request's fault must not fail the others.
-            if len(batch) > 1:
-                for each in batch:
-                    await self._answer([each])
-            elif not batch[0].answer.done():
-                batch[0].answer.set_exception(error)
+            if len(turns) > 1:
+                for turn in turns:
+                    await self._answer([turn])
+            elif not turns[0].answer.done():
+                turns[0].answer.set_exception(error)
         else:
-            for waiting, links in zip(batch, results, strict=True):
-                if not waiting.answer.done():
-                    waiting.answer.set_result(links)
+            for turn, answer in zip(turns, results, strict=True):
+                if not turn.answer.done():
+                    turn.answer.set_result(answer)
 
-    def _link_together(self, requests: Sequence[Sequence[Thread]]) -> list[list[Link]]:
-        """Two requests may use the same ids, so each one's number goes in front for the pass."""
-        threads = [replace(t, id=f"{at}/{t.id}") for at, own in enumerate(requests) for t in own]
-        links = defaultdict(list)
-        for link in self.linker.link_threads(threads):
-            number, _, link.thread = link.thread.partition("/")
-            link.id = link.id.partition("/")[2]
-            links[int(number)].append(link)
-        return [links[at] for at in range(len(requests))]
+    def _link_turns(self, turns: Sequence[_Turn], linker: Linker) -> list[_Answer]:
+        return [_Answer(links, self.worker.loads) for links in _link_together(turns, linker)]

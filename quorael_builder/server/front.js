@@ -1,9 +1,21 @@
 // The front page. Users' text only ever becomes text nodes.
 const form = document.querySelector("form");
-const [error, posts, evidence, search, found] = ["error", "posts", "evidence", "search", "found"].map(
-  (id) => document.getElementById(id),
-);
+const byId = (id) => document.getElementById(id);
 const percent = (share) => `${(100 * share).toFixed(1)}%`;
+const signed = (number) => (number > 0 ? "+" : "") + number.toFixed(1);
+
+const ADVICE = {
+  401: "The token is missing or wrong. Enter it above, and try again.",
+  413: "This is too much for one request. Link a shorter part of the text.",
+};
+const NO_ANSWER = "The server gave no answer. Check that `qbuild serve` still runs, and try again.";
+const LEGEND =
+  "Click a mention to see why. Green ones are linked. For those in a dashed box, the linker " +
+  "chose no entity.";
+const ABOUT_PRIOR = "The prior is how often this name means the candidate in the knowledge base.";
+const ABOUT_SHARES =
+  "Each “From” column shows how much that evidence raises (+) or lowers (−) the candidate's " +
+  "score against the average candidate. One point more makes the odds about 2.7 times as high.";
 
 function element(tag, properties, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
@@ -11,15 +23,52 @@ function element(tag, properties, ...children) {
   return made;
 }
 
-async function ask(path, body) {
-  const headers = form.token.value ? { Authorization: `Bearer ${form.token.value}` } : {};
-  const reply = await fetch(path, body ? { method: "POST", headers, body } : { headers });
-  const answer = await reply.json();
-  if (reply.status === 401) form.token.parentElement.hidden = false;
-  if (!reply.ok) throw new Error(answer.detail);
-  error.textContent = "";
+async function ask(path, options) {
+  const token = byId("token")?.value.trim();
+  const headers = token ? { Authorization: `Bearer ${token}` } : {};
+  let reply, answer;
+  try {
+    reply = await fetch(path, { headers, ...options });
+    answer = await reply.json();
+  } catch {
+    throw new Error(ADVICE[reply?.status] ?? NO_ANSWER);
+  }
+  if (!reply.ok) throw new Error(ADVICE[reply.status] ?? answer.detail);
   return answer;
 }
+
+// Runs one piece of work at a time. A new one cancels the last, whose answer is then never shown.
+class Latest {
+  #controller = new AbortController();
+
+  constructor(showError) {
+    this.showError = showError;
+  }
+
+  cancel() {
+    this.#controller.abort();
+    this.#controller = new AbortController();
+  }
+
+  async run(work) {
+    this.cancel();
+    const { signal } = this.#controller;
+    try {
+      await work(signal);
+    } catch (error) {
+      if (!signal.aborted) this.showError(error.message);
+    }
+  }
+}
+
+const linking = new Latest((message) => {
+  byId("status").textContent = "";
+  byId("error").textContent = message;
+});
+const explaining = new Latest((message) =>
+  byId("evidence").replaceChildren(element("p", { role: "alert" }, message)),
+);
+const searching = new Latest((message) => (byId("search-error").textContent = message));
 
 function describe({ title, url, details, description }) {
   const name = url ? element("a", { href: url, target: "_blank", rel: "noopener" }, title) : title;
@@ -30,43 +79,57 @@ function row(tag, cells) {
   return element("tr", {}, ...cells.map((cell) => element(tag, {}, ...[cell].flat())));
 }
 
-async function explain(link, button) {
-  for (const each of posts.querySelectorAll("button")) each.ariaPressed = String(each === button);
-  const titles = new URLSearchParams(link.candidates.map((each) => ["title", each.entity]));
-  const cards = link.candidates.length ? await ask(`entities?${titles}`) : {};
+function evidenceOf(link, cards) {
+  const groups = Object.keys(link.candidates[0]?.shares ?? {});
   const rivals = link.candidates.map(({ entity, probability, prior, shares }) =>
     row("td", [
       describe(cards[entity] ?? { title: entity }),
       percent(probability),
       percent(prior),
-      ...Object.values(shares).map((share) => share.toFixed(1)),
+      ...groups.map((group) => signed(shares[group])),
     ]),
   );
-  const groups = Object.keys(link.candidates[0]?.shares ?? {}).map((name) => `From ${name}`);
-  const texts = Object.entries(link.auxiliary).flatMap(([kind, own]) =>
-    own.map((text) => element("li", { dir: "auto" }, `${kind}: ${text}`)),
+  const texts = Object.entries(link.auxiliary).flatMap(([kind, read]) =>
+    read.map((text) => element("li", { dir: "auto" }, `${kind}: ${text}`)),
   );
-  evidence.replaceChildren(
-    element("h2", {}, link.text),
+  return [
+    element("h2", {}, `${link.text} → ${link.entity ?? "not linked"}`),
+    element("small", {}, groups.length ? `${ABOUT_PRIOR} ${ABOUT_SHARES}` : ABOUT_PRIOR),
     element(
       "table",
       {},
-      row("th", ["Candidate", "Probability", "Prior", ...groups]),
+      row("th", ["Candidate", "Probability", "Prior", ...groups.map((group) => `From ${group}`)]),
       ...rivals,
       row("td", ["None of these", percent(link.none_probability)]),
     ),
+    element("p", { hidden: !texts.length }, "The texts that the linker read:"),
     element("ul", {}, ...texts),
-  );
+  ];
+}
+
+async function explain(link, pressed, signal) {
+  for (const button of byId("posts").querySelectorAll("button")) {
+    button.ariaPressed = String(button === pressed);
+  }
+  byId("evidence").replaceChildren("Loading the evidence…");
+  const titles = new URLSearchParams(link.candidates.map(({ entity }) => ["title", entity]));
+  const cards = link.candidates.length ? await ask(`entities?${titles}`, { signal }) : {};
+  byId("evidence").replaceChildren(...evidenceOf(link, cards));
+  byId("evidence").scrollTop = 0;
+  // The evidence lies over the foot of the window, and must not cover its own mention.
+  pressed.scrollIntoView({ block: "nearest" });
 }
 
 // Offsets count code points, which is how a string spreads.
-function linked(post, links) {
+function withLinks(post, links) {
   const characters = [...post.text];
   const paragraph = element("p", {});
   let done = 0;
-  for (const link of links.filter((each) => each.post === post.id)) {
-    const button = element("button", {}, link.text, element("sup", {}, ` ${link.entity ?? "none"}`));
-    button.onclick = () => explain(link, button);
+  for (const link of links.filter((link) => link.post === post.id)) {
+    const target = element("sup", {}, ` ${link.entity ?? "not linked"}`);
+    const button = element("button", {}, link.text, target);
+    button.classList.toggle("unlinked", !link.entity);
+    button.onclick = () => explaining.run((signal) => explain(link, button, signal));
     paragraph.append(characters.slice(done, link.start).join(""), button);
     done = link.end;
   }
@@ -74,27 +137,45 @@ function linked(post, links) {
   return paragraph;
 }
 
-form.onsubmit = async (event) => {
-  event.preventDefault();
-  const texts = form.thread.value.split(/^\s*---+\s*$/m).map((text) => text.trim());
-  const names = form.topics.value.split(",").map((name) => name.trim());
-  const thread = {
+function typedThread() {
+  const texts = [...form.querySelectorAll("textarea")].map((box) => box.value);
+  const topics = byId("topics").value.split(",");
+  return {
     id: "pasted",
-    topics: names.filter(Boolean).map((name) => ({ name })),
+    topics: topics.map((name) => ({ name: name.trim() })).filter(({ name }) => name),
     posts: texts.map((text, at) => ({ id: String(at), kind: at ? "answer" : "question", text })),
   };
-  const { links } = await ask("link", JSON.stringify({ threads: [thread] }));
-  posts.replaceChildren(...thread.posts.map((post) => linked(post, links)));
-  evidence.replaceChildren(links.length ? "Click a mention to see why." : "No mention was found.");
-};
+}
 
-search.oninput = async () => {
-  const typed = search.value;
-  const { entities } = await ask(`search?${new URLSearchParams({ q: typed })}`);
+async function linkThread(signal) {
+  explaining.cancel();
+  for (const id of ["error", "posts", "evidence"]) byId(id).replaceChildren();
+  byId("status").textContent = "Linking…";
+  const thread = typedThread();
+  const body = JSON.stringify({ threads: [thread] });
+  const { links } = await ask("link", { method: "POST", body, signal });
+  byId("posts").replaceChildren(...thread.posts.map((post) => withLinks(post, links)));
+  byId("status").textContent = links.length ? LEGEND : "No mention was found.";
+}
+
+async function search(signal) {
+  const typed = byId("search").value.trim();
+  for (const id of ["search-error", "found"]) byId(id).replaceChildren();
+  if (!typed) return;
+  const { entities } = await ask(`search?${new URLSearchParams({ q: typed })}`, { signal });
   const items = entities.map(({ title, id, description }) =>
     element("li", {}, ...describe({ title, details: id, description })),
   );
-  if (search.value === typed) found.replaceChildren(...items);
-};
+  byId("found").replaceChildren(...(items.length ? items : ["Nothing was found."]));
+}
 
-addEventListener("unhandledrejection", (event) => (error.textContent = event.reason.message));
+byId("add").onclick = () => {
+  const box = element("textarea", { rows: 4, dir: "auto" });
+  byId("answers").append(element("label", {}, `Answer ${byId("answers").children.length + 1}`, box));
+  box.focus();
+};
+byId("search").oninput = () => searching.run(search);
+form.onsubmit = (event) => {
+  event.preventDefault();
+  linking.run(linkThread);
+};

@@ -1,7 +1,5 @@
-"""Who may ask, how much, and in what shape."""
+"""How much may be asked, and in what shape."""
 
-import secrets
-from ipaddress import ip_address
 from typing import Any
 
 from fastapi import HTTPException, Request
@@ -29,26 +27,6 @@ class LinkRequest(Struct, forbid_unknown_fields=True):
 
 class LinkReply(Struct):
     links: list[Link]
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return host == "localhost" or ip_address(host).is_loopback
-    except ValueError:
-        return False
-
-
-def require_access(request: Request, token: str | None) -> None:
-    if token is None:
-        # A web page could otherwise reach this server under a name of its own.
-        if not is_loopback(request.url.hostname or ""):
-            raise HTTPException(403, "Without a token, this server answers only as localhost.")
-        return
-    given = request.headers.get("Authorization", "").removeprefix("Bearer ")
-    if not secrets.compare_digest(given.encode(), token.encode()):
-        raise HTTPException(
-            401, "Send the header `Authorization: Bearer TOKEN`.", {"WWW-Authenticate": "Bearer"}
-        )
 
 
 async def body_text(request: Request) -> str:
