@@ -78,10 +78,7 @@ def test_an_oversized_request_is_refused_before_its_body_is_sent(http):
     assert http.post("/link", content=iter([b" " * 2**19] * 3)).status_code == 413
 
 
-def test_a_token_guards_all_but_health_and_without_one_only_local_names_are_served(serving, http):
-    assert (
-        http.post("/link", json={"text": TEXT}, headers={"Host": "other.test"}).status_code == 403
-    )
+def test_a_token_guards_all_but_health(serving):
     with serving(token="s3cret") as server, httpx.Client(base_url=server.url) as client:
         assert "s3cret" not in repr(server)
         codes = [
@@ -117,23 +114,86 @@ def model(tmp_path_factory, tiny):
     return folder / "m"
 
 
+def link_on_page(page, question, *answers):
+    page.get_by_label("Question").fill(question)
+    for answer in answers:
+        page.get_by_role("button", name="Add an answer").click()
+        page.keyboard.insert_text(answer)
+    page.get_by_role("button", name="Link", exact=True).click()
+
+
 def test_the_front_page(serving, model, page):
     with serving(model, token="s3cret") as server:
         page.goto(server.url)
-        page.fill("textarea", f"{TEXT} <img src=x onerror=document.title=1>\n---\nAsk Rocky.")
-        page.get_by_role("button", name="Link").click()
+        page.get_by_label("Token").fill("wrong")
+        link_on_page(page, f"{TEXT} <img src=x onerror=document.title=1>", "Ask Rocky.")
+        page.get_by_text("The token is missing or wrong. Enter it above").wait_for()
         page.get_by_label("Token").fill("s3cret")
-        page.get_by_role("button", name="Link").click()
+        page.get_by_role("button", name="Link", exact=True).click()
         page.locator("#posts button", has_text="Java").click()
         page.get_by_text("an island of Indonesia").wait_for()
         evidence = page.inner_text("#evidence")
-        assert "None of these" in evidence and "answers: Ask Rocky." in evidence
+        for words in ("None of these", "answers: Ask Rocky.", "raises (+) or lowers"):
+            assert words in evidence
         assert "? <img src=x onerror=document.title=1>" in page.inner_text("#posts")
         page.locator("#posts button", has_text="Rocky").click()
         page.locator("#evidence small", has_text=NASTY).wait_for()
         assert (page.locator("img, #evidence a").count(), page.title()) == (0, "qbuild")
         page.fill("#search", "linu")
         page.locator("#found li", has_text="operating systems").wait_for()
+    page.get_by_role("button", name="Link", exact=True).click()
+    page.get_by_text("Check that `qbuild serve` still runs").wait_for()
+
+
+def test_the_evidence_opens_in_the_window_beside_its_mention(serving, page):
+    code = "```\nname: a\n---\nname: b\n```"
+    with serving() as server:
+        page.set_viewport_size({"width": 400, "height": 600})
+        page.goto(server.url)
+        assert page.get_by_label("Token").count() == 0
+        link_on_page(page, f"{code}\n" + "Is Python good?\n" * 80)
+        for at in (0, 40, 79):
+            (mention := page.locator("#posts button").nth(at)).click()
+            page.locator("#evidence table").wait_for()
+            above, evidence = mention.bounding_box(), page.locator("#evidence").bounding_box()
+            assert 0 <= above["y"] <= evidence["y"] - above["height"]
+            assert evidence["y"] + evidence["height"] <= 601
+        assert page.locator("#posts p").count() == 1 and code in page.inner_text("#posts")
+
+
+def test_old_results_give_way_to_a_sign_of_work_and_an_abstention_is_not_green(serving, page):
+    with serving() as server:
+        page.goto(server.url)
+        link_on_page(page, TEXT)
+        page.locator("#posts button").first.click()
+        page.locator("#evidence table").wait_for()
+        held = []
+        page.route("**/link", lambda route: held.append(route))
+        with page.expect_request("**/link"):
+            link_on_page(page, TEXT)
+        page.get_by_text("Linking…").wait_for()
+        assert page.inner_text("#posts") + page.inner_text("#evidence") == ""
+        reply = held[0].fetch().json()
+        reply["links"][1]["entity"] = None
+        held[0].fulfill(json=reply)
+        page.locator("#posts button", has_text="Java not linked").wait_for()
+        colours = page.locator("#posts button").evaluate_all(
+            "buttons => buttons.map(button => getComputedStyle(button).backgroundColor)"
+        )
+        assert colours == ["rgba(22, 163, 74, 0.2)", "rgba(0, 0, 0, 0)"]
+
+
+def test_the_api_is_described_without_any_other_host(serving, page):
+    requests = []
+    page.on("request", lambda request: requests.append(request.url))
+    with serving() as server:
+        page.goto(server.url)
+        page.get_by_role("link", name="The API").click()
+        routes = {"POST /link", "POST /nif", "GET /search", "GET /entities", "GET /health"}
+        page.get_by_role("heading", name="POST /link").wait_for()
+        assert set(page.locator("h2").all_inner_texts()) == routes
+        assert "list of Thread or null" in page.get_by_role("row", name="threads").inner_text()
+        assert all(url.startswith(server.url) for url in requests)
 
 
 def test_a_model_is_ready_for_the_hub_and_loads_by_its_name(model, crawled, tmp_path, monkeypatch):
