@@ -1,6 +1,7 @@
 """Spans of a text: where to look for names, and how to tidy and combine those found."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import pairwise
@@ -34,6 +35,8 @@ _APOSTROPHE = re.compile(f"[{APOSTROPHES}]")
 # What may stand between the words of any name, and between those of a listed one.
 _USUAL_GAP = re.compile(r"[-/.·]?|\.? +| +& +")
 _LISTED_GAP = re.compile(r" *(?:\S *){0,5}")
+# A key keeps these, as in "#MeToo" and "360°", though they belong to no word.
+_SYMBOL = regex.compile(r"[[\p{S}\p{No}#]--[$<=>^`|~™℠®©´]]", regex.V1)
 _SENTENCE_START = re.compile(r"(?:^|[.!?:\n])[\s\"“'(*]*$")
 _MAILBOX = rf"[[\w.+\-]--[{ATTACHED}]]"
 _ADDRESS = regex.compile(
@@ -120,14 +123,20 @@ def opens_sentence(text: str, start: int) -> bool:
     return bool(_SENTENCE_START.search(plain(text[max(0, start - 8) : start])))
 
 
-def _bare_words(text: str, words: Sequence[Span], language: str) -> dict[int, Span]:
-    """Give the words that hold an apostrophe, by number, without elided word or ending."""
-    bare = {}
+def _without_affixes(text: str, words: Sequence[Span], language: str) -> Iterator[tuple[int, Span]]:
+    """Number the words that hold an apostrophe, and cut their elided word or ending."""
     for at, (start, end) in enumerate(words if _APOSTROPHE.search(text) else ()):
         if _APOSTROPHE.search(text, start, end):
             start += elided_length(text[start:end], language)
-            bare[at] = start, end - ending_length(text[start:end], language)
-    return bare
+            yield at, (start, end - ending_length(text[start:end], language))
+
+
+def _with_symbols(text: str, words: Sequence[Span]) -> Iterator[tuple[int, Span]]:
+    """Number the words that a symbol touches, and add it to them."""
+    symbols = {match.start() for match in _SYMBOL.finditer(text)}
+    for at, (start, end) in enumerate(words if symbols else ()):
+        if start - 1 in symbols or end in symbols:
+            yield at, (start - (start - 1 in symbols), end + (end in symbols))
 
 
 def word_runs(
@@ -139,19 +148,23 @@ def word_runs(
 ) -> Iterator[Run]:
     """Yield the runs of up to MAX_NAME_WORDS words that no comma or the like parts.
 
-    With `opens_name`, yield instead all the runs whose key it accepts as the start of a name's,
-    whatever their length and punctuation. Each run also comes without an elided word or an ending.
+    With `opens_name`, a run instead grows as long as that holds for its key, whatever its
+    length and punctuation. Each run also comes without an elided word or an ending.
     """
     keys = [key_of(text[start:end]) for start, end in words]
     gaps = [text[left[1] : right[0]] for left, right in pairwise(words)]
     allowed = _LISTED_GAP if opens_name else _USUAL_GAP
     crossable = {gap for gap in set(gaps) if allowed.fullmatch(plain(gap))}
-    bare = _bare_words(text, words, language)
     most_words = len(words) if opens_name else MAX_NAME_WORDS
+    variants = list(_without_affixes(text, words, language))
+    variants += _with_symbols(text, words) if opens_name else ()
     openings = [(at, start, keys[at]) for at, (start, _) in enumerate(words)]
-    for at, (start, _) in bare.items():
-        if start > words[at][0]:
+    other_ends = defaultdict(list)
+    for at, (start, end) in variants:
+        if start != words[at][0]:
             openings.append((at, start, key_of(text[start : words[at][1]])))
+        if end != words[at][1]:
+            other_ends[at].append(end)
     for first, start, key in openings:
         for last in range(first, min(first + most_words, len(words))):
             end = words[last][1]
@@ -162,8 +175,8 @@ def word_runs(
             goes_on = opens_name is None or opens_name(key)
             if goes_on:
                 yield Run(first, last, (start, end), key)
-            if last in bare and (bare_end := bare[last][1]) < end:
-                yield Run(first, last, (start, bare_end), key_of(text[start:bare_end]))
+            for other_end in other_ends.get(last, ()):
+                yield Run(first, last, (start, other_end), key_of(text[start:other_end]))
             if not goes_on:
                 break
 

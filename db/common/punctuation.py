@@ -4,6 +4,7 @@ A key has no punctuation, so "Heron, Almanac" has the key of "Heron Almanac" and
 """
 
 from collections.abc import Iterable
+from functools import lru_cache
 
 import regex
 
@@ -17,6 +18,8 @@ _JOINING = regex.compile(r" +|[-/._·]")
 _STOP = regex.compile(r"[.!?。؟।]")
 _OPENING = regex.compile(r"[^\w\s-]*")
 _CLOSING = regex.compile(r"(?r)[^\w\s+#-]*\Z")
+_QUOTES = str.maketrans(dict.fromkeys("“”„«»", '"'))
+_BRACKETS = dict.fromkeys("([{（【「『《", 1) | dict.fromkeys(")]}）】」』》", -1)
 # After so short a word, as in "St. Louis", a full stop may mark an abbreviation.
 _ABBREVIATION = regex.compile(r"(?<=\b\p{L}{1,3})\. +")
 
@@ -32,6 +35,7 @@ def _gap_fits(written: str, listed: str) -> bool:
     return is_same_kind and not _JOINING.fullmatch(listed)
 
 
+@lru_cache(maxsize=2**14)
 def _is_parted_alike(written: str, listed: str) -> bool:
     gaps = _gaps(_ABBREVIATION.sub(" ", join_initials(plain(written))))
     listed_gaps = _gaps(listed)
@@ -40,28 +44,30 @@ def _is_parted_alike(written: str, listed: str) -> bool:
     return all(map(_gap_fits, gaps, listed_gaps))
 
 
+@lru_cache(maxsize=2**14)
+def _edges(listed: str) -> tuple[str, str]:
+    return _marks(_OPENING.findall(listed)[0]), _marks(_CLOSING.findall(listed)[0])
+
+
 def _with_edges(text: str, span: Span, listed: str) -> Span:
     start, end = span
-    opening = _OPENING.findall(listed)[0]
-    closing = _CLOSING.findall(listed)[0]
-    if _marks(text[max(0, start - len(opening)) : start]) == _marks(opening):
+    opening, closing = _edges(listed)
+    if len(opening) <= start and _marks(text[start - len(opening) : start]) == opening:
         start -= len(opening)
     # A name may lose its full stop and keep its bracket.
     for mark in closing:
-        if _marks(text[end : end + 1]) != _marks(mark):
+        if _marks(text[end : end + 1]) != mark:
             break
         end += 1
-    return max(0, start), end
+    return start, end
 
 
 def _marks(text: str) -> str:
-    return regex.sub("[“”„«»]", '"', plain(text))
+    return plain(text).translate(_QUOTES)
 
 
 def _open_brackets(name: str) -> int:
-    return len(regex.findall(r"[(\[{（【「『《]", name)) - len(
-        regex.findall(r"[)\]}）】」』》]", name)
-    )
+    return sum(_BRACKETS.get(character, 0) for character in name)
 
 
 def as_listed(text: str, span: Span, spellings: Iterable[str]) -> Span | None:
@@ -72,10 +78,11 @@ def as_listed(text: str, span: Span, spellings: Iterable[str]) -> Span | None:
     written = text[span[0] : span[1]]
     fitting = []
     for listed in spellings:
+        if not _is_parted_alike(written, listed):
+            continue
         start, end = _with_edges(text, span, listed)
-        is_balanced = _open_brackets(text[start:end]) in (0, _open_brackets(listed))
-        if is_balanced and _is_parted_alike(written, listed):
+        if _open_brackets(text[start:end]) in (0, _open_brackets(listed)):
             if (start, end) == span:
                 return span
             fitting.append((start, end))
-    return min(fitting, key=lambda edges: edges[1] - edges[0], default=None)
+    return min(fitting, key=lambda edges: (edges[1] - edges[0], edges), default=None)

@@ -22,7 +22,9 @@ TITLES = [
     *"""Royal Society|Ilka Brandt|Brandt|Ilka|Ilka's|Kite|Kite-Pro|Kites|Puffin|Kite Puffin|Pro
     |Dusk: A New Tide|Dusk|Kite (2021)|Wow!|Wow Kite|Puffin, Gull & Sons|2,4-Dioxane|(500) Tides
     |Rowers' Gazette|Gazette|St Abbs|Abbs|C++|R&B|CO2|Griffin|Orient|Lorient|Italia|Angelo
-    |Anne d'Orient|L'Aube|Aube|Ankara|東京|東京・大阪線|大阪""".replace("\n    ", "").split("|"),
+    |#KiteDay|Kite 360°|Kite²|Anne d'Orient|L'Aube|Aube|Ankara|東京|東京・大阪線|大阪""".replace(
+        "\n    ", ""
+    ).split("|"),
 ]
 
 
@@ -92,6 +94,7 @@ def test_each_spelling_of_a_name_has_its_key_and_is_found_whole(kbs, written, li
         ("en", "I own a Kite\xadboard and a Kite\u2060line", []),
         ("en", "I ❤\ufe0fKite™", ["Kite"]),
         ("en", "Mind the Kite's tail, or Brandt’ll see", ["Kite", "Brandt"]),
+        ("en", "A #Kite for $\\tilde{Pro}$2, a Kite😀", ["Kite", "Kite"]),
         ("en", "D'Angelo sang", []),
         ("fr", "L’Orient est loin, jusqu'Ankara aussi", ["Orient", "Ankara"]),
         ("fr", "Un livre d'Ilka Brandt sur Anne d'Orient", ["Ilka Brandt", "Anne d'Orient"]),
@@ -143,6 +146,7 @@ def test_the_trained_detector_is_offered_listed_names_whole(kbs, tiny):
         r"$\tilde x$",
         r"$ \tilde{x} + y $",
         "$Kite$",
+        r"$\text{Kite: \$5}$",
         "$2 Kite_i^2$",
         "$$Kite$$",
         "$$\nKite + b\n\n+ c\n$$",
@@ -234,7 +238,7 @@ def test_a_run_has_the_key_of_the_text_at_its_offsets(text, opens_name):
     words = word_spans(text)
     for run in word_runs(text, words, opens_name, language="fr"):
         start, end = run.span
-        assert words[run.first][0] <= start < end <= words[run.last][1]
+        assert words[run.first][0] - 1 <= start < end <= words[run.last][1] + 1
         assert "\n" not in text[start:end]
         assert run.key == name_key(text[start:end])
 
