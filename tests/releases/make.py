@@ -70,18 +70,18 @@ def make_workspace(folder, scratch):
 
 def make(folder, scratch):
     qb.export(make_workspace(folder, scratch), folder / "dataset")
+    # A model learns a detector only from complete posts, and one detector is enough to pack.
+    partial = qb.read_dataset(folder / "dataset")
+    for post in (post for thread in partial.threads for post in thread.posts):
+        post.complete = False
+    qb.write_dataset(partial, scratch / "partial")
     # Relative names keep this machine's paths out of the models' cards.
     with chdir(scratch):
         models.make_encoders(Path())
         for name, options in MODELS.items():
             settings = {"epochs": 3, "mixed_precision": False} | options
-            qb.train(folder / "dataset", folder / "models" / name, **settings)
-        qb.train(
-            folder / "dataset",
-            folder / "models" / "light-detecting",
-            kb=folder / "workspace" / "kb.db",
-            **MODELS["light"],
-        )
+            dataset = folder / "dataset" if name == "light" else scratch / "partial"
+            qb.train(dataset, folder / "models" / name, kb=folder / "workspace/kb.db", **settings)
     expected = observe(folder, scratch / "again")
     (folder / "expected.json").write_bytes(msgspec.json.encode(expected))
 

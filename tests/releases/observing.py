@@ -27,7 +27,7 @@ def observe(folder, scratch):
         "dataset": qb.read_dataset(folder / "dataset").threads,
         "exported": qb.read_dataset(scratch).threads,
     }
-    if (folder / "models" / "light-detecting").exists():
-        with qb.Linker(folder / "models" / "light-detecting", workspace=workspace) as linker:
+    if (folder / "models" / "light" / "detector.safetensors").exists():
+        with qb.Linker(folder / "models" / "light", workspace=workspace) as linker:
             facts["detected"] = [(link.start, link.end) for link in linker.link_text(SENTENCE)]
     return {"facts": msgspec.json.decode(msgspec.json.encode(facts)), "links": links}
