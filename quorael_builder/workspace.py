@@ -86,7 +86,8 @@ def opened(
 ) -> Iterator["Stores"]:
     """Open the corpus, with the knowledge base if there is one.
 
-    `write` keeps other commands out of an SQLite corpus; `alone` out of any.
+    `write` keeps other commands out of an SQLite corpus; `alone` out of any. New labels are
+    pinned to their entities at the end, before anyone can change the knowledge base.
     """
     from db.corpus.database import Corpus
     from db.corpus.with_kb import Stores
@@ -105,4 +106,7 @@ def opened(
         if create or write or alone:
             stack.enter_context(corpus.claim(across_machines=alone))
         kb = stack.enter_context(open_kb(workspace)) if workspace.kb_path.exists() else None
-        yield Stores(corpus, kb, language=workspace.settings.language)
+        stores = Stores(corpus, kb, language=workspace.settings.language)
+        yield stores
+        if create or write:
+            stores.pin_labels()

@@ -100,6 +100,15 @@ def _stage(staging: Staging, dumps: Sequence[Path], wiki: Wiki, *, keep_partial:
     return bool(damage)
 
 
+def _swap_in(fresh: Path, kb_path: Path) -> None:
+    """We have closed both, but Windows replaces no file that another program has open."""
+    try:
+        fresh.replace(kb_path)
+    except PermissionError:
+        with closing(sqlite3.connect(fresh)) as new, closing(sqlite3.connect(kb_path)) as old:
+            new.backup(old)
+
+
 def build_knowledge_base(
     kb_path: Path,
     dumps: Sequence[Path],
@@ -141,6 +150,6 @@ def build_knowledge_base(
     finish_knowledge_base(fresh, facts, previous=kb_path if kb_path.exists() else None)
     with fresh.open("rb+") as written:
         os.fsync(written.fileno())
-    fresh.replace(kb_path)
+    _swap_in(fresh, kb_path)
     shutil.rmtree(folder)
     return dict(skipped)

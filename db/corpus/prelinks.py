@@ -10,6 +10,7 @@ from db.common.records import Candidate, LabelSource, Span
 from db.corpus.database import Corpus, candidates_row, label_row, mention_row, upsert
 from db.corpus.stored_threads import Label, Revision, StoredMention
 from db.corpus.tables import CandidatesRow, LabelRow, MentionRow, RevisionRow
+from db.kb.pins import Pin
 
 
 class Prelink(NamedTuple):
@@ -27,14 +28,14 @@ class PrelinkedText(NamedTuple):
 
 
 def _unpinned(label: Label) -> Label:
-    return replace(label, id=None, page_id=None, entity_id=None)
+    return replace(label, id=None, **Pin("").ids)
 
 
 def store_prelinks(
     corpus: Corpus, texts: Sequence[PrelinkedText], source: LabelSource = "prefill"
 ) -> None:
     """Replace a source's pre-links. One that is the same as before is not added again."""
-    mentions, candidates, labels, withdrawn, marks = [], [], [], [], []
+    mentions, candidates, labels, withdrawn, unpinned, marks = [], [], [], [], [], []
     query = select(RevisionRow.id, RevisionRow.prefilled)
     with corpus.writing() as session:
         ids = [text.revision.id for text in texts]
@@ -49,7 +50,8 @@ def store_prelinks(
                 mentions.append(row := mention_row(revision.id, span))
                 candidates.append(candidates_row(row["id"], "prefill", ranked))
                 if span in before and _unpinned(before[span]) == label:
-                    del before[span]
+                    # The title may have passed to another entity, so it is pinned afresh.
+                    unpinned.append({"id": before.pop(span).id, **Pin("").ids})
                 else:
                     labels.append(label_row(row["id"], label))
             withdrawn += [{"id": old.id, "withdrawn": True} for old in before.values()]
@@ -58,7 +60,11 @@ def store_prelinks(
         upsert(session, CandidatesRow, candidates, update=["ranked"])
         if labels:
             session.connection().execute(insert(LabelRow), labels)
-        for row_type, changes in ((LabelRow, withdrawn), (RevisionRow, marks)):
+        for row_type, changes in (
+            (LabelRow, withdrawn),
+            (LabelRow, unpinned),
+            (RevisionRow, marks),
+        ):
             if changes:
                 session.execute(update(row_type), changes)
 

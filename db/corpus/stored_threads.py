@@ -8,6 +8,7 @@ from msgspec import Struct
 from db.common.records import Candidate, LabelSource, PostKind, Span, Split
 from db.corpus.incoming import Question
 from db.corpus.layout import LabelState, Layout
+from db.kb.pins import Pin
 
 # A follow-up asks again about what a review left undecided. It goes to the review project.
 TaskKind = Literal["review", "adjudication", "follow-up"]
@@ -28,6 +29,14 @@ class Label(Struct):
     entity_id: str | None = None
     review_id: int | None = None
     id: int | None = None
+    wiki: str | None = None
+    wikidata: str | None = None
+    catalogue: str | None = None
+
+    @property
+    def pin(self) -> Pin:
+        title = self.entity or ""
+        return Pin(title, self.page_id, self.wiki, self.wikidata, self.entity_id, self.catalogue)
 
     @property
     def model_id(self) -> str | None:
@@ -140,6 +149,7 @@ class StoredThread(Struct):
     split: Split | None = None
     chosen: str | None = None
     prelinked: str | None = None
+    drafted_by: list[str] | None = None
     posts: list[StoredPost] = []
     topics: list[StoredTopic] = []
     tasks: list[Task] = []

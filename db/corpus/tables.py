@@ -48,7 +48,10 @@ class StateRow(Base):
 
 
 class ThreadRow(Base):
-    """`activity` is the source's mark of the last change; `sketch` finds near copies."""
+    """`activity` is the source's mark of the last change; `sketch` finds near copies.
+
+    `drafted_by` is an imported dataset's word. Of our own reviews, the tasks' layouts tell it.
+    """
 
     __tablename__ = "threads"
 
@@ -61,6 +64,7 @@ class ThreadRow(Base):
     sketch: Mapped[list[int] | None] = mapped_column(JSON(none_as_null=True), deferred=True)
     chosen: Mapped[str | None]
     prelinked: Mapped[str | None]
+    drafted_by: Mapped[list[str] | None] = mapped_column(JSON(none_as_null=True))
 
 
 class TopicRow(Base):
@@ -192,10 +196,9 @@ class LabelRow(Base):
     """Labels are never deleted. When a review is edited or a pre-link redone, its old ones are
     marked `withdrawn` and no longer count.
 
-    `page_id` and `entity_id` let the label follow a renamed page or catalogue entry.
-    `language` and `section` are an author
-    link's; `method` and `confidence` are a pre-link's. `typed` is what a reviewer wrote that named
-    no page.
+    `page_id`, `wiki`, `wikidata`, `entity_id` and `catalogue` are its `db.kb.pins.Pin`. `language`
+    and `section` are an author link's; `method` and `confidence` are a pre-link's. `typed` is what
+    a reviewer wrote that named no page.
     """
 
     __tablename__ = "labels"
@@ -212,6 +215,9 @@ class LabelRow(Base):
     confidence: Mapped[float | None]
     typed: Mapped[str | None]
     entity_id: Mapped[str | None]
+    wiki: Mapped[str | None]
+    wikidata: Mapped[str | None]
+    catalogue: Mapped[str | None]
     review_id: Mapped[int | None] = _belongs_to("reviews.id")
     created_at: Mapped[datetime]
     withdrawn: Mapped[bool] = mapped_column(default=False)

@@ -13,9 +13,7 @@ from db.common.records import DRAFT_SOURCES, LabelSource, Span, overlaps
 from db.common.titles import is_article
 from db.corpus.layout import LabelState
 from db.corpus.stored_threads import Label, Review, Revision, StoredMention, StoredThread
-
-CurrentTitle = Callable[[str, int | None, str | None], str]
-"""Gives today's title for a label's title, page id and catalogue id."""
+from db.kb.pins import Pin
 
 UNREVIEWED_SOURCES: tuple[LabelSource, ...] = ("imported", "author-link", *DRAFT_SOURCES)
 
@@ -54,11 +52,11 @@ class LabelResolver:
     def __init__(
         self,
         thread: StoredThread,
-        current_title: CurrentTitle,
+        follow: Callable[[Pin], str],
         language: str,
         namespaces: Collection[str],
     ) -> None:
-        self.current_title = current_title
+        self.follow = follow
         self.language, self.namespaces = language, namespaces
         self.readings: dict[str, list[tuple[Review, Span]]] = defaultdict(list)
         self.reviewers = {r.id: r.reviewer for task in thread.tasks for r in task.reviews}
@@ -70,10 +68,7 @@ class LabelResolver:
                     ]
 
     def opinion(self, label: Label) -> Opinion:
-        return Opinion(
-            label.state,
-            label.entity and self.current_title(label.entity, label.page_id, label.entity_id),
-        )
+        return Opinion(label.state, label.entity and self.follow(label.pin))
 
     def opinions(self, mention: StoredMention) -> dict[str, Opinion]:
         """What each reviewer who read the span made of it. Leaving it unmarked rejects it."""

@@ -1,9 +1,12 @@
 """The corpus together with its knowledge base, for whatever needs both."""
 
 from collections.abc import Iterable
-from functools import lru_cache
+from functools import lru_cache, partial
+from operator import attrgetter
+from typing import NamedTuple
 
-from sqlalchemy import select, update
+from msgspec.structs import replace
+from sqlalchemy import ColumnElement, select, update
 
 from db.common.batches import batched
 from db.common.records import DRAFT_SOURCES, Entity
@@ -11,7 +14,25 @@ from db.corpus.database import Corpus
 from db.corpus.stored_threads import Label, StoredThread
 from db.corpus.tables import ImportedEntityRow, LabelRow
 from db.corpus.verdicts import LabelResolver
+from db.kb.pins import Follower, Pin, catalogue_keys, pin_of
 from db.kb.store import KnowledgeBase
+
+_PIN_COLUMNS = (
+    LabelRow.entity,
+    LabelRow.page_id,
+    LabelRow.wiki,
+    LabelRow.wikidata,
+    LabelRow.entity_id,
+    LabelRow.catalogue,
+)
+
+
+class MovedPages(NamedTuple):
+    """What became of the labelled entities. A page of another wiki may be known by title alone."""
+
+    renamed: dict[str, str]
+    gone: list[str]
+    matched_by_title: list[str]
 
 
 class Stores:
@@ -20,30 +41,31 @@ class Stores:
         self.kb = kb
         self.language = kb.language if kb else language
         self.namespaces = kb.namespaces if kb else frozenset[str]()
-        self.current_title = lru_cache(maxsize=2**16)(self._current_title)
-        self._pins = lru_cache(maxsize=2**16)(self._pins_of)
+        self.follow = lru_cache(maxsize=2**16)(
+            Follower(kb, self._stored_pins).title if kb else attrgetter("title")
+        )
+        self._pin = lru_cache(maxsize=2**16)(partial(pin_of, kb) if kb else Pin)
 
-    def _current_title(
-        self, title: str, page_id: int | None = None, entity_id: str | None = None
-    ) -> str:
-        return self.kb.current_title(title, page_id, entity_id) if self.kb else title
+    def _stored_pins(self, *wanted: ColumnElement[bool]) -> list[Pin]:
+        has_id = LabelRow.page_id.is_not(None) | LabelRow.entity_id.is_not(None)
+        query = select(*_PIN_COLUMNS).distinct().where(has_id, ~LabelRow.withdrawn, *wanted)
+        with self.corpus.reading() as session:
+            return [Pin(*row) for row in session.execute(query)]
+
+    def current_title(self, title: str) -> str:
+        return self.follow(Pin(title))
 
     def resolver(self, thread: StoredThread) -> LabelResolver:
-        return LabelResolver(thread, self.current_title, self.language, self.namespaces)
-
-    def _pins_of(self, title: str) -> tuple[int | None, str | None]:
-        title = self.current_title(title)
-        entity = self.kb.entities([title]).get(title) if self.kb else None
-        return (entity.page_id, entity.id) if entity else (None, None)
+        return LabelResolver(thread, self.follow, self.language, self.namespaces)
 
     def entity_id(self, title: str) -> str | None:
-        return self._pins(title)[1]
+        return self._pin(self.current_title(title)).entity_id
 
     def pinned(self, label: Label) -> Label:
         """Give a label the ids by which it can follow its entity to a new title."""
-        if label.entity:
-            label.page_id, label.entity_id = self._pins(label.entity)
-        return label
+        if not label.entity:
+            return label
+        return replace(label, **self._pin(self.current_title(label.entity)).ids)
 
     def entities(self, titles: Iterable[str]) -> dict[str, Entity]:
         wanted = set(titles)
@@ -63,31 +85,44 @@ class Stores:
         return {title: found.get(title) or Entity(title, "") for title in wanted}
 
     def pin_labels(self) -> None:
-        """Pin every label that has no id yet."""
-        query = select(LabelRow.id, LabelRow.entity).where(
+        """Pin the labels that name no source, or a catalogue that has been imported anew."""
+        if self.kb is None:
+            return
+        is_loose = LabelRow.wiki.is_(None) & LabelRow.catalogue.is_(None)
+        is_foreign = LabelRow.catalogue.is_not(None)
+        is_foreign &= LabelRow.catalogue.not_in(catalogue_keys(self.kb))
+        query = select(LabelRow.id, *_PIN_COLUMNS).where(
             LabelRow.entity.is_not(None),
-            LabelRow.page_id.is_(None),
-            LabelRow.entity_id.is_(None),
             LabelRow.language.is_(None) | (LabelRow.language == self.language),
+            is_loose | is_foreign,
         )
-        with self.corpus.writing() as session:
-            pins = [
-                {"id": label, "page_id": ids[0], "entity_id": ids[1]}
-                for label, title in session.execute(query)
-                if any(ids := self._pins(title))
-            ]
-            if pins:
-                session.execute(update(LabelRow), pins)
-
-    def moved_pages(self) -> tuple[dict[str, str], list[str]]:
-        """Return the labelled pages that now have another title, and those that are gone."""
-        query = select(LabelRow.entity, LabelRow.page_id, LabelRow.entity_id).distinct()
-        query = query.where(LabelRow.page_id.is_not(None) | LabelRow.entity_id.is_not(None))
-        query = query.where(LabelRow.source.not_in(DRAFT_SOURCES), ~LabelRow.withdrawn)
+        changes = []
         with self.corpus.reading() as session:
-            pages = session.execute(query).all()
-        current = {str(title): self.current_title(title, *ids) for title, *ids in pages}
-        kb = self.kb
-        known = {t for t in kb.entities(current.values()) if not kb.is_retired(t)} if kb else set()
-        moved = {old: new for old, new in sorted(current.items()) if old != new and new in known}
-        return moved, sorted(old for old, new in current.items() if new not in known)
+            for label_id, *columns in session.execute(query):
+                new = self._pin(self.follow(old := Pin(*columns)))
+                if new.title != old.title:
+                    # Another wiki may have a page of its own where this one redirects.
+                    new = new._replace(wikidata=None)
+                if (new.page_id or new.entity_id) and new.ids != old.ids:
+                    changes.append({"id": label_id, **new.ids})
+        if changes:
+            with self.corpus.writing() as session:
+                session.execute(update(LabelRow), changes)
+
+    def moved_pages(self) -> MovedPages:
+        moved = MovedPages({}, [], [])
+        if (kb := self.kb) is None:
+            return moved
+        pins = self._stored_pins(LabelRow.source.not_in(DRAFT_SOURCES))
+        for pin in sorted(pins, key=attrgetter("title")):
+            now = self._pin(self.follow(pin))
+            is_known = bool(kb.entities([now.title])) and not kb.is_disambiguation(now.title)
+            if not is_known or kb.is_retired(now.title):
+                moved.gone.append(pin.title)
+                continue
+            if now.title != pin.title:
+                moved.renamed[pin.title] = now.title
+            is_other_wiki = pin.wiki is not None and pin.wiki != kb.wiki and not pin.entity_id
+            if is_other_wiki and not (pin.wikidata and now.wikidata):
+                moved.matched_by_title.append(pin.title)
+        return MovedPages(moved.renamed, sorted({*moved.gone}), sorted({*moved.matched_by_title}))

@@ -1,27 +1,22 @@
-"""Entities with an id of their own. The id outlives a name, and tells namesakes apart."""
+"""Tell which catalogue a list's ids belong to, and what the list changes in it."""
 
-from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+import hashlib
+from collections import defaultdict
+from collections.abc import Collection, Mapping
 
 from msgspec import Struct
-from sqlalchemy import Connection, delete, select
+from sqlalchemy import Connection, insert, select
 
-from db.common.batches import batched
+from db.common.errors import BadInputError
+from db.common.names import name_key
 from db.kb.entity_lists import Row
-from db.kb.own_rows import store_rows, stored_rows
-from db.kb.tables import OwnEntityRow, PageRow, RedirectRow
+from db.kb.own_rows import rows_with, stored_rows
+from db.kb.tables import CatalogueRow, OwnEntityRow
 
-_COMPARED = (
-    "description",
-    "page_id",
-    "wikidata",
-    "aliases",
-    "anchors",
-    "id",
-    "type",
-    "url",
-    "extra",
-)
+_COMPARED = "description page_id wikidata aliases anchors id type url extra".split()
+
+Entries = dict[str, Row]
+"""By id."""
 
 
 class Changes(Struct):
@@ -31,90 +26,100 @@ class Changes(Struct):
     changed: list[str] = []
     removed: list[str] = []
 
-    def note(self, new: Row, old: Row | None) -> None:
-        if old is None:
+    def note(self, new: Row, old: Row | None) -> bool:
+        """Tell whether the row differs from the stored one."""
+        if old is None or old["retired"]:
             self.added.append(new["id"] or new["title"])
-        elif new["name"] != (old["name"] or old["title"]) or any(
-            new[c] != old[c] for c in _COMPARED
-        ):
+        elif new["name"] != old["name"] or any(new[name] != old[name] for name in _COMPARED):
             self.changed.append(new["id"] or new["title"])
+        else:
+            return False
+        return True
 
 
-def _qualified(row: Row) -> str:
-    return f"{row['name']} ({row['id']})"
+def _is_same_thing(new: Row, old: Row) -> bool:
+    names = {name_key(name) for name in (new["name"], *new["aliases"])}
+    facts = ("description", "url", "wikidata", "page_id")
+    return name_key(old["name"]) in names or any(new[f] and new[f] == old[f] for f in facts)
 
 
-def _pages_named(connection: Connection, names: Collection[str]) -> dict[str, int | None]:
-    found: dict[str, int | None] = {}
-    for batch in batched(names):
-        redirects = select(RedirectRow.title).where(RedirectRow.title.in_(batch))
-        pages = select(PageRow.title, PageRow.page_id).where(PageRow.title.in_(batch))
-        found |= dict.fromkeys(connection.scalars(redirects))
-        found |= {row.title: row.page_id for row in connection.execute(pages)}
-    return found
+def _has_prefixed_ids(connection: Connection, catalogue: str) -> bool:
+    prefixed = OwnEntityRow.id.between(f"{catalogue}:", f"{catalogue};")
+    return connection.scalar(select(OwnEntityRow.id).where(prefixed).limit(1)) is not None
 
 
-def _titled(connection: Connection, rows: Collection[Row]) -> Iterator[Row]:
-    """An entry that shares its name with another, or with a page, gets its id in brackets."""
-    uses = Counter(row["name"] for row in rows) + Counter(map(_qualified, rows))
-    pages = _pages_named(connection, uses)
-    for row in rows:
-        name = row["name"]
-        is_other_page = name in pages and (row["page_id"] is None or row["page_id"] != pages[name])
-        yield row | {"title": _qualified(row) if uses[name] > 1 or is_other_page else name}
+class Placement:
+    """Matches a list with the stored catalogues. No two entries share an id in the end.
 
+    The list goes on with each catalogue in which half of the shared ids mean the same things, and
+    with the `chosen` one. An id that another catalogue holds is stored as `CATALOGUE:ID`.
+    """
 
-def store_catalogue(connection: Connection, live: Collection[Row], language: str) -> None:
-    """Make `live` the only entries with an id. Every other title that they had is retired."""
-    stored = {row["title"]: row for row in stored_rows(connection, OwnEntityRow.id.is_not(None))}
-    rows = {row["title"]: row for row in _titled(connection, live)}
-    ids = {row["id"] for row in live}
-    # Those that were live come last, so that a dropped entry is known by its last title.
-    for title, old in sorted(stored.items(), key=lambda pair: not pair[1]["retired"]):
-        if title not in rows:
-            rows[title] = old | {"retired": True}
-        elif old["id"] not in ids:
-            rows.setdefault(_qualified(old), old | {"title": _qualified(old), "retired": True})
-    store_rows(
-        connection, (row for title, row in rows.items() if row != stored.get(title)), language
-    )
-    # A former title must not hide Wikipedia's page of that name.
-    hiding = OwnEntityRow.retired & OwnEntityRow.title.in_(select(PageRow.title))
-    connection.execute(delete(OwnEntityRow).where(hiding, OwnEntityRow.page_id.is_(None)))
+    def __init__(
+        self, connection: Connection, listed: Entries, *, list_name: str, chosen: str | None
+    ) -> None:
+        self.connection, self.listed = connection, listed
+        self.list_name, self.chosen = list_name, chosen
+        self.known = set(connection.scalars(select(CatalogueRow.name)))
+        self.prefixed = {name for name in self.known if _has_prefixed_ids(connection, name)}
+        self.shared = self._shared_entries()
+        agreeing = [name for name, entries in self.shared.items() if self._agrees(entries)]
+        agreeing.sort(key=lambda name: (-len(self.shared[name]), name))
+        self.continued = [chosen, *agreeing] if chosen else agreeing or [list_name]
+        self.home = self.continued[0]
+        self.trusted = self.continued if chosen else agreeing
 
+    def _shared_entries(self) -> dict[str, Entries]:
+        """For each catalogue, the last version of those of its entries that have a listed id."""
+        shared: dict[str, Entries] = defaultdict(dict)
+        for prefix in ("", *(f"{name}:" for name in self.prefixed)):
+            found = rows_with(self.connection, OwnEntityRow.id, (prefix + i for i in self.listed))
+            for row in sorted(found, key=lambda row: not row["retired"]):
+                shared[row["catalogue"]][row["id"].removeprefix(prefix)] = row
+        return dict(shared)
 
-def live_entries(connection: Connection) -> dict[str, Row]:
-    rows = stored_rows(connection, OwnEntityRow.id.is_not(None), ~OwnEntityRow.retired)
-    return {row["id"]: row for row in rows}
+    def _agrees(self, entries: Mapping[str, Row]) -> bool:
+        same = sum(_is_same_thing(self.listed[key], old) for key, old in entries.items())
+        return 2 * same >= len(entries)
 
+    def _holder(self, key: str, catalogues: Collection[str]) -> Row | None:
+        holders = (self.shared.get(name, {}).get(key) for name in catalogues)
+        return next(filter(None, holders), None)
 
-def _superseded(live: Mapping[str, Row], listed: Collection[str]) -> set[str]:
-    """A list that has half of a catalogue's ids is a newer version of it."""
-    sizes = Counter(row["catalogue"] for row in live.values())
-    kept = Counter(row["catalogue"] for key, row in live.items() if key in listed)
-    return {name for name, size in sizes.items() if 2 * kept[name] >= size}
+    def _free_id(self, key: str) -> str:
+        if (other := self._holder(key, self.shared)) is None:
+            return key
+        if self.chosen or (self.home in self.prefixed and self.home in self.trusted):
+            return f"{self.home}:{key}"
+        theirs = other["catalogue"]
+        raise BadInputError(
+            f"The list uses the ids of the catalogue {theirs!r} for other things: {key} is "
+            f"{self.listed[key]['name']!r}, and was {other['name']!r}. Nothing was changed. If it "
+            f"is another catalogue, name it with --catalogue NAME. If these are the same things "
+            f"under new names, add --catalogue {theirs}."
+        )
 
+    def changed_entries(self, changes: Changes) -> Entries:
+        changed = {}
+        for key, row in self.listed.items():
+            old = self._holder(key, self.trusted)
+            row["id"] = old["id"] if old else self._free_id(key)
+            row["catalogue"] = old["catalogue"] if old else self.home
+            if changes.note(row, old):
+                changed[row["id"]] = row
+        return changed
 
-def update_catalogue(
-    connection: Connection,
-    listed: Mapping[str, Row],
-    changes: Changes,
-    *,
-    name: str,
-    replace: bool | None,
-    language: str,
-) -> None:
-    """Entries that `listed` lacks are removed if `replace`, or if it supersedes their catalogue."""
-    live = live_entries(connection)
-    superseded = _superseded(live, listed) if replace is None else set()
-    changes.removed += sorted(
-        key
-        for key, row in live.items()
-        if key not in listed and (replace or row["catalogue"] in superseded)
-    )
-    for key in changes.removed:
-        del live[key]
-    for key, row in listed.items():
-        changes.note(row, old := live.get(key))
-        live[key] = row | {"catalogue": old["catalogue"] if old else min(superseded, default=name)}
-    store_catalogue(connection, live.values(), language)
+    def unlisted_ids(self) -> list[str]:
+        """What the list lacks of its catalogues; or of all, if it has nothing to do with any."""
+        wanted = [OwnEntityRow.id.is_not(None), ~OwnEntityRow.retired]
+        if self.chosen or self.home in self.known:
+            wanted.append(OwnEntityRow.catalogue.in_(self.continued))
+        stored = {row["id"] for row in stored_rows(self.connection, *wanted)}
+        return sorted(stored - {row["id"] for row in self.listed.values()})
+
+    def register_home(self) -> None:
+        """The key comes from the contents, so that a base built anew from one list has it too."""
+        if self.home not in self.known:
+            contents = repr(sorted((key, row["name"]) for key, row in self.listed.items()))
+            key = hashlib.sha256(contents.encode()).hexdigest()[:20]
+            self.connection.execute(insert(CatalogueRow).values(name=self.home, key=key))

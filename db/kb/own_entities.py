@@ -2,8 +2,8 @@
 
 import logging
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +15,14 @@ from db.common.errors import BadInputError
 from db.common.files import replacing
 from db.common.languages import has_lemmas
 from db.common.progress import progress
-from db.kb.catalogues import Changes, live_entries, store_catalogue, update_catalogue
-from db.kb.entity_lists import Row, read_entity_list
+from db.kb.catalogues import Changes, Placement
+from db.kb.entity_lists import ListedEntity, Row, read_entity_list
+from db.kb.entity_lists import _row as listed_row
+from db.kb.entry_titles import store_entries
 from db.kb.own_rows import store_rows, stored_rows
-from db.kb.tables import InfoRow, NameRow, OwnEntityRow
-from db.kb.writing import add_lemma_keys, create_knowledge_base, transaction, update_index
+from db.kb.tables import CatalogueRow, InfoRow, NameRow, OwnEntityRow
+from db.kb.word_index import index_all, index_titles
+from db.kb.writing import add_lemma_keys, create_knowledge_base, driver_of, transaction
 
 logger = logging.getLogger(__name__)
 
@@ -40,60 +43,87 @@ def import_entities(
     options: TableOptions,
     *,
     language: str | None,
-    replace: bool | None,
+    catalogue: str | None,
+    replace: bool,
 ) -> tuple[Changes, int]:
     """Add an entity list, whole or not at all. Also returns how many lines repeat a title."""
-    with nullcontext(kb_path) if kb_path.exists() else replacing(kb_path) as path:
-        create_knowledge_base(path)
-        with transaction(path) as connection:
-            info: dict[str, Any] = {"source": "entity lists", "language": language or "en"}
-            info |= _info(connection)
-            job = _Import(connection, language or info["language"])
-            job.run(list_path, options, replace=replace)
-            update_index(connection, only_own=True)
-            info["entity_lists"] = sorted({*info.get("entity_lists", []), list_path.name})
-            if job.changes != Changes():
-                # Whatever was made from the knowledge base can tell by this that it is stale.
-                info["imports"] = info.get("imports", 0) + 1
-            record_info(connection, info)
+    with _importing(kb_path, language) as job:
+        job.read(list_path, options)
+        list_name = Path(list_path.name.removesuffix(".gz")).stem
+        job.store_catalogue(list_name, catalogue, replace=replace)
+        job.info["entity_lists"] = sorted({*job.info.get("entity_lists", []), list_path.name})
     if repeated := [title for title, count in job.titles.items() if count > 1]:
         logger.warning(
             "%s repeats %d titles (%s), and only the last entry of each is kept. Give different "
             'things an `id` each, or different titles, as in "Heron (pump)".',
-            *(list_path, len(repeated), ", ".join(repeated[:10])),
+            list_path,
+            len(repeated),
+            ", ".join(repeated[:10]),
         )
     return job.changes, job.titles.total() - len(job.titles)
 
 
+def add_entity(kb_path: Path, title: str, description: str, aliases: Sequence[str]) -> None:
+    """Add one entity without an id. An own entity of that title only gains the aliases."""
+    row = listed_row(ListedEntity(title, description, aliases=list(aliases)))
+    with _importing(kb_path, None) as job:
+        job.add([(title, row, True)])
+        job.store_catalogue("", None, replace=False)
+
+
+@contextmanager
+def _importing(kb_path: Path, language: str | None) -> Iterator["_Import"]:
+    with nullcontext(kb_path) if kb_path.exists() else replacing(kb_path) as path:
+        create_knowledge_base(path)
+        with transaction(path) as connection:
+            yield (job := _Import(connection, language))
+            index_titles(driver_of(connection), job.stored_titles)
+            if job.changes != Changes():
+                # Whatever was made from the knowledge base can tell by this that it is stale.
+                job.info["imports"] = job.info.get("imports", 0) + 1
+            record_info(connection, job.info)
+
+
 class _Import:
-    def __init__(self, connection: Connection, language: str) -> None:
-        self.connection, self.language = connection, language
+    def __init__(self, connection: Connection, language: str | None) -> None:
+        self.connection = connection
+        self.info: dict[str, Any] = {
+            "source": "entity lists",
+            "language": language or "en",
+        } | _info(connection)
+        self.language: str = language or self.info["language"]
         self.changes, self.titles = Changes(), Counter[str]()
         self.by_id: dict[str, Row] = {}
+        self.stored_titles: list[str] = []
+        self.has_suggestions = False
 
-    def run(self, path: Path, options: TableOptions, *, replace: bool | None) -> None:
+    def read(self, path: Path, options: TableOptions) -> None:
         with progress("Importing entities", None) as advance:
             for batch in batched(read_entity_list(path, options)):
-                self._add(batch)
+                self.add(batch)
                 advance(len(batch))
-                replace = False if any(is_suggestion for *_, is_suggestion in batch) else replace
         if not (self.titles or self.by_id):
             raise BadInputError(f"{path} lists no entities. Add one on each line.")
-        if self.by_id:
-            update_catalogue(
-                self.connection,
-                self.by_id,
-                self.changes,
-                name=path.name,
-                replace=replace,
-                language=self.language,
-            )
 
-    def _add(self, lines: Sequence[tuple[str, Row, bool]]) -> None:
+    def store_catalogue(self, list_name: str, chosen: str | None, *, replace: bool) -> None:
+        if not self.by_id:
+            return
+        placement = Placement(self.connection, self.by_id, list_name=list_name, chosen=chosen)
+        changed = placement.changed_entries(self.changes)
+        if replace and not self.has_suggestions:
+            self.changes.removed = placement.unlisted_ids()
+        placement.register_home()
+        self.stored_titles += store_entries(
+            self.connection, changed, self.changes.removed, self.language
+        )
+
+    def add(self, lines: Sequence[tuple[str, Row, bool]]) -> None:
+        """Store the rows without an id, and keep the others for `store_catalogue`."""
         titles = [row["title"] for _, row, _ in lines]
         found = stored_rows(self.connection, OwnEntityRow.title.in_(titles), ~OwnEntityRow.retired)
         earlier, plain = {row["title"]: row for row in found}, []
         for place, row, is_suggestion in lines:
+            self.has_suggestions |= is_suggestion
             old = earlier.get(row["title"])
             if old and is_suggestion and row["id"] in (None, old["id"]):
                 row = old | {"aliases": list(dict.fromkeys(old["aliases"] + row["aliases"]))}
@@ -111,6 +141,7 @@ class _Import:
                 if self.titles[row["title"]] == 1:
                     self.changes.note(plain[-1], old)
         store_rows(self.connection, plain, self.language)
+        self.stored_titles += (row["title"] for row in plain)
 
 
 def _info(connection: Connection) -> dict[str, Any]:
@@ -126,7 +157,10 @@ def finish_knowledge_base(fresh: Path, facts: Mapping[str, Any], *, previous: Pa
         if previous:
             with transaction(previous) as old:
                 store_rows(connection, stored_rows(old), language)
+                for catalogue in old.execute(select(CatalogueRow)).mappings():
+                    connection.execute(insert(CatalogueRow).values(dict(catalogue)))
                 facts = {**facts, "entity_lists": _info(old).get("entity_lists", [])}
-            store_catalogue(connection, live_entries(connection).values(), language)
-        update_index(connection)
+            live = stored_rows(connection, OwnEntityRow.id.is_not(None), ~OwnEntityRow.retired)
+            store_entries(connection, {row["id"]: row for row in live}, (), language)
+        index_all(driver_of(connection))
         record_info(connection, facts)

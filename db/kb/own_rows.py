@@ -1,15 +1,17 @@
 """Store own entities with their names."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, delete, insert, select
+from sqlalchemy.orm import InstrumentedAttribute
 
 from db.common.batches import batched
 from db.common.languages import has_lemmas, lemma_key
 from db.common.names import name_key, without_qualifier
 from db.kb.entity_lists import Row
-from db.kb.store import DECLARED_WEIGHT, HINTED_WEIGHT
+from db.kb.store import DECLARED_WEIGHT, HINTED_WEIGHT, OWN_TITLE_WEIGHT
 from db.kb.tables import NameRow, OwnEntityRow, SenseRow
 
 
@@ -17,15 +19,31 @@ def stored_rows(connection: Connection, *wanted: ColumnElement[bool]) -> Iterato
     return map(dict, connection.execute(select(OwnEntityRow).where(*wanted)).mappings())
 
 
+def rows_with(
+    connection: Connection, column: InstrumentedAttribute[Any], values: Iterable[str]
+) -> Iterator[Row]:
+    for batch in batched(values):
+        yield from stored_rows(connection, column.in_(batch))
+
+
+def _keys(name: str, language: str) -> set[str]:
+    return {name_key(name), lemma_key(name, language) if has_lemmas(language) else ""} - {""}
+
+
 def _senses(row: Row, language: str) -> Iterator[dict[str, Any]]:
-    title = row["name"] or row["title"]
-    weights: dict[str, float] = {without_qualifier(title): HINTED_WEIGHT}
-    weights |= dict.fromkeys([title, *row["aliases"]], DECLARED_WEIGHT)
-    weights |= {" ".join(name.split()): links for name, links in row["anchors"].items() if links}
-    for name, weight in weights.items() if not row["retired"] else ():
-        keys = {name_key(name), lemma_key(name, language) if has_lemmas(language) else ""}
-        for key in filter(None, keys):
-            yield {"key": key, "name": name, "title": row["title"], "own": True, "weight": weight}
+    """An alias's spellings share one weight, so that together they never outrank a title."""
+    if row["retired"]:
+        return
+    anchors = {" ".join(name.split()): links for name, links in row["anchors"].items() if links}
+    aliases = set(row["aliases"]) - {row["name"], *anchors}
+    weights: dict[str, float] = {without_qualifier(row["name"]): HINTED_WEIGHT}
+    weights |= dict.fromkeys(aliases, DECLARED_WEIGHT) | {row["name"]: OWN_TITLE_WEIGHT} | anchors
+    keys = {name: _keys(name, language) for name in weights}
+    spellings = Counter(key for alias in aliases for key in keys[alias])
+    for name, weight in weights.items():
+        for key in keys[name]:
+            share = weight / spellings[key] if name in aliases else weight
+            yield {"key": key, "name": name, "title": row["title"], "own": True, "weight": share}
 
 
 def store_rows(connection: Connection, rows: Iterable[Row], language: str) -> None:

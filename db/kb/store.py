@@ -4,6 +4,7 @@ import json
 import sqlite3
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -14,10 +15,11 @@ from db.common.sqlite import BUSY_SECONDS, explain_sqlite
 from db.common.titles import title_spellings
 from db.kb.word_index import LINKS_PER_ALIAS
 
-# Weights for a name that no link uses: a title, redirect or alias, and a looser hint at one.
+# Weights for a name that no link uses: an own title; a page, redirect or alias; a looser hint.
+OWN_TITLE_WEIGHT = 0.75
 DECLARED_WEIGHT = 0.5
 HINTED_WEIGHT = 0.1
-VERSION = "kb_0003"
+VERSION = "kb_0004"
 
 
 class Sense(NamedTuple):
@@ -50,12 +52,15 @@ class KnowledgeBase:
         self._connection = sqlite3.connect(
             path, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
         )
-        if not self._is_current():
-            from db.kb.writing import create_knowledge_base
-
-            create_knowledge_base(path)
+        try:
+            self._upgrade()
+        except BaseException:
+            self.close()
+            raise
         self.query("PRAGMA cache_size = -65536")
-        self.language: str = language or self.info().get("language", "en")
+        info = self.info()
+        self.language: str = language or info.get("language", "en")
+        self.wiki: str | None = info["source"] if "articles" in info else None
         listed = self.query("SELECT value FROM info WHERE key = 'namespaces'")
         self.namespaces = frozenset[str](json.loads(listed[0][0]) if listed else ())
         self.has_own_entities = bool(self.query("SELECT 1 FROM own_entities LIMIT 1"))
@@ -69,12 +74,13 @@ class KnowledgeBase:
     def close(self) -> None:
         self._connection.close()
 
-    def _is_current(self) -> bool:
-        try:
-            indexed = self.query("SELECT version_num FROM alembic_version, popularity LIMIT 1")
-        except sqlite3.OperationalError:
-            return False
-        return list(indexed) == [(VERSION,)]
+    def _upgrade(self) -> None:
+        with suppress(sqlite3.OperationalError):
+            if self.query("SELECT version_num FROM alembic_version") == [(VERSION,)]:
+                return
+        from db.kb.writing import create_knowledge_base
+
+        create_knowledge_base(self.path)
 
     def query(self, sql: str, *parameters: object) -> Sequence[Any]:
         try:
@@ -183,15 +189,11 @@ class KnowledgeBase:
         )
         return next((str(title) for (title,) in self.query(sql, reference)), None)
 
-    def current_title(
-        self, title: str, page_id: int | None = None, entity_id: str | None = None
-    ) -> str:
-        """Follow a page or a catalogue's entry that was renamed, or else the title's redirect."""
+    def current_title(self, title: str, page_id: int | None = None) -> str:
+        """Follow an entry that was renamed, or a redirect. `page_id` must be one of this wiki."""
         if self.has_own_entities:
             former = self.query("SELECT id FROM own_entities WHERE title = ? AND retired", title)
-            if (wanted := entity_id or (former and former[0][0])) and (
-                found := self.title_at(wanted)
-            ):
+            if former and (found := self.title_at(former[0][0])):
                 return found
         sql = (
             "SELECT coalesce((SELECT title FROM pages WHERE page_id = ?2), "

@@ -30,7 +30,7 @@ class PageRow(Base):
     title: Mapped[str] = mapped_column(unique=True)
     description: Mapped[str]
     short_description: Mapped[str | None]
-    wikidata: Mapped[str | None]
+    wikidata: Mapped[str | None] = mapped_column(index=True)
     is_disambiguation: Mapped[bool]
 
 
@@ -42,6 +42,15 @@ class RedirectRow(Base):
 
     title: Mapped[Key]
     target: Mapped[str]
+
+
+class CatalogueRow(Base):
+    """Labels keep the `key` beside an entry's id. Unlike the name, no other catalogue has it."""
+
+    __tablename__ = "catalogues"
+
+    name: Mapped[Key]
+    key: Mapped[str]
 
 
 class OwnEntityRow(Base):
@@ -60,7 +69,7 @@ class OwnEntityRow(Base):
     aliases: Mapped[list[str]] = mapped_column(JSON)
     anchors: Mapped[dict[str, int]] = mapped_column(JSON)
     id: Mapped[str | None] = mapped_column(index=True)
-    name: Mapped[str | None]
+    name: Mapped[str | None] = mapped_column(index=True)
     type: Mapped[str | None]
     url: Mapped[str | None] = mapped_column(index=True)
     catalogue: Mapped[str | None]

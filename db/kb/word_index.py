@@ -1,36 +1,47 @@
 """Fill the full-text index of entities, in the order of how well known they are."""
 
 import sqlite3
-from functools import partial
+from collections.abc import Iterable
 
-from db.common.names import acronyms, fold_words, without_qualifier
+from db.common.names import acronyms, fold_words, name_key, without_qualifier
 
 # A redirect is somebody's own idea, so it says more about fame than one more link does.
 LINKS_PER_ALIAS = 3
 
 _OWN_NAMES = """
-    SELECT title AS entity, NULL AS alias, 1 AS own FROM own_entities WHERE NOT retired
-    UNION ALL SELECT title, value, 1 FROM own_entities, json_each(aliases) WHERE NOT retired
+    SELECT title AS entity, NULL AS alias, 1 AS own FROM own_entities
+    WHERE NOT retired AND {wanted}
+    UNION ALL SELECT title, value, 1 FROM own_entities, json_each(aliases)
+    WHERE NOT retired AND {wanted}
 """
 _ALL_NAMES = f"""
     {_OWN_NAMES}
-    UNION ALL SELECT title, NULL, 0 FROM pages WHERE NOT is_disambiguation
-    UNION ALL SELECT target, redirects.title, 0 FROM redirects
-    JOIN pages ON pages.title = target WHERE NOT is_disambiguation
+    UNION ALL SELECT title, NULL, 0 FROM pages WHERE NOT is_disambiguation AND {{wanted}}
+    UNION ALL SELECT title, alias, 0 FROM (SELECT target AS title, title AS alias FROM redirects)
+    JOIN pages USING (title) WHERE NOT is_disambiguation AND {{wanted}}
+"""
+_OWN_LINKS = """
+    SELECT title, value AS weight FROM own_entities, json_each(anchors)
+    WHERE NOT retired AND {wanted}
+"""
+_ALL_LINKS = "SELECT title, weight FROM senses WHERE weight >= 1 AND {wanted}"
+_WIKI_KNOWS_ANY = """
+    SELECT 1 FROM wanted WHERE title IN (SELECT title FROM pages) OR EXISTS (
+        SELECT 1 FROM senses WHERE key = name_key(wanted.title) AND title = wanted.title AND NOT own
+    ) LIMIT 1
 """
 _STEPS = (
-    "DELETE FROM popularity WHERE title IN (SELECT title FROM own_entities)",
-    """CREATE TEMP TABLE counted AS SELECT title AS entity, sum(weight) AS links FROM senses
-       WHERE weight >= 1 AND {wanted} GROUP BY title""",
+    """CREATE TEMP TABLE counted AS
+       SELECT title AS entity, sum(weight) AS links FROM ({links}) GROUP BY title""",
     """CREATE TEMP TABLE named AS
        SELECT entity, group_concat(alias, ' ') AS words, count(alias) AS aliases, max(own) AS own
-       FROM (SELECT *, entity AS title FROM ({names})) WHERE {wanted} GROUP BY entity""",
+       FROM ({names}) GROUP BY entity""",
     f"""INSERT OR REPLACE INTO popularity (title, links, aliases)
         SELECT entity, coalesce(links, 0), aliases FROM named LEFT JOIN counted USING (entity)
         ORDER BY own, coalesce(links, 0) + {LINKS_PER_ALIAS} * aliases, length(entity) DESC""",
     """INSERT INTO entity_words (rowid, title, aliases, compact)
-       SELECT rank, title, words, compact_forms(title) FROM named JOIN popularity ON title = entity
-       ORDER BY rank""",
+       SELECT rank, title, words, compact_forms(title) FROM named CROSS JOIN popularity
+       ON title = entity ORDER BY rank""",
     "DROP TABLE counted",
     "DROP TABLE named",
 )
@@ -43,9 +54,25 @@ def compact_forms(title: str) -> str:
     return " ".join([*sorted(acronyms(bare)), "".join(fold_words(bare))])
 
 
-def index_entities(connection: sqlite3.Connection, *, only_own: bool = False) -> None:
-    """An entity indexed before gets a new row. Its old words then lead nowhere."""
+def _index(connection: sqlite3.Connection, names: str, links: str, wanted: str) -> None:
     connection.create_function("compact_forms", 1, compact_forms, deterministic=True)
-    wanted = "title IN (SELECT title FROM own_entities)" if only_own else "1"
-    for step in map(partial(str.format, names=_ALL_NAMES, wanted=wanted), _STEPS):
-        connection.execute(step)
+    for step in _STEPS:
+        connection.execute(step.format(names=names, links=links).format(wanted=wanted))
+
+
+def index_all(connection: sqlite3.Connection) -> None:
+    _index(connection, _ALL_NAMES, _ALL_LINKS, "1")
+
+
+def index_titles(connection: sqlite3.Connection, titles: Iterable[str]) -> None:
+    """An entity indexed before gets a new row. Its old words then lead nowhere."""
+    connection.create_function("name_key", 1, name_key, deterministic=True)
+    connection.execute("CREATE TEMP TABLE wanted (title TEXT PRIMARY KEY)")
+    connection.executemany("INSERT OR IGNORE INTO wanted VALUES (?)", zip(titles))
+    connection.execute("DELETE FROM popularity WHERE title IN wanted")
+    # Finding the wiki's links to a title means reading them all.
+    if connection.execute(_WIKI_KNOWS_ANY).fetchone():
+        _index(connection, _ALL_NAMES, _ALL_LINKS, "title IN wanted")
+    else:
+        _index(connection, _OWN_NAMES, _OWN_LINKS, "title IN wanted")
+    connection.execute("DROP TABLE wanted")

@@ -1,6 +1,5 @@
 """Create, upgrade and write to a knowledge base."""
 
-import logging
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,10 +11,7 @@ from sqlalchemy import Connection
 
 from db.common.languages import lemma_key
 from db.common.sqlite import explain_sqlite
-from db.kb.word_index import index_entities
 from db.migrations.engine import make_engine, migrate, sqlite_url
-
-logger = logging.getLogger(__name__)
 
 # Half a link at most, so that no link is counted twice.
 _LEMMA_STEPS = (
@@ -43,17 +39,13 @@ def transaction(path: Path) -> Iterator[Connection]:
         engine.dispose()
 
 
-def _driver(connection: Connection) -> sqlite3.Connection:
+def driver_of(connection: Connection) -> sqlite3.Connection:
     return cast(sqlite3.Connection, connection.connection.driver_connection)
-
-
-def update_index(connection: Connection, *, only_own: bool = False) -> None:
-    index_entities(_driver(connection), only_own=only_own)
 
 
 def add_lemma_keys(connection: Connection, language: str) -> None:
     """List each name under its words' base forms too, where an inflected mention will look."""
-    driver = _driver(connection)
+    driver = driver_of(connection)
     driver.create_function("lemma_key", 1, partial(lemma_key, language=language))
     driver.create_function("backwards", 1, lambda key: key[::-1])
     for step in _LEMMA_STEPS:
@@ -67,10 +59,3 @@ def create_knowledge_base(path: Path) -> None:
         migrate(engine, "kb")
     finally:
         engine.dispose()
-    with transaction(path) as connection:
-        has_rows = connection.exec_driver_sql(
-            "SELECT EXISTS (SELECT 1 FROM senses), EXISTS (SELECT 1 FROM popularity)"
-        ).one()
-        if tuple(has_rows) == (1, 0):
-            logger.info("Adding the index of words to %s. This is done once.", path)
-            update_index(connection)

@@ -167,8 +167,7 @@ def status(workspace: Workspace) -> Status:
         with opened(workspace) as stores:
             facts |= count_corpus(stores.corpus) | {"labels": count_labels(stores.corpus)}
             facts |= count_unsettled(stores)
-            if stores.kb:
-                facts["renamed_pages"], facts["deleted_pages"] = stores.moved_pages()
+            facts["renamed_pages"], facts["deleted_pages"], _ = stores.moved_pages()
     found = Status(**facts)
     found.next_step = _next_step(found)
     return found

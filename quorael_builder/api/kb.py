@@ -32,6 +32,7 @@ class KbChanges(Struct):
     skipped: dict[str, int]
     renamed_pages: dict[str, str] = {}
     deleted_pages: list[str] = []
+    matched_by_title: list[str] = []
     added: list[str] = []
     changed: list[str] = []
     removed: list[str] = []
@@ -63,7 +64,9 @@ def _changes(workspace: Workspace, skipped: dict[str, int]) -> KbChanges:
     changes = KbChanges(kb_info(workspace), skipped)
     if workspace.has_corpus:
         with opened(workspace) as stores:
-            changes.renamed_pages, changes.deleted_pages = stores.moved_pages()
+            changes.renamed_pages, changes.deleted_pages, changes.matched_by_title = (
+                stores.moved_pages()
+            )
     return changes
 
 
@@ -99,12 +102,13 @@ def import_entities(
     *,
     columns: Mapping[str, str] | None = None,
     encoding: str | None = None,
+    catalogue: str | None = None,
     replace: bool | None = None,
 ) -> KbChanges:
     """Add entities from JSON Lines or a table, alone or on top of Wikipedia.
 
-    `replace` says whether entries with an id that the list lacks are removed. By default they are,
-    from each catalogue of which the list has half the ids.
+    `catalogue` names the catalogue that the list's ids belong to, where its contents do not tell.
+    With `replace`, the entries of that catalogue that the list lacks are removed.
     """
     from db.kb import own_entities
 
@@ -114,7 +118,8 @@ def import_entities(
             Path(entity_list),
             TableOptions(columns or {}, encoding),
             language=workspace.settings.chosen_language,
-            replace=replace,
+            catalogue=catalogue,
+            replace=bool(replace),
         )
     skipped = {"earlier entries for a title that comes again": repeated} if repeated else {}
     changes = _changes(workspace, skipped)

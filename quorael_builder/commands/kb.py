@@ -46,6 +46,7 @@ def _show_built(context: Context, built: api.KbChanges, *, as_json: bool) -> Non
         *_listed("Removed", built.removed),
         *counts("Skipped", built.skipped),
         *page_changes(built.renamed_pages, built.deleted_pages),
+        *_listed("Labelled in another wiki, and matched by title", built.matched_by_title),
     ]
     step = "pretrain --out first-model" if workspace_of(context).has_corpus else "crawl SOURCE"
     show(built, lines, f"{qbuild(context)} {step}", as_json=as_json)
@@ -85,12 +86,14 @@ def import_(
     ],
     columns: Columns = None,
     encoding: Encoding = None,
-    replace: Annotated[
-        bool | None,
-        Option(
-            "--replace/--keep", help="Remove the entries whose id the file lacks, or keep them."
-        ),
+    catalogue: Annotated[
+        str | None,
+        Option(metavar="NAME", help="The catalogue that the file's ids belong to, new or stored."),
     ] = None,
+    replace: Annotated[
+        bool,
+        Option("--replace/--keep", help="Remove the catalogue's entries that the file lacks."),
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Add your own entities, alone or on top of Wikipedia."""
@@ -99,6 +102,7 @@ def import_(
         file,
         columns=parse_columns(columns or ()),
         encoding=encoding,
+        catalogue=catalogue,
         replace=replace,
     )
     _show_built(context, built, as_json=as_json)

@@ -97,12 +97,12 @@ def test_labels_follow_their_ids_through_renames_swaps_and_removals(reviewed):
     assert labelled(exported(reviewed)) == [("Heron", "Heron (P-1)"), ("Osprey", "Osprey")]
 
     swapped = PUMP.replace("Heron", "Osprey"), KETTLE.replace("Osprey,", "Heron,")
-    changes = import_lines(reviewed, *swapped, name="v3.csv")
+    changes = import_lines(reviewed, *swapped, name="v3.csv", replace=True)
     assert (changes.added, changes.changed, changes.removed) == ([], ["P-1", "K-2"], ["L-7"])
     assert labelled(exported(reviewed)) == [("Heron", "Osprey"), ("Osprey", "Heron")]
     assert [each.id for each in qb.lookup(reviewed, "Heron").entities] == ["K-2"]
 
-    changes = import_lines(reviewed, swapped[0], "N-9,Heron,fan,A fan.,,,\n")
+    changes = import_lines(reviewed, swapped[0], "N-9,Heron,fan,A fan.,,,\n", replace=True)
     assert (changes.removed, changes.deleted_pages) == (["K-2"], ["Osprey"])
     mentions = exported(reviewed).threads[0].posts[0].mentions
     assert [each.entity_id for each in mentions] == ["P-1", "K-2"]

@@ -1,6 +1,6 @@
 """Add the index of entities by their words, and the sample of links in context.
 
-The index is filled when the knowledge base is next opened. The sample needs the dump.
+Version 4 fills the index. The sample needs the dump.
 """
 
 import sqlalchemy as sa
