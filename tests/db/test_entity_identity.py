@@ -155,10 +155,12 @@ def test_a_released_workspace_gets_its_sources_and_weights(tmp_path):
     workspace = qb.Workspace(tmp_path / "workspace")
     with closing(sqlite3.connect(workspace.kb_path)) as kb, kb:
         kb.execute("INSERT INTO senses VALUES ('zorblat', 'Zorblat', 'Osprey Plus', 1, 0.5)")
+        kb.execute("INSERT INTO senses VALUES ('tuxtm os', 'Tux™ OS', 'Linux', 0, 3)")
     with closing(sqlite3.connect(workspace.path / "corpus.db")) as corpus, corpus:
         corpus.execute("INSERT INTO state VALUES ('llm cut', '-1'), ('llm whole', '2')")
         corpus.execute("UPDATE posts SET url = 'https://desk/q/1' WHERE thread_id = 'desk/1'")
     assert qb.lookup(workspace, "Zorblat").candidates[0].entity == "Zorblat"
+    assert qb.lookup(workspace, "tux os").candidates[0].links == 3
     before = labels(workspace)
     import_list(workspace, {"K-2": "Osprey Max"}, catalogue="products")
     build(workspace, "enwiki", [f"Page {number}" for number in range(40)])

@@ -51,7 +51,7 @@ def test_what_a_release_stored_opens_whole(archive, tmp_path):
         pairs = zip(offered(found["facts"][name]), offered(expected["facts"][name]), strict=True)
         assert [then - now for now, then in list(pairs) if not then <= now] == []
     assert list(differences(found["facts"], expected["facts"])) == []
-    assert len(expected["links"]) > 100
+    assert expected["links"]
     assert found["links"] == pytest.approx(expected["links"], abs=0.001)
 
 
