@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from typing import Protocol, runtime_checkable
 
 from msgspec import UNSET
 from msgspec.structs import replace
 
+from db.common.batches import rare_collections
+from db.common.progress import progress
 from db.common.records import (
     MAX_CANDIDATES,
     Candidate,
@@ -18,11 +21,17 @@ from db.common.records import (
     candidate_titles,
     mentions_of,
 )
+from linker.inputs.examples import Proposal
 from linker.results import Link
 from linker.spans import ScoredSpan, Selection, longest_first, searchable
 
-# Few enough that the encoder's states are still at hand when the ranker asks for them.
+# Little enough that the encoder's states are still at hand when the ranker asks for them.
+CHARACTERS_PER_PASS = 100_000
 THREADS_PER_PASS = 32
+
+Spread = Callable[
+    [Callable[[list[Thread]], list[Link]], Iterable[list[Thread]]], Iterable[list[Link]]
+]
 
 
 class Detector(Protocol):
@@ -44,10 +53,32 @@ class Ranker(Protocol):
         ...
 
 
+@runtime_checkable
+class Identified(Protocol):
+    """A part whose `identity` changes whenever its results would."""
+
+    identity: str
+
+
 def without_spans(thread: Thread) -> Thread:
     """Copy a thread as raw text."""
     hidden = {"rejected": UNSET, "neighbours": UNSET, "complete": UNSET}
     return replace(thread, posts=[replace(post, mentions=[], **hidden) for post in thread.posts])
+
+
+def passes(threads: Iterable[Thread]) -> Iterator[list[Thread]]:
+    """Group whole threads, so that a pass holds a bounded amount of text, or one long thread."""
+    batch: list[Thread] = []
+    characters = 0
+    for thread in threads:
+        size = sum(len(post.text) for post in thread.posts)
+        if batch and (characters + size > CHARACTERS_PER_PASS or len(batch) == THREADS_PER_PASS):
+            yield batch
+            batch, characters = [], 0
+        batch.append(thread)
+        characters += size
+    if batch:
+        yield batch
 
 
 def add_candidates(thread: Thread, retrievers: Iterable[Retriever]) -> None:
@@ -67,41 +98,55 @@ def add_candidates(thread: Thread, retrievers: Iterable[Retriever]) -> None:
 
 
 @dataclass
-class Pipeline:
-    """`describe` gives the entities of some titles. The threads are filled in place."""
+class Finder:
+    """With a `selection`, the detector proposes overlapping spans, and the ranker helps choose."""
 
-    detector: Detector
-    retrievers: Sequence[Retriever]
-    describe: Callable[[set[str]], Mapping[str, Entity]]
-    ranker: Ranker
+    make_detector: Callable[[], Detector]
+    selection: Selection | None = None
 
-    @property
-    def selection(self) -> Selection | None:
-        """A detector that has one proposes overlapping spans, and the ranker helps to choose."""
-        return getattr(self.detector, "selection", None)
+    @cached_property
+    def detector(self) -> Detector:
+        """Loading one is slow and may fail, and text with given spans needs none."""
+        return self.make_detector()
 
-    def _new_mentions(self, posts: Sequence[Post]) -> Iterator[tuple[Post, list[Mention]]]:
+    def new_mentions(self, posts: Sequence[Post]) -> Iterator[list[Mention]]:
         """None overlaps a mention that is given, or a rejected span."""
         found = self.detector.find(list(map(searchable, posts))) if posts else []
         for post, spans in zip(posts, found, strict=True):
-            taken = [(each.start, each.end) for each in post.mentions]
-            taken += [(each.start, each.end) for each in post.rejected or ()]
+            taken = [mention.span for mention in post.mentions]
+            taken += [(rejected.start, rejected.end) for rejected in post.rejected or ()]
             scores = {(start, end): score for start, end, score in sorted(spans)}
             if self.selection:
                 used = {place for span in taken for place in range(*span)}
                 free = [span for span in scores if used.isdisjoint(range(*span))]
-                yield post, [Mention(*span, score=scores[span]) for span in free]
+                yield [Proposal(*span, score=scores[span]) for span in free]
             else:
-                yield post, [Mention(*span) for span in longest_first(scores, taken)]
+                yield [Mention(*span) for span in longest_first(scores, taken)]
+
+
+@dataclass
+class Pipeline:
+    """`linker.model.assembly` makes it. The threads that it is given are filled in place.
+
+    `neighbour_finder` is what found the other mentions of the threads that the ranker learned from.
+    `describe` gives the entities of some titles.
+    """
+
+    finder: Finder
+    neighbour_finder: Finder
+    retrievers: Sequence[Retriever]
+    describe: Callable[[set[str]], Mapping[str, Entity]]
+    ranker: Ranker
 
     def find_spans(self, posts: Sequence[Post]) -> None:
-        for post, new in self._new_mentions(posts):
+        for post, new in zip(posts, self.finder.new_mentions(posts), strict=True):
             post.mentions = sorted(post.mentions + new, key=lambda mention: mention.span)
 
     def find_neighbours(self, threads: Sequence[Thread]) -> None:
         """Give incomplete posts the other mentions that they would have as raw text."""
-        posts = [p for t in threads for p in t.posts if not p.complete and p.neighbours is UNSET]
-        for post, new in self._new_mentions(posts):
+        posts = [post for thread in threads for post in thread.posts]
+        posts = [post for post in posts if not post.complete and post.neighbours is UNSET]
+        for post, new in zip(posts, self.neighbour_finder.new_mentions(posts), strict=True):
             post.neighbours = new
 
     def retrieve(self, threads: Sequence[Thread]) -> Mapping[str, Entity]:
@@ -116,15 +161,35 @@ class Pipeline:
             yield post, list(islice(links, len(post.mentions)))
 
     def link(self, threads: Sequence[Thread]) -> Iterator[Link]:
+        """Link the mentions that the threads have, and drop the proposals that lose."""
         for post, links in list(self.rank(threads)):
-            kept = choose(post, links, self.selection or Selection())
-            post.mentions = [replace(mention, score=UNSET) for mention, _ in kept]
+            kept = choose(post, links, self.finder.selection or Selection())
+            post.mentions = [mention for mention, _ in kept]
             yield from (link for _, link in kept)
+
+    def run(self, threads: Sequence[Thread]) -> list[Link]:
+        """Link one pass. A thread that comes without mentions goes through the detector."""
+        marked = [thread for thread in threads if thread.names()]
+        self.find_neighbours([thread for thread in marked if lacks_candidates([thread])])
+        self.find_spans([post for thread in threads if not thread.names() for post in thread.posts])
+        return list(self.link(threads))
+
+    def stream(self, threads: Iterable[Thread], spread: Spread = map) -> Iterator[Link]:
+        """Link any number of threads. `spread` may hand the passes to several processes."""
+        with rare_collections(), progress("Linking mentions", None) as advance:
+            for links in spread(self.run, passes(threads)):
+                yield from links
+                advance(len(links))
+
+
+def lacks_candidates(threads: Iterable[Thread]) -> bool:
+    """An empty list among full ones is a result, and filling it would change a benchmark."""
+    return not any(mention.candidates for thread in threads for _, mention in thread.mentions())
 
 
 def choose(post: Post, links: Sequence[Link], selection: Selection) -> list[tuple[Mention, Link]]:
     """Keep the given mentions, and the best of the proposed ones."""
     pairs = list(zip(post.mentions, links, strict=True))
-    proposed = [(m.span, m.score, link.confidence) for m, link in pairs if m.score is not UNSET]
+    proposed = [(m.span, m.score, link.confidence) for m, link in pairs if isinstance(m, Proposal)]
     chosen = set(selection.choose(proposed))
-    return [(m, link) for m, link in pairs if m.score is UNSET or m.span in chosen]
+    return [(m, link) for m, link in pairs if not isinstance(m, Proposal) or m.span in chosen]

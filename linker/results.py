@@ -29,8 +29,7 @@ class Link(Struct, kw_only=True):
     """One mention's result. `entity` is None where the linker abstains.
 
     `entity_id` is its id in a catalogue. The candidates' probabilities and `none_probability`
-    add up to one. `auxiliary` holds the
-    texts that were read, by kind.
+    add up to one. `auxiliary` holds the texts that were read, by kind.
     """
 
     id: str
@@ -64,22 +63,19 @@ def make_link(
     abstains: bool = False,
 ) -> Link:
     """Make a link to the likeliest candidate. The lists are in the order of the candidates."""
-    parts = example.mention.candidates, example.entities, probabilities
+    columns = zip_longest(example.mention.candidates, example.entities, probabilities, shares)
     ranked = [
         RankedCandidate(
-            e.title,
-            chance,
-            given.prior,
-            e.page_id,
-            e.wikidata,
-            own or {},
-            given.via,
-            e.id,
-            e.type,
-            e.url,
-            e.extra,
+            entity=entity.title,
+            probability=probability,
+            prior=candidate.prior,
+            page_id=entity.page_id,
+            wikidata=entity.wikidata,
+            shares=own_shares or {},
+            via=candidate.via,
+            **entity.listing,
         )
-        for given, e, chance, own in zip_longest(*parts, shares)
+        for candidate, entity, probability, own_shares in columns
     ]
     ranked.sort(key=lambda candidate: -candidate.probability)
     start, end = example.mention.span

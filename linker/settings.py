@@ -1,6 +1,7 @@
 """Everything that can be set about a linker, and the three presets."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -20,7 +21,7 @@ SMALL_MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-Mini
 
 
 class LinkerSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """docs/linker.md describes each field. The defaults are what older models were made with."""
+    """docs/linker.md describes each field."""
 
     preset: Preset
     encoder: str
@@ -35,10 +36,8 @@ class LinkerSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     context_tokens: Annotated[int, Meta(ge=16)] = 128
     description_tokens: Annotated[int, Meta(ge=8)] = 128
     aux_tokens: Annotated[int, Meta(ge=8)] = 64
-    entity_tokens: Annotated[int, Meta(ge=8, le=128)] = 128
-    mention_context: Literal["window", "passage"] = "window"
-    detect: bool = False
-    autojunk: bool = True
+    entity_tokens: Annotated[int, Meta(ge=8, le=128)] = 40
+    detect: bool = True
     epochs: Positive
     batch_size: Positive
     accumulate: Positive = 1
@@ -60,18 +59,13 @@ class LinkerSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
         return () if self.append_aux else self.read_kinds
 
 
-_FROZEN_READING: dict[str, Any] = {
-    "entity_tokens": 40,
-    "mention_context": "passage",
-    "detect": True,
-}
 PRESETS: dict[Preset, LinkerSettings] = {
     "paper": LinkerSettings(
         preset="paper",
         encoder="xlnet/xlnet-base-cased",
         aux_encoder="allenai/longformer-base-4096",
         nil=False,
-        autojunk=False,
+        detect=False,
         epochs=10,
         batch_size=2,
         accumulate=4,
@@ -86,7 +80,6 @@ PRESETS: dict[Preset, LinkerSettings] = {
         context_tokens=96,
         description_tokens=32,
         aux_tokens=32,
-        **_FROZEN_READING,
         epochs=4,
         batch_size=8,
         accumulate=2,
@@ -98,7 +91,6 @@ PRESETS: dict[Preset, LinkerSettings] = {
         epochs=16,
         batch_size=64,
         learning_rate=1e-2,
-        **_FROZEN_READING,
     ),
 }
 _BEYOND_ENGLISH: dict[Preset, dict[str, Any]] = {
@@ -110,6 +102,20 @@ _BEYOND_ENGLISH: dict[Preset, dict[str, Any]] = {
     },
     "light": {"encoder": SMALL_MULTILINGUAL_ENCODER},
 }
+
+
+def without_paths(settings: LinkerSettings) -> LinkerSettings:
+    """A card is published, so it knows an encoder's folder by its last name alone."""
+
+    def public(name: str) -> str:
+        return Path(name).resolve().name if name and Path(name).exists() else name
+
+    return msgspec.structs.replace(
+        settings,
+        encoder=public(settings.encoder),
+        aux_encoder=settings.aux_encoder and public(settings.aux_encoder),
+        detector_encoder=public(settings.detector_encoder),
+    )
 
 
 def parse_aux(text: str) -> tuple[AuxKind, ...]:

@@ -11,13 +11,13 @@ from quorael_builder.api.corpus import crawl, forget, import_dataset, status
 from quorael_builder.api.datasets import check, convert, export
 from quorael_builder.api.demo import demo
 from quorael_builder.api.doctor import doctor
+from quorael_builder.api.evaluation import compare, evaluate, experiment
 from quorael_builder.api.kb import build_kb, import_entities, kb_info, lookup, suggest_entities
-from quorael_builder.api.learning import audit, next_round
 from quorael_builder.api.linking import Linker
-from quorael_builder.api.modelling import compare, evaluate, experiment
 from quorael_builder.api.prefill import prefill
 from quorael_builder.api.report import report
-from quorael_builder.api.review import adjudicate, agreement, pull, push, serve
+from quorael_builder.api.review import adjudicate, agreement, pull, push, review_server
+from quorael_builder.api.rounds import audit, next_round
 from quorael_builder.api.serving import link_server
 from quorael_builder.api.training import pretrain, train
 from quorael_builder.console import reporting
@@ -69,7 +69,7 @@ __all__ = [
     "read_dataset",
     "report",
     "reporting",
-    "serve",
+    "review_server",
     "status",
     "suggest_entities",
     "train",

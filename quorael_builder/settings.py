@@ -80,8 +80,7 @@ class Settings(Struct, frozen=True):
     contact: str | None = None
     database: str | None = None
     kb: str = "kb.db"
-    language: Annotated[str, Meta(pattern=r"^[a-z-]{2,12}$")] = "en"
-    is_language_chosen: bool = False
+    language: Annotated[str, Meta(pattern=r"^[a-z-]{2,12}$")] | None = None
     typos: bool = True
     dumps_url: str = "https://dumps.wikimedia.org"
     crawl: CrawlSettings = CrawlSettings()
@@ -92,8 +91,7 @@ class Settings(Struct, frozen=True):
 
     @property
     def chosen_language(self) -> str | None:
-        """None leaves the choice to the knowledge base."""
-        return self.language if self.is_language_chosen else None
+        return self.language
 
 
 SECTIONS: dict[str, type[Struct]] = {
@@ -108,9 +106,7 @@ _CHOICES = ("detector", "order", "labels", "language", "screen")
 
 
 def setting_names() -> list[str]:
-    top = [
-        name for name in Settings.__struct_fields__ if name not in (*SECTIONS, "is_language_chosen")
-    ]
+    top = [name for name in Settings.__struct_fields__ if name not in SECTIONS]
     nested = [
         f"{section}.{name}"
         for section, fields in SECTIONS.items()
@@ -181,7 +177,7 @@ def load_settings(folder: Path) -> Settings:
     for name in setting_names():
         if value := os.environ.get(f"QBUILD_{name.replace('.', '_').upper()}"):
             values[name] = value
-    nested: dict[str, Any] = {"is_language_chosen": "language" in values}
+    nested: dict[str, Any] = {}
     for name, value in values.items():
         section, _, field = name.rpartition(".")
         (nested.setdefault(section, {}) if section else nested)[field] = _tidied(field, value)

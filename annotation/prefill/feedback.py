@@ -30,8 +30,7 @@ class Feedback:
         feedback, corpus = cls(), stores.corpus
         for threads in corpus.threads(reviewed_thread_ids(corpus)):
             for thread in threads:
-                if thread.split == "train":
-                    feedback._learn(thread, stores.resolver(thread))
+                feedback._learn(thread, stores.resolver(thread))
         return feedback
 
     def _learn(self, thread: StoredThread, resolver: LabelResolver) -> None:

@@ -3,11 +3,26 @@
 from annotation.prefill.feedback import Feedback
 from db.common.names import name_key
 from db.common.records import Mention, Thread
+from db.kb.store import KnowledgeBase
+from linker.detectors import LineOptions, NoDetector
+from linker.detectors.dictionary import DictionaryDetector
 from linker.pipeline import Detector
 from linker.spans import longest_first, searchable, word_runs, word_spans
 
 # A hint costs a glance, so a post gets only a few.
 MAX_HINTS_PER_POST = 3
+# A phrase that is a link this much less often than the dictionary asks for is still worth a hint.
+_HINT_FACTOR = 0.4
+
+
+def make_hinter(
+    detector: Detector, kb: KnowledgeBase | None, options: LineOptions
+) -> Detector | None:
+    if kb is None or isinstance(detector, NoDetector):
+        return None
+    if isinstance(detector, DictionaryDetector):
+        return detector.weakened(_HINT_FACTOR)
+    return DictionaryDetector(kb, options)
 
 
 def add_hints(thread: Thread, hinter: Detector, feedback: Feedback) -> None:

@@ -1,38 +1,50 @@
-"""Pre-link the corpus. Whatever a reviewer has read is left alone."""
+"""Pre-link some threads. Whatever a reviewer has read is left alone."""
 
+import secrets
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 
 from annotation.prefill.feedback import CorrectedDetector, Feedback
-from annotation.prefill.hints import add_hints
-from db.common.records import Mention, Post, Rejection
+from annotation.prefill.hints import add_hints, make_hinter
+from db.common.records import Mention, Post, Rejection, mention_id
 from db.corpus.database import digest
 from db.corpus.prelinks import Prelink, PrelinkedText
 from db.corpus.reading import Caps, post_record, thread_record
 from db.corpus.stored_threads import Label, StoredPost, StoredThread
 from db.corpus.with_kb import Stores
-from linker.detectors import NoDetector
-from linker.pipeline import Detector, Pipeline, add_candidates
+from linker.detectors import LineOptions
+from linker.model.assembly import assemble
+from linker.model.parts import Model
+from linker.pipeline import Detector, Identified, Retriever, passes
 from linker.results import Link
 
 
-@dataclass
+def _identity(part: object) -> str:
+    """A caller's own part may say when it changes. If it does not, everything is redone."""
+    return part.identity if isinstance(part, Identified) else secrets.token_hex()
+
+
+@dataclass(frozen=True)
 class Method:
-    """A way to pre-link. `signature` changes whenever it would give another result."""
+    """A way to pre-link. With `learns`, the model also remembers the corpus's reviews."""
 
-    name: str
-    signature: str
-    pipeline: Pipeline
-    hinter: Detector | None
-    feedback: Feedback = field(default_factory=Feedback)
+    model: Model
+    detector: str | Detector
+    retrievers: Sequence[Retriever]
+    options: LineOptions
+    caps: Caps
+    learns: bool
 
-    def informed_by(self, feedback: Feedback) -> "Method":
-        line = replace(self.pipeline, retrievers=[*self.pipeline.retrievers, feedback])
-        if not isinstance(line.detector, NoDetector):
-            line.detector = CorrectedDetector(line.detector, feedback)
-        name = "model" if self.name == "model" else "learned"
-        return Method(name, digest(self.signature, feedback.identity), line, self.hinter, feedback)
+    def signature(self) -> tuple[object, ...]:
+        """Changes whenever the same threads and knowledge base could give another result."""
+        card, detector = self.model.card, self.detector
+        return (
+            card.id if card else _identity(self.model.ranker),
+            detector if isinstance(detector, str) else _identity(detector),
+            list(map(_identity, self.retrievers)),
+            self.options.identity,
+        )
 
 
 def _draft(thread: StoredThread, post: StoredPost, caps: Caps) -> Post:
@@ -50,67 +62,77 @@ def _draft(thread: StoredThread, post: StoredPost, caps: Caps) -> Post:
 
 
 class Prefiller:
-    """Dev and test threads get the `plain` method, so that no review shapes its own test."""
-
-    def __init__(self, stores: Stores, plain: Method, informed: Method, caps: Caps) -> None:
-        self.stores, self.plain, self.informed, self.caps = stores, plain, informed, caps
+    def __init__(self, stores: Stores, method: Method) -> None:
+        self.stores, self.caps, kb = stores, method.caps, stores.kb
+        self.feedback = feedback = Feedback.collect(stores) if method.learns else Feedback()
+        self.line = assemble(
+            method.model,
+            kb,
+            method.options,
+            detector=method.detector,
+            retrievers=[*method.retrievers, feedback],
+        )
+        self.line.describe = stores.entities
+        self.hinter = make_hinter(self.line.finder.detector, kb, method.options)
+        if self.hinter:
+            self.line.finder.detector = CorrectedDetector(self.line.finder.detector, feedback)
+        self.signature = digest(kb and kb.info(), feedback.identity, *method.signature())
+        self.name = "learned" if feedback.identity else "dictionary"
+        if card := method.model.card:
+            self.name = f"{'pretrained' if card.pretrained else 'model'} {card.id}"
         self.counts: Counter[str] = Counter()
 
     def prelink(self, thread_ids: Sequence[str]) -> tuple[list[PrelinkedText], Counter[str]]:
         """Work out and count some threads' pre-links. Nothing is written, so any process may."""
         self.counts, texts = Counter(), []
         for threads in self.stores.corpus.threads(thread_ids):
-            texts += self._prelink([t for t in threads if t.split == "train"], self.informed)
-            texts += self._prelink([t for t in threads if t.split != "train"], self.plain)
-        if isinstance(detector := self.informed.pipeline.detector, CorrectedDetector):
-            self.counts["names_that_reviewers_reject"], detector.dropped = detector.dropped, 0
+            texts += self._prelink(threads)
         return texts, self.counts
 
-    def _due(self, thread: StoredThread, method: Method) -> set[str]:
+    def _due(self, thread: StoredThread) -> set[str]:
         """List the posts that nobody has read, and that were last pre-linked in another way."""
         readings = self.stores.resolver(thread).readings
         unread = [post for post in thread.posts if not readings[post.revision_id]]
-        due = {post.id for post in unread if post.revision.prefilled != method.signature}
+        due = {post.id for post in unread if post.revision.prefilled != self.signature}
         self.counts.update(threads=bool(due), posts_left_alone=len(thread.posts) - len(due))
         return due
 
-    def _prelink(self, threads: Sequence[StoredThread], method: Method) -> list[PrelinkedText]:
-        due = {thread.id: self._due(thread, method) for thread in threads}
+    def _prelink(self, threads: Sequence[StoredThread]) -> list[PrelinkedText]:
+        due = {thread.id: self._due(thread) for thread in threads}
         threads = [thread for thread in threads if due[thread.id]]
         drafts = [
             thread_record(thread, [_draft(thread, p, self.caps) for p in thread.posts], self.caps)
             for thread in threads
         ]
-        method.pipeline.find_spans([p for draft in drafts for p in draft.posts if not p.complete])
-        links = {(e.thread, e.post, (e.start, e.end)): e for e in method.pipeline.link(drafts)}
-        if method.hinter:
+        links: dict[str, Link] = {}
+        for batch in passes(drafts):
+            self.line.find_spans([p for draft in batch for p in draft.posts if not p.complete])
+            links |= {link.id: link for link in self.line.link(batch)}
+        if self.hinter:
             for draft in drafts:
-                add_hints(draft, method.hinter, method.feedback)
-                add_candidates(draft, method.pipeline.retrievers)
+                add_hints(draft, self.hinter, self.feedback)
+            self.line.retrieve(drafts)
         texts = []
         for thread, draft in zip(threads, drafts, strict=True):
             for stored, post in zip(thread.posts, draft.posts, strict=True):
                 if post.id in due[thread.id]:
                     prelinks = [
-                        self._label(m, links.get((draft.id, post.id, m.span)), method)
-                        for m in post.mentions
+                        self._label(mention, links.get(mention_id(draft, post, mention)))
+                        for mention in post.mentions
                     ]
-                    texts.append(PrelinkedText(stored.revision, method.signature, prelinks))
+                    texts.append(PrelinkedText(stored.revision, self.signature, prelinks))
         return texts
 
-    def _label(self, mention: Mention, link: Link | None, method: Method) -> Prelink:
+    def _label(self, mention: Mention, link: Link | None) -> Prelink:
         """A mention that was not linked is a hint."""
-        label = Label("prefill", "nil" if link else "hint", method=method.name)
+        label = Label("prefill", "nil" if link else "hint", method=self.name)
         if link is None:
             self.counts["hints"] += 1
             return Prelink(mention.span, label, mention.candidates)
-        order = {each.entity: rank for rank, each in enumerate(link.candidates)}
-        ranked = sorted(mention.candidates, key=lambda each: order.get(each.entity, len(order)))
+        order = {candidate.entity: rank for rank, candidate in enumerate(link.candidates)}
+        ranked = sorted(mention.candidates, key=lambda rival: order.get(rival.entity, len(order)))
         self.counts.update(mentions=1, mentions_without_candidates=not ranked)
         if link.entity:
-            label.state, label.entity, label.confidence = (
-                "linked",
-                link.entity,
-                round(link.confidence, 3),
-            )
+            label.state, label.entity = "linked", link.entity
+            label.confidence = round(link.confidence, 3)
         return Prelink(mention.span, label, ranked)

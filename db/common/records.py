@@ -3,8 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Annotated, Any, Literal
 
-from msgspec import UNSET, Meta, Struct, UnsetType, field
-from msgspec.structs import astuple
+from msgspec import UNSET, Meta, Struct, UnsetType
 
 Split = Literal["train", "dev", "test"]
 SPLITS: tuple[Split, ...] = ("train", "dev", "test")
@@ -20,8 +19,8 @@ Count = Annotated[int, Meta(ge=0)]
 MAX_CANDIDATES = 20
 
 
-class Entity(Struct, omit_defaults=True, eq=False):
-    """`links` and `aliases` count what points to it. Equality leaves them out.
+class Entity(Struct, omit_defaults=True):
+    """`links` and `aliases` count what points to it.
 
     `id`, `type`, `url` and the `extra` columns are those of a catalogue. No two entities share a
     title, so namesakes carry their id in brackets.
@@ -38,12 +37,6 @@ class Entity(Struct, omit_defaults=True, eq=False):
     url: str | None = None
     extra: dict[str, str] = {}
 
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Entity) and (astuple(self)[:4], self.listing) == (
-            astuple(other)[:4],
-            other.listing,
-        )
-
     @property
     def listing(self) -> dict[str, Any]:
         """Those of the catalogue's fields that it has."""
@@ -56,10 +49,10 @@ class Entity(Struct, omit_defaults=True, eq=False):
         return self.id or self.wikidata or self.title
 
 
-class Candidate(Struct, omit_defaults=True, eq=False):
+class Candidate(Struct, omit_defaults=True):
     """`via` says how it was found. Unless it says otherwise, the mention is one of its names.
 
-    `links` counts the knowledge base's links from that name to it. Equality leaves it out.
+    `links` counts the knowledge base's links from that name to it.
     """
 
     entity: str
@@ -67,14 +60,10 @@ class Candidate(Struct, omit_defaults=True, eq=False):
     via: str = "name"
     links: Count = 0
 
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Candidate) and astuple(self)[:3] == astuple(other)[:3]
-
 
 class Mention(Struct):
     """A span of a post. `entity` is None for NIL, and UNSET where there is no label.
 
-    `score` is a trained detector's confidence, while the pipeline is still choosing among spans.
     An export repeats a catalogue's id as `entity_id`.
     """
 
@@ -85,7 +74,6 @@ class Mention(Struct):
     candidates: list[Candidate] = []
     section: str | UnsetType = UNSET
     reviewers: list[str] | UnsetType = UNSET
-    score: float | UnsetType = field(default=UNSET, name="detector_score")
     entity_id: str | UnsetType = UNSET
 
     @property
@@ -121,7 +109,7 @@ class Author(Struct):
 
 
 class Post(Struct, kw_only=True):
-    """`neighbours` are unlabelled mentions that a linker reads in passing, and never links."""
+    """`neighbours` are pre-linked spans that nobody has judged. A linker reads them as evidence."""
 
     id: str
     kind: PostKind

@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 from linker.spans import ScoredSpan
 
-# Each is made from the knowledge base and the options. Its `identity` changes whenever it would
-# find something else.
+# Each is made from the knowledge base and the options.
 DETECTORS = {
     "stanza": "linker.detectors.stanza_ner:StanzaDetector",
     "transformers": "linker.detectors.token_classifier:TransformersDetector",
@@ -15,17 +14,25 @@ DETECTORS = {
 }
 
 
-class DetectorOptions(NamedTuple):
-    stanza_dir: Path | None
-    ner_model: str
-    min_link_probability: float
+class LineOptions(NamedTuple):
+    """What a workspace's settings say about the line."""
+
+    stanza_dir: Path | None = None
+    ner_model: str = "dslim/bert-base-NER"
+    min_link_probability: float = 0.1
     corpus_texts: Callable[[], Iterable[str]] = list
+    typos: bool = True
+
+    @property
+    def identity(self) -> str:
+        return repr(self._replace(corpus_texts=list))
+
+
+DetectorOptions = LineOptions
 
 
 class NoDetector:
     """Finds nothing, for corpora whose spans were imported or come from authors' links."""
-
-    identity = "none"
 
     def find(self, texts: Sequence[str]) -> list[list[ScoredSpan]]:
         return [[] for _ in texts]

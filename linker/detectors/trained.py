@@ -12,7 +12,7 @@ from linker.detectors.proposals import SPAN_FEATURES, WORD_SHAPES, read_spans
 from linker.networks.base import Network
 from linker.networks.span_scorer import SpanScorer
 from linker.networks.vectors import FrozenEncoder
-from linker.spans import ScoredSpan, Selection
+from linker.spans import ScoredSpan
 
 
 class DetectorNetwork(NamedTuple):
@@ -22,36 +22,31 @@ class DetectorNetwork(NamedTuple):
     frozen: FrozenEncoder
 
 
-def build_detector_network(ranking: Network[Any], encoder: str) -> DetectorNetwork | None:
-    """Make an untrained one over `encoder`, or else over the ranker's frozen one, if it has one."""
+def build_detector_network(ranking: Network[Any], encoder: str) -> DetectorNetwork:
+    """Make an untrained one over `encoder`, or else over the ranker's frozen one."""
     frozen = ranking.frozen
-    if encoder:
+    if encoder or frozen is None:
         frozen = FrozenEncoder(encoder, mixed_precision=ranking.settings.mixed_precision)
         frozen.encoder.to(ranking.device)
-    if frozen is None:
-        return None
     scorer = SpanScorer(2 * frozen.encoder.width, WORD_SHAPES, SPAN_FEATURES)
     return DetectorNetwork(scorer.to(ranking.device), frozen)
 
 
 class TrainedDetector:
-    """It gives every span that could be chosen, even where they overlap.
+    """It gives every span that scores `floor` or more, even where they overlap.
 
     `kb` is None for a scorer that was trained without a knowledge base.
     """
 
-    def __init__(
-        self, network: DetectorNetwork, kb: KnowledgeBase | None, selection: Selection
-    ) -> None:
-        self.network, self.selection = network, selection
+    def __init__(self, network: DetectorNetwork, kb: KnowledgeBase | None, floor: float) -> None:
+        self.network, self.floor = network, floor
         self.names = NameFacts(kb) if kb else None
-        self.identity = ""
 
     @torch.inference_mode()
     def find(self, texts: Sequence[str]) -> list[list[ScoredSpan]]:
         scorer, frozen = self.network
         scorer.eval()
-        found, floor = [], self.selection.threshold
+        found, floor = [], self.floor
         for batch in batched(read_spans(texts, frozen, self.names), 16):
             scores = scorer(batch).sigmoid().mean(1).split([len(each.spans) for each in batch])
             for inputs, own in zip(batch, scores, strict=True):

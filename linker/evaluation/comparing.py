@@ -1,11 +1,17 @@
 """Compare linkers on the same mentions."""
 
+import copy
+import logging
 from collections.abc import Sequence
 
 from msgspec import Struct
 
+from db.common.records import Dataset
+from linker.evaluation.evaluating import Examiner, choose_test_set
 from linker.evaluation.intervals import Estimate, estimate
 from linker.evaluation.scores import Graded
+
+logger = logging.getLogger(__name__)
 
 
 class Standing(Struct):
@@ -38,7 +44,22 @@ class Compared(Struct):
     differences: list[Difference]
 
 
-def compare_graded(
+def compare_models(
+    examiners: Sequence[Examiner], dataset: Dataset, split: str, *, all_threads: bool
+) -> Compared:
+    models = [examiner.model for examiner in examiners]
+    test = choose_test_set(dataset, split, models, all_threads=all_threads)
+    graded, warnings = [], test.warnings
+    for examiner in examiners:
+        graded.append(examiner.grade(copy.deepcopy(test.dataset)))
+        warnings += examiner.warnings(graded[-1])
+    for warning in warnings:
+        logger.warning("%s", warning)
+    names = [examiner.name for examiner in examiners]
+    return _compare(names, graded, dataset=dataset.name, split=test.split)
+
+
+def _compare(
     names: Sequence[str], graded: Sequence[Sequence[Graded]], *, dataset: str, split: str
 ) -> Compared:
     linked = [[each for each in own if each.mention.gold] for own in graded]

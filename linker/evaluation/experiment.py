@@ -6,12 +6,11 @@ from operator import attrgetter
 from pathlib import Path
 
 from db.common.errors import BadInputError
-from db.common.files import read_json, write_json
-from db.common.outputs import refuse_to_replace, require_own
+from db.common.files import read_json
 from db.common.progress import track
 from db.common.records import Dataset, count_ambiguous
 from linker.evaluation.folds import fold_datasets
-from linker.evaluation.runs import Runs, digest
+from linker.evaluation.runs import Runs
 from linker.evaluation.scores import grade
 from linker.evaluation.studies import (
     EXPERIMENT_FILE,
@@ -20,11 +19,14 @@ from linker.evaluation.studies import (
     plan_study,
     tabulate,
 )
-from linker.evaluation.tables import require_own_tables, write_tables
+from linker.evaluation.tables import require_own_experiment, write_experiment
 from linker.inputs.examples import make_examples
+from linker.model.card import read_card
+from linker.model.provenance import digest, learned_ids
 from linker.rankers.predictions import Predictions
 from linker.rankers.prior import PriorRanker
 from linker.settings import AuxKind, LinkerSettings
+from linker.training.job import Job, merge_datasets, warn_about_data
 
 logger = logging.getLogger(__name__)
 
@@ -49,8 +51,8 @@ def _warnings(dataset: Dataset, ambiguous: int, absent: Sequence[str]) -> list[s
         for thread in dataset.threads
     ):
         warnings.append(
-            f"{skewed} threads were chosen or pre-linked by what qbuild had learned. Folding them "
-            "into test sets biases the scores; `evaluate --split test` is free of that."
+            f"{skewed} threads were chosen or pre-linked by what qbuild had learned. Reviewers "
+            "tend to accept what they are shown, so the accuracies may be too high."
         )
     return warnings
 
@@ -71,31 +73,35 @@ def _earlier_studies(out: Path, found: Experiment) -> dict[str, list[Row]]:
 
 
 def run_experiment(
-    dataset: Dataset,
-    settings: LinkerSettings,
-    *,
+    job: Job,
     studies: Sequence[str],
+    base: Predictions | None,
+    *,
     folds: int,
+    seeds: int,
     out: Path,
-    seeds: int = 1,
-    base: Predictions | None = None,
-    init: Path | None = None,
 ) -> Experiment:
+    """With no `studies`, those of the paper are run. `base` is another linker's scores."""
+    if folds < 2 or seeds < 1:
+        raise BadInputError("Cross-validation needs --folds 2 or more, and --seeds 1 or more.")
+    studies = [name.strip().lower() for names in studies for name in names.split(",")]
+    studies = studies or ["kinds", "k", "appended", *(["base"] if base else [])]
     if "base" in studies and base is None:
         raise BadInputError("The study `base` needs another linker's scores. Give --base FILE.")
-    require_own(
-        out / EXPERIMENT_FILE, "an experiment", r'\{\s*"version": \d+,\s*"dataset": .*"studies"'
-    )
-    require_own_tables(out)
-    if not (out / EXPERIMENT_FILE).exists():
-        refuse_to_replace([out / "k.png"], "an experiment")
-    if not (out / "runs").exists():
-        refuse_to_replace([out / "folds"], "an experiment")
+    require_own_experiment(out)
+    dataset, settings = merge_datasets([job.dataset], job.kb, job.options), job.settings
     kinds = _kinds_present(dataset, settings)
     plans = {study: plan_study(study, settings, kinds) for study in studies}
-    runs = Runs(list(fold_datasets(dataset, folds)), seeds, out, base, init)
+    learned = learned_ids(dataset, read_card(job.init).learned_threads if job.init else ())
+    runs = Runs(list(fold_datasets(dataset, folds, learned)), seeds, out, base, job.init)
+    warn_about_data(dataset)
+    dataset.threads = [thread for thread in dataset.threads if thread.id not in learned]
     ambiguous = count_ambiguous(dataset.threads)
     warnings = _warnings(dataset, ambiguous, [kind for kind in settings.aux if kind not in kinds])
+    if learned:
+        warnings.append(
+            f"{len(learned)} threads that the --init model was trained on are not scored."
+        )
     for warning in warnings:
         logger.warning(warning)
 
@@ -115,6 +121,5 @@ def run_experiment(
         setup=digest(settings, runs.identity),
     )
     found.studies = _earlier_studies(out, found) | found.studies
-    write_json(out / EXPERIMENT_FILE, found)
-    write_tables(found, out)
+    write_experiment(found, out)
     return found

@@ -9,19 +9,25 @@ RESAMPLES = 2000
 
 
 class Estimate(Struct):
-    """A mean with its 95% interval."""
+    """A mean with its 95% interval. One thread gives none."""
 
     value: float
-    low: float
-    high: float
+    low: float | None = None
+    high: float | None = None
+
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        return None if self.low is None or self.high is None else (self.low, self.high)
 
 
 def ratio(parts: Sequence[float], wholes: Sequence[float], thread_ids: Sequence[str]) -> Estimate:
     """Estimate the sum of `parts` over the sum of `wholes`."""
     if not any(wholes):
-        return Estimate(0.0, 0.0, 0.0)
+        return Estimate(0.0)
     _, threads = np.unique(thread_ids, return_inverse=True)
     sums, sizes = np.bincount(threads, weights=parts), np.bincount(threads, weights=wholes)
+    if np.count_nonzero(sizes) < 2:
+        return Estimate(float(sums.sum() / sizes.sum()))
     generator = np.random.default_rng(0)
     draws = (generator.integers(len(sums), size=len(sums)) for _ in range(RESAMPLES))
     values = [sums[at].sum() / size for at in draws if (size := sizes[at].sum())]
@@ -35,5 +41,5 @@ def estimate(values: Sequence[float], thread_ids: Sequence[str]) -> Estimate:
 
 
 def in_points(found: Estimate, sign: str = "") -> str:
-    value, low, high = (f"{100 * each:{sign}.1f}" for each in (found.value, found.low, found.high))
-    return f"{value} [{low}, {high}]"
+    value, *ends = (f"{100 * share:{sign}.1f}" for share in (found.value, *(found.interval or ())))
+    return f"{value} [{', '.join(ends)}]" if ends else value

@@ -1,13 +1,10 @@
 """Train and score one variant on every fold. Each finished training is kept, to resume from."""
 
-import hashlib
-import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-import msgspec
 from msgspec.structs import replace
 
 from db.common.files import read_json, write_json, write_jsonl
@@ -18,15 +15,13 @@ from linker.evaluation.scores import Graded, grade
 from linker.evaluation.shuffling import shuffled_threads
 from linker.evaluation.studies import Outcome, Variant
 from linker.inputs.examples import make_examples
+from linker.model.card import read_card
+from linker.model.provenance import digest
+from linker.processes import from_leader, is_leader
 from linker.rankers.predictions import Predictions
 from linker.settings import AUX_KINDS, LinkerSettings
-from linker.training.card import read_card
-from linker.training.preparing import PreparedThreads
-from linker.training.train import make_accelerator, train_model
-
-
-def digest(*parts: object) -> str:
-    return hashlib.sha256(msgspec.json.encode(parts)).hexdigest()[:16]
+from linker.training.job import Job, PreparedThreads
+from linker.training.train import train_model
 
 
 def _outcomes(graded: Sequence[Graded], fold: Dataset) -> Iterator[Outcome]:
@@ -46,7 +41,6 @@ class Runs:
     out: Path
     base: Predictions | None = None
     init: Path | None = None
-    has_trained: bool = False
 
     @cached_property
     def identity(self) -> str:
@@ -90,27 +84,19 @@ class Runs:
     ) -> list[Outcome]:
         base = self.base if settings.external_base else None
         name = digest(settings, variant.recipe, self.identity, fold, base and base.scores)
-        if (result := self.out / "runs" / f"{name}.json").exists():
-            return read_json(result, list[Outcome])
+        result = self.out / "runs" / f"{name}.json"
+        if from_leader(result.exists):
+            return from_leader(lambda: read_json(result, list[Outcome]))
         dataset = self._dataset(variant, self.folds[fold])
-        model = train_model(
-            dataset,
-            replace(settings, detect=False),
-            out=result.with_suffix(""),
-            base=base,
-            init=self.init,
-            overwrite=True,
-            warn_about_data=not self.has_trained,
-            prepared=prepared,
-        )
-        self.has_trained = True
-        graded = grade(model, dataset.split("test"), dataset.entities)
+        checkpoint = result.with_suffix(".safetensors")
+        settings = replace(settings, detect=False)
+        job = Job(dataset, settings, init=self.init, base=base, prepared=prepared)
+        graded = grade(train_model(job, checkpoint).ranker, dataset.split("test"), dataset.entities)
         outcomes = list(_outcomes(graded, dataset))
-        if make_accelerator().is_main_process:
+        if is_leader():
             folder = self.out / "folds" / variant.recipe / f"seed{settings.seed}-fold{fold + 1}"
             write_jsonl(folder / "predictions.jsonl", (each.link for each in graded))
             write_jsonl(folder / "errors.jsonl", mistakes(graded, dataset))
             write_json(result, outcomes)
-            shutil.rmtree(result.with_suffix(""))
-        make_accelerator().wait_for_everyone()
+            checkpoint.unlink()
         return outcomes

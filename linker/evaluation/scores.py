@@ -6,15 +6,14 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from db.common.errors import MissingStepError
 from db.common.progress import progress
-from db.common.records import DRAFT_SOURCES, Dataset, Entity, Mention, Post, Thread, mentions_of
+from db.common.records import DRAFT_SOURCES, Dataset, Entity, Mention, Post, Thread
 from linker.evaluation.end_to_end import EndToEnd, Recall, Scores
 from linker.evaluation.intervals import estimate
+from linker.model.card import Epoch, ModelCard
 from linker.pipeline import Ranker
 from linker.results import Link
 from linker.settings import AUX_KINDS
-from linker.training.card import Epoch, ModelCard
 
 CALIBRATION_BINS = 10
 _NO_TYPE = "(no type)"
@@ -85,7 +84,8 @@ class CalibrationBin(Struct):
 class Evaluation(Struct, kw_only=True):
     """`mentions` counts those with a gold entity, whether or not it is a candidate.
 
-    The fields up to `training` are for given spans. Those after it are from raw text.
+    The fields up to `training` are for given spans. Those after it are from raw text. `drafted`
+    is the accuracy on the threads that the model pre-linked itself, which count nowhere else.
     """
 
     version: int = 1
@@ -95,13 +95,14 @@ class Evaluation(Struct, kw_only=True):
     mentions: int
     correct: int
     accuracy: float
-    interval: tuple[float, float]
+    interval: tuple[float, float] | None
     prior_accuracy: float
     among_candidates: int
     candidate_recall: float
     accuracy_among_candidates: float | None
     prior_wrong: Share
     unseen_entities: Share | None
+    drafted: Share | None = None
     by_type: dict[str, Share] = {}
     nil_mentions: int
     abstaining: Abstaining
@@ -118,14 +119,11 @@ class Evaluation(Struct, kw_only=True):
     incomplete_posts: Recall | None = None
     warnings: list[str] = []
 
-    def add_end_to_end(self, detector: str, found: EndToEnd) -> None:
-        self.detector, self.complete_posts = detector, found.complete_posts
+    def add_end_to_end(self, found: EndToEnd) -> None:
+        self.detector, self.complete_posts = found.detector, found.complete_posts
         self.detection, self.linking, self.errors = found.detection, found.linking, found.errors
         if effort := found.corrections:
-            self.corrections_per_100, self.corrections_interval = (
-                effort.value,
-                (effort.low, effort.high),
-            )
+            self.corrections_per_100, self.corrections_interval = effort.value, effort.interval
         if recall := found.incomplete_posts:
             self.incomplete_posts = recall
             self.warnings.append(
@@ -147,22 +145,13 @@ def grade(
     return graded
 
 
-def grade_split(ranker: Ranker, dataset: Dataset, split: str) -> list[Graded]:
-    threads = dataset.split(split)
-    if not any(mention.gold for mention in mentions_of(threads)):
-        raise MissingStepError(
-            f"The dataset {dataset.name} has no linked mentions in the split {split!r}. Choose "
-            "another --split (train, dev, test, all), or label more threads and export again."
-        )
-    return grade(ranker, threads, dataset.entities)
-
-
 def _mean(values: Sequence[float]) -> float | None:
     return sum(values) / len(values) if values else None
 
 
-def _share(graded: Sequence[Graded]) -> Share:
-    return Share(len(graded), _mean([each.is_right for each in graded]))
+def share_of(graded: Sequence[Graded]) -> Share:
+    linked = [each.is_right for each in graded if each.mention.gold]
+    return Share(len(linked), _mean(linked))
 
 
 def _by_type(linked: Sequence[Graded], dataset: Dataset) -> dict[str, Share]:
@@ -170,7 +159,7 @@ def _by_type(linked: Sequence[Graded], dataset: Dataset) -> dict[str, Share]:
     for each in linked:
         groups[dataset.entity(each.mention.gold or "").type or _NO_TYPE].append(each)
     has_types = groups.keys() != {_NO_TYPE}
-    return {name: _share(own) for name, own in sorted(groups.items()) if has_types}
+    return {name: share_of(own) for name, own in sorted(groups.items()) if has_types}
 
 
 def _calibration(graded: Sequence[Graded]) -> list[CalibrationBin]:
@@ -198,18 +187,13 @@ def _warnings(graded: Sequence[Graded]) -> Iterator[str]:
 
 
 def summarise(
-    graded: Sequence[Graded],
-    *,
-    dataset: Dataset,
-    split: str,
-    model: str,
-    card: ModelCard | None = None,
+    graded: Sequence[Graded], dataset: Dataset, split: str, model: str, card: ModelCard | None
 ) -> Evaluation:
     linked = [each for each in graded if each.mention.gold]
     listed = [each for each in linked if each.mention.gold_index is not None]
     accuracy = estimate([each.is_right for each in linked], [each.thread.id for each in linked])
     seen = set(card.seen_entities if card else ())
-    unseen = _share([each for each in linked if each.mention.gold not in seen])
+    unseen = share_of([each for each in linked if each.mention.gold not in seen])
     abstained = [each.should_abstain for each in graded if each.link.entity is None]
     bins = _calibration(graded)
     gaps = sum(each.mentions * abs(each.confidence - each.accuracy) for each in bins)
@@ -220,12 +204,12 @@ def summarise(
         mentions=len(linked),
         correct=sum(each.is_right for each in linked),
         accuracy=accuracy.value,
-        interval=(accuracy.low, accuracy.high),
-        prior_accuracy=sum(each.prior_is_right for each in linked) / len(linked),
+        interval=accuracy.interval,
+        prior_accuracy=sum(each.prior_is_right for each in linked) / max(1, len(linked)),
         among_candidates=len(listed),
-        candidate_recall=len(listed) / len(linked),
-        accuracy_among_candidates=_share(listed).accuracy,
-        prior_wrong=_share([each for each in linked if not each.prior_is_right]),
+        candidate_recall=len(listed) / max(1, len(linked)),
+        accuracy_among_candidates=share_of(listed).accuracy,
+        prior_wrong=share_of([each for each in linked if not each.prior_is_right]),
         unseen_entities=unseen if card else None,
         by_type=_by_type(linked, dataset),
         nil_mentions=len(graded) - len(linked),

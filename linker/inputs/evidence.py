@@ -7,12 +7,11 @@ from operator import attrgetter
 
 import numpy as np
 import torch
-from msgspec import UNSET
 from torch import Tensor
 
 from db.common.records import overlaps
 from linker.inputs.comparison import Comparison, Piece, Texts, Vector, mention_piece
-from linker.inputs.examples import Example, nearest
+from linker.inputs.examples import Example, Proposal, nearest
 from linker.inputs.features.definition import Feature
 from linker.settings import AuxKind, LinkerSettings
 
@@ -45,7 +44,7 @@ def _pieces(examples: Sequence[Example], settings: LinkerSettings) -> Iterator[P
 
 
 def _may_tell(other: Example, example: Example) -> bool:
-    if other.mention.score is UNSET:
+    if not isinstance(other.mention, Proposal):
         return True
     is_rival = other.view is example.view and overlaps(other.mention.span, example.mention.span)
     return other.mention.score >= MIN_NEIGHBOUR_SCORE and not is_rival

@@ -28,6 +28,12 @@ _PASSAGE = re.compile(
 )
 
 
+class Proposal(Mention):
+    """A span that a trained detector offers with some `score`. The line may yet drop it."""
+
+    score: float = 1.0
+
+
 class Context(NamedTuple):
     left: str
     name: str
@@ -50,14 +56,10 @@ def split_passages(text: str) -> dict[int, str]:
 
 @dataclass(eq=False)
 class PostView:
-    """A post among its neighbours. All of the post's mentions share one view.
-
-    With `by_passage`, the passages are the very ones that a trained detector reads.
-    """
+    """A post among its neighbours. All of the post's mentions share one view."""
 
     thread: Thread
     post: Post
-    by_passage: bool = False
     parallel: list["PostView"] = field(default_factory=list, repr=False)
 
     @cached_property
@@ -66,7 +68,8 @@ class PostView:
 
     @cached_property
     def placed_passages(self) -> list[tuple[int, str]]:
-        return list(split_passages(searchable(self.post)).items()) if self.by_passage else []
+        """These are the very passages that a trained detector reads."""
+        return list(split_passages(searchable(self.post)).items())
 
     @cached_property
     def passages(self) -> list[str]:
@@ -158,8 +161,8 @@ def nearest(count: int, position: int, limit: int) -> list[int]:
     return sorted(others, key=lambda other: abs(other - position))[1 : limit + 1]
 
 
-def _views(thread: Thread, by_passage: bool) -> list[PostView]:
-    views = [PostView(thread, post, by_passage) for post in thread.posts]
+def _views(thread: Thread) -> list[PostView]:
+    views = [PostView(thread, post) for post in thread.posts]
     for position, view in enumerate(views):
         if view.post.mentions or view.post.neighbours:
             question = [0] if position else []
@@ -173,12 +176,11 @@ def make_examples(
     entities: Mapping[str, Entity],
     *,
     kinds: Collection[str] = AUX_KINDS,
-    by_passage: bool = False,
     bystanders: bool = False,
 ) -> Iterator[Example]:
     """Candidates that were found through a kind of data outside `kinds` are left out."""
     closed = {kind for kind in AUX_KINDS if kind not in kinds}
-    for view in (view for thread in threads for view in _views(thread, by_passage)):
+    for view in (view for thread in threads for view in _views(thread)):
         mentions = [(mention, False) for mention in view.post.mentions]
         if bystanders and view.post.neighbours:
             mentions += [(mention, True) for mention in view.post.neighbours]

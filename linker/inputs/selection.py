@@ -10,10 +10,10 @@ from linker.settings import AuxKind, LinkerSettings
 COMPARED_CHARACTERS = 1000
 
 
-def similarity(context: str, text: str, *, autojunk: bool = False) -> float:
+def similarity(context: str, text: str) -> float:
     """The mean of difflib's ratio, Jaro-Winkler similarity and the Levenshtein ratio."""
     text = text[:COMPARED_CHARACTERS]
-    ratio: float = SequenceMatcher(None, text, context, autojunk).ratio()
+    ratio: float = SequenceMatcher(None, text, context, autojunk=False).ratio()
     others = JaroWinkler.similarity(context, text), Indel.normalized_similarity(context, text)
     return sum(others, ratio) / 3
 
@@ -22,8 +22,6 @@ def select_texts(example: Example, settings: LinkerSettings) -> dict[AuxKind, li
     context = str(example.context())
 
     def closest(texts: list[str]) -> list[str]:
-        return sorted(
-            texts, key=lambda text: -similarity(context, text, autojunk=settings.autojunk)
-        )[: settings.k]
+        return sorted(texts, key=lambda text: -similarity(context, text))[: settings.k]
 
     return {kind: closest(example.view.aux_texts(kind)) for kind in settings.read_kinds}

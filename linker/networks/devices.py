@@ -1,5 +1,6 @@
 """Choose the device and its precision, and explain when it runs out."""
 
+import os
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -7,14 +8,28 @@ from contextlib import AbstractContextManager, contextmanager
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from db.common.errors import ResourceError
+from db.common.errors import ResourceError, first_line
 
 # Transformers reach about this share of a bare matrix product's speed.
 _EFFICIENCY = 0.4
+_OUT_OF_MEMORY = ("DefaultCPUAllocator", "MPS backend out of memory")
 
 
 def default_device() -> torch.device:
-    return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+    """The one that `--device` or QBUILD_DEVICE names, or else a GPU if there is one."""
+    if not (name := os.environ.get("QBUILD_DEVICE", "").strip().lower()):
+        return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+    try:
+        return torch.ones(1, device=name).device
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise ResourceError(
+            f"The device {name!r} cannot be used ({first_line(error)}). Give --device cpu, cuda, "
+            "cuda:1 or mps."
+        ) from None
+
+
+def default_preset() -> str:
+    return "light" if default_device().type == "cpu" else "fast"
 
 
 def device_name(device: torch.device) -> str:
@@ -63,9 +78,9 @@ def explaining_memory(batch_size: int) -> Iterator[None]:
     try:
         yield
     except (MemoryError, RuntimeError) as error:
-        # torch has a class for this on a GPU only, and its CPU allocator just names itself.
-        is_gpu_or_python = isinstance(error, MemoryError | torch.OutOfMemoryError)
-        if not is_gpu_or_python and "DefaultCPUAllocator" not in str(error):
+        # torch has a class for this on CUDA only. Its other allocators just name themselves.
+        names_itself = any(sign in str(error) for sign in _OUT_OF_MEMORY)
+        if not (names_itself or isinstance(error, MemoryError | torch.OutOfMemoryError)):
             raise
         raise ResourceError(
             f"The device ran out of memory at batch size {batch_size}. Lower --batch-size (and "

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import torch
 import transformers
 from safetensors import SafetensorError
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 from transformers import AutoConfig, AutoModel, AutoTokenizer
 
 from db.common.errors import BadInputError, first_line
@@ -69,13 +71,15 @@ class Encoder(nn.Module):
         return list(self.tokenizer.convert_tokens_to_ids(list(markers)))
 
     def save_memory(self) -> None:
-        if self.model.supports_gradient_checkpointing:
-            # Recomputing must choose the same attention kernel as the first pass did.
-            options = {
-                "use_reentrant": False,
-                "context_fn": lambda: (nullcontext(), fused_attention()),
-            }
+        # Recomputing must choose the same attention kernel as the first pass did.
+        options = {"use_reentrant": False, "context_fn": lambda: (nullcontext(), fused_attention())}
+        if self.model.config.model_type == "xlnet":
+            for layer in self.model.layer:
+                layer.forward = partial(checkpoint, layer.forward, **options)
+        elif self.model.supports_gradient_checkpointing:
             self.model.gradient_checkpointing_enable(options)
+        else:
+            raise BadInputError(f"{self.name} cannot recompute. Leave out --save-memory.")
 
     def tokenize(self, texts: Sequence[str], limit: int) -> list[list[int]]:
         """Give up to `limit` ids for each text. A literal "[SEP]" in a post stays text."""
@@ -115,6 +119,7 @@ class Encoder(nn.Module):
         return middle.float(), output.last_hidden_state.float()
 
     def save(self, folder: Path) -> None:
+        self.tokenizer.init_kwargs.pop("name_or_path", None)
         self.model.save_pretrained(folder)
         self.tokenizer.save_pretrained(folder)
 

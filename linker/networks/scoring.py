@@ -51,11 +51,8 @@ def example_chunks(
 ) -> Iterator[list[Example]]:
     """Yield the examples of a few whole threads at a time, which bounds memory."""
     chunk: list[Example] = []
-    by_passage = settings.mention_context == "passage"
     for thread in threads:
-        examples = make_examples(
-            [thread], entities, kinds=settings.read_kinds, by_passage=by_passage, bystanders=True
-        )
+        examples = make_examples([thread], entities, kinds=settings.read_kinds, bystanders=True)
         chunk += (_without_guesses(e) if e.is_bystander and settings.prior else e for e in examples)
         if len(chunk) >= CHUNK_MENTIONS:
             yield attach_base_scores(chunk, base)

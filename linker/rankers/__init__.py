@@ -1,1 +1,1 @@
-"""Rankers that need no training. A trained one is `linker.training.model.Model`."""
+"""Ways to choose among a mention's candidates, one to a file."""

@@ -11,10 +11,9 @@ class PriorRanker:
     """It reads no auxiliary data, and abstains where the candidates are mere guesses."""
 
     identity = "prior"
-    kinds = ()
 
     def rank(self, threads: Iterable[Thread], entities: Mapping[str, Entity]) -> Iterator[Link]:
-        for example in make_examples(threads, entities, kinds=self.kinds):
+        for example in make_examples(threads, entities, kinds=()):
             named = [float(each.via == "name") for each in example.mention.candidates]
             weights = example.priors if any(example.priors) else named
             if total := sum(weights):

@@ -1,1 +1,1 @@
-"""Make a model, and keep it in its folder."""
+"""Train a model's parts, one to a file. `train` puts them together."""

@@ -3,31 +3,13 @@
 from collections.abc import Sequence
 
 import numpy as np
-from msgspec import Struct
 from numpy.typing import NDArray
 
-Floats = NDArray[np.floating]
+from linker.rankers.calibration import Calibration, Floats
 
 _TEMPERATURES = np.geomspace(0.25, 8, 61)
 # Pulls each fit towards "no change" about as hard as a few mentions would, for tiny dev sets.
 _CAUTION = 1.0
-
-
-class Calibration(Struct):
-    """The linker abstains where the probability of "none" exceeds `threshold`."""
-
-    temperature: float = 1.0
-    none_scale: float = 1.0
-    none_shift: float = 0.0
-    threshold: float = 1.0
-
-    def candidate_probabilities(self, totals: Floats) -> Floats:
-        weights = np.exp((totals - totals.max()).astype(float) / self.temperature)
-        probabilities: Floats = weights / weights.sum()
-        return probabilities
-
-    def none_probability(self, logit: float) -> float:
-        return float(np.exp(-np.logaddexp(0, -(self.none_scale * logit + self.none_shift))))
 
 
 def fit_temperature(totals: Sequence[Floats], golds: Sequence[int]) -> tuple[float, float]:

@@ -1,8 +1,6 @@
 """The state of an unfinished training, in one safetensors file."""
 
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,32 +8,16 @@ from typing import Any
 import msgspec
 import torch
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load, save_file
 from torch import Tensor, nn
 
-from db.common.errors import BadInputError, ResourceError, first_line
+from db.common.errors import BadInputError
 from db.common.files import replacing
-from linker.training.card import Epoch
+from linker.model.card import Epoch
+from linker.model.folder import writing_weights
+from linker.processes import from_leader
 
 logger = logging.getLogger(__name__)
-
-CHECKPOINT_FILE = "checkpoint.safetensors"
-
-
-@contextmanager
-def writing_weights(scratch: Path, folder: Path) -> Iterator[None]:
-    """safetensors has an error of its own for a full disk, and makes files private."""
-    try:
-        yield
-    except SafetensorError as error:
-        raise ResourceError(
-            f"The weights could not be written to {folder} ({first_line(error)}). Free some disk "
-            "space or check the permissions, then run the command again."
-        ) from None
-    (usual := scratch / "usual mode").touch()
-    for weights in scratch.rglob("*.safetensors"):
-        weights.chmod(usual.stat().st_mode)
-    usual.unlink()
 
 
 @dataclass
@@ -72,10 +54,10 @@ class TrainingState:
         with replacing(path) as scratch, writing_weights(scratch.parent, path.parent):
             save_file(tensors, scratch, {"position": msgspec.json.encode(self.position).decode()})
 
-    def resume(self, path: Path) -> None:
-        """Take up the saved state, if there is one from this same run."""
+    def _read(self, path: Path) -> tuple[Position, bytes] | None:
+        """The file is read and not mapped, since Windows could not replace it then."""
         if not path.exists():
-            return
+            return None
         try:
             with safe_open(path, "pt") as stored:
                 position = msgspec.json.decode(stored.metadata()["position"], type=Position)
@@ -86,8 +68,15 @@ class TrainingState:
                 f"{path} is from an unfinished training with other data or settings. "
                 "Run that command again to finish it, choose another --out, or delete the file."
             )
+        return position, path.read_bytes()
+
+    def resume(self, path: Path) -> None:
+        """Take up the state that the leader saved, if there is one from this same run."""
+        if not (saved := from_leader(lambda: self._read(path))):
+            return
+        position, content = saved
         parts: dict[str, dict[str, Tensor]] = {}
-        for name, tensor in load_file(path).items():
+        for name, tensor in load(content).items():
             part, _, key = name.partition("/")
             parts.setdefault(part, {})[key] = tensor
         self.network.load_state_dict(parts.pop("network"))

@@ -3,7 +3,7 @@
 import random
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -15,11 +15,11 @@ from db.common.progress import progress, track
 from db.common.records import Post, Span, Thread
 from db.kb.store import KnowledgeBase
 from linker.detectors.proposals import read_spans
-from linker.detectors.trained import DetectorNetwork, TrainedDetector, build_detector_network
-from linker.networks.base import Network
+from linker.detectors.trained import TrainedDetector, build_detector_network
+from linker.model.card import DetectorCard
+from linker.model.folder import TrainedModel
 from linker.networks.span_scorer import SpanInputs
 from linker.spans import Selection, searchable
-from linker.training.card import DetectorCard
 from linker.training.loop import rate_factor
 
 # Word states are held in memory, at about 1.5 kB each.
@@ -43,8 +43,8 @@ def span_targets(post: Post, spans: Sequence[Span]) -> list[float]:
 
     In an incomplete post, only rejected spans and other boundaries of a mention are known.
     """
-    gold = {mention.span for mention in post.mentions if mention.is_labelled}
-    open_ = {mention.span for mention in (*post.mentions, *(post.neighbours or ()))} - gold
+    gold = {mention.span for mention in post.mentions}
+    open_ = {mention.span for mention in post.neighbours or ()}
     rejected = {(each.start, each.end) for each in post.rejected or ()}
     inside = {place for span in gold for place in range(*span)}
 
@@ -60,11 +60,9 @@ def span_targets(post: Post, spans: Sequence[Span]) -> list[float]:
 def teaching_posts(threads: Sequence[Thread]) -> list[Post]:
     """Give none unless some posts are complete: links alone teach that anything is a mention."""
     posts = [post for thread in threads for post in thread.posts]
-    if sum(m.is_labelled for post in posts if post.complete for m in post.mentions) < MIN_MENTIONS:
+    if sum(len(post.mentions) for post in posts if post.complete) < MIN_MENTIONS:
         return []
-    useful = [
-        p for p in posts if p.complete or p.rejected or any(m.is_labelled for m in p.mentions)
-    ]
+    useful = [post for post in posts if post.complete or post.rejected or post.mentions]
     random.Random(0).shuffle(useful)
     totals = accumulate(len(post.text) for post in useful)
     return useful[: max(1, sum(total <= MAX_CHARACTERS for total in totals))]
@@ -111,26 +109,19 @@ def fit_detector(detector: TrainedDetector, posts: Sequence[Post], seed: int) ->
             advance(1)
 
 
-def learn_detector(
-    network: Network[Any],
-    threads: Sequence[Thread],
-    kb: KnowledgeBase | None,
-    inherited: DetectorNetwork | None,
-    card: DetectorCard | None,
-) -> TrainedDetector | None:
-    """Train a detector, or go on with an inherited one. Without lessons, that stays as it is."""
-    settings, posts = network.settings, teaching_posts(threads)
-    if not (settings.detect and (posts or inherited)):
-        return None
-    if not (own := inherited or build_detector_network(network, settings.detector_encoder)):
-        return None
-    if card and card.uses_knowledge_base and kb is None:
+def train_detector(
+    model: TrainedModel, threads: Sequence[Thread], kb: KnowledgeBase | None
+) -> None:
+    """Train the model's detector, or a new one. Without lessons, it stays as it is."""
+    card, posts = model.card, teaching_posts(threads)
+    if card.detector and card.detector.uses_knowledge_base and kb is None:
         raise MissingStepError(
             "The detector of the --init model reads a knowledge base. Give --kb FILE, or set "
             "train.detect = false to train the ranker alone."
         )
-    names = kb if posts or (card and card.uses_knowledge_base) else None
-    selection = card.selection if card else Selection(0.4)
-    detector = TrainedDetector(own, names, selection)
-    fit_detector(detector, posts, settings.seed)
-    return detector
+    network, encoder = model.ranker.network, card.settings.detector_encoder
+    if posts and (encoder or network.frozen):
+        model.detector = model.detector or build_detector_network(network, encoder)
+        selection = card.detector.selection if card.detector else Selection(0.4)
+        card.detector = DetectorCard(kb is not None, selection)
+        fit_detector(TrainedDetector(model.detector, kb, 0.0), posts, card.settings.seed)

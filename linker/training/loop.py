@@ -10,17 +10,17 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from accelerate import Accelerator
+from accelerate import Accelerator, DistributedDataParallelKwargs
 from torch import Tensor
 from torch.nn import functional
 
 from db.common.errors import BadInputError
 from db.common.progress import progress
+from linker.model.card import Epoch
 from linker.networks.base import BatchScores, Network, Prepared, by_mention, candidate_counts
 from linker.networks.devices import explaining_memory, half_precision
 from linker.networks.scoring import score
 from linker.training.calibration import fit_temperature
-from linker.training.card import Epoch
 from linker.training.checkpoint import Position, TrainingState
 
 logger = logging.getLogger(__name__)
@@ -63,20 +63,25 @@ def rate_factor(step: int, steps: int) -> float:
     return min((step + 1) / warm_up, (steps - step) / max(1.0, steps - warm_up), 1.0)
 
 
+def _accelerator(device: torch.device) -> Accelerator:
+    # A batch without one kind of auxiliary text leaves that part of the network unused.
+    unused = DistributedDataParallelKwargs(find_unused_parameters=True)
+    return Accelerator(cpu=device.type == "cpu", mixed_precision="no", kwargs_handlers=[unused])
+
+
 class Loop:
-    def __init__(
-        self, network: Network[Any], training: Batch, accelerator: Accelerator, run: str
-    ) -> None:
-        self.network, self.training, self.accelerator = network, training, accelerator
+    def __init__(self, network: Network[Any], training: Batch, run: str) -> None:
+        self.network, self.training = network, training
+        self.accelerator = accelerator = _accelerator(network.device)
         self.settings = settings = network.settings
         self.batch_size = min(settings.batch_size, max(4, len(training) // MIN_BATCHES))
         self.batches_per_step = settings.accumulate * accelerator.num_processes
         self.epoch_steps = math.ceil(len(training) / self.batch_size / self.batches_per_step)
         self.steps = self.epoch_steps * settings.epochs
-        self.model = accelerator.prepare_model(network)
+        self.model = accelerator.prepare_model(network, device_placement=False)
         groups = network.parameter_groups()
         self.rates = [group["lr"] for group in groups]
-        device = accelerator.device
+        device = network.device
         optimizer = torch.optim.AdamW(groups, fused=device.type in ("cpu", "cuda"))
         self.state = TrainingState(network, optimizer, Position(run))
         needs_scaling = settings.mixed_precision and half_precision(device) == torch.float16

@@ -7,8 +7,8 @@ from db.common.errors import BadInputError
 from linker.evaluation.scores import Evaluation
 from quorael_builder.api.corpus import crawl
 from quorael_builder.api.datasets import export
+from quorael_builder.api.evaluation import evaluate
 from quorael_builder.api.kb import build_kb
-from quorael_builder.api.modelling import evaluate
 from quorael_builder.api.prefill import prefill
 from quorael_builder.api.training import pretrain, train
 from quorael_builder.extras import needs

@@ -10,8 +10,8 @@ from db.common.errors import QbuildError, ResourceError
 from db.common.languages import language_code
 from quorael_builder.api.corpus import status
 from quorael_builder.api.kb import kb_info
+from quorael_builder.api.options import training_settings
 from quorael_builder.api.review import connect_studio
-from quorael_builder.api.training import training_settings
 from quorael_builder.extras import EXTRAS, install_command, needs
 from quorael_builder.workspace import Workspace, language_of, setting_path
 
@@ -34,8 +34,7 @@ def _libraries() -> str:
 
 
 def _device() -> str:
-    from linker.networks.devices import default_device, device_name
-    from linker.training.train import default_preset
+    from linker.networks.devices import default_device, default_preset, device_name
 
     return f"{device_name(default_device())}; the default preset is {default_preset()}"
 
@@ -43,7 +42,7 @@ def _device() -> str:
 def _encoders(workspace: Workspace) -> str:
     from huggingface_hub import try_to_load_from_cache
 
-    settings = training_settings(workspace, None, {})
+    settings = training_settings(workspace, {})
     names = list(filter(None, (settings.encoder, settings.aux_encoder, settings.detector_encoder)))
     for name in names:
         if not Path(name).is_dir() and (

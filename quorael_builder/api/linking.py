@@ -1,45 +1,26 @@
 """Link new text with a trained model."""
 
-from collections import ChainMap
+import copy
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Self
 
-import msgspec
-
-from db.common.batches import batched, rare_collections
 from db.common.columns import TableOptions
-from db.common.progress import progress
-from db.common.records import Dataset, Entity, Span, Thread, mentions_of, text_thread
-from db.datasets.native import (
-    checked,
-    is_dataset,
-    read_dataset,
-    read_entities,
-    read_manifest,
-    read_threads,
-)
+from db.common.records import Span, Thread, text_thread
+from db.datasets.inputs import read_lines_of_threads
+from db.datasets.native import checked, is_dataset, stream_dataset
 from db.kb.store import KnowledgeBase
-from linker.detectors import NoDetector
-from linker.pipeline import THREADS_PER_PASS, Detector, Pipeline, Ranker, Retriever
+from linker.model.assembly import assemble
+from linker.model.loading import load_model
+from linker.model.parts import Model
+from linker.pipeline import Detector, Pipeline, Ranker, Retriever, lacks_candidates
+from linker.processes import join_processes, share
 from linker.rankers.predictions import BaseScorer
 from linker.results import Link
-from linker.retrievers import KbRetriever
-from linker.retrievers.enriching import enrich, lacks_candidates
-from linker.settings import AUX_KINDS
-from linker.team import join_team, share
-from quorael_builder.api.inputs import read_input, read_lines_of_threads
-from quorael_builder.api.parts import (
-    asked_detector,
-    default_detector,
-    has_detector,
-    load_ranker,
-    make_detector,
-    optional_kb,
-)
+from quorael_builder.api.inputs import read_input
+from quorael_builder.api.options import asked_detector, line_options, optional_kb
 from quorael_builder.extras import needs
 from quorael_builder.workspace import Location, Workspace
 
@@ -49,8 +30,7 @@ class Linker:
 
     Mentions without candidates get them from `kb`, or else from the workspace's knowledge base.
     Given `kb`, a dataset's own candidates are replaced. `detector` finds the mentions of threads
-    that come without any; the default is the model's own.
-    `retrievers` add further candidates.
+    that come without any; the default is the model's own. `retrievers` add further candidates.
     """
 
     def __init__(
@@ -63,10 +43,11 @@ class Linker:
         retrievers: Sequence[Retriever] = (),
         base: Location | BaseScorer | None = None,
     ) -> None:
-        self._model, self._base, self._kb_path = model, base, kb
+        self._name, self._base, self._kb_path = model, base, kb
         self._workspace = workspace or Workspace()
-        self._chosen, self._retrievers = asked_detector(self._workspace, detector), retrievers
-        self._ranker: Ranker | None = None
+        self._detector = asked_detector(self._workspace, detector)
+        options = line_options(self._workspace)
+        self._assemble = partial(assemble, options=options, retrievers=retrievers)
         self._resources = ExitStack()
 
     def __enter__(self) -> Self:
@@ -75,28 +56,22 @@ class Linker:
     def __exit__(self, *exception: object) -> None:
         self._resources.close()
 
-    @property
-    def ranker(self) -> Ranker:
-        self._ranker = self._ranker or load_ranker(self._model, None, self._base)
-        return self._ranker
-
     @cached_property
     def kb(self) -> KnowledgeBase:
-        kb = self._resources.enter_context(
-            optional_kb(self._workspace, self._kb_path or self._workspace.kb_path)
-        )
+        opening = optional_kb(self._workspace, self._kb_path or self._workspace.kb_path)
+        kb = self._resources.enter_context(opening)
         assert kb
         return kb
 
     @cached_property
-    def _kb_retriever(self) -> KbRetriever:
-        kinds = getattr(self.ranker, "kinds", AUX_KINDS)
-        return KbRetriever(self.kb, typos=self._workspace.settings.typos, kinds=kinds)
+    def _model(self) -> Model:
+        return load_model(self._name, None, self._base)
 
     @cached_property
-    def _detector(self) -> Detector:
-        chosen = self._chosen or default_detector(self.ranker)
-        return make_detector(self._workspace, chosen, self.kb, self.ranker)
+    @needs()
+    def line(self) -> Pipeline:
+        """The line for raw text."""
+        return self._assemble(self._model, self.kb, detector=self._detector)
 
     def link_text(self, text: str, spans: Sequence[Span] = ()) -> list[Link]:
         """Link the `spans` of a text, or the mentions that the detector finds in it."""
@@ -104,8 +79,9 @@ class Linker:
 
     def link_threads(self, threads: Sequence[Thread]) -> list[Link]:
         """Link threads, using their other answers, topics and authors. They are not changed."""
-        copies = msgspec.convert(msgspec.to_builtins(list(threads)), list[Thread])
-        return list(self._link(checked(("the input", thread) for thread in copies), {}))
+        copies = checked(("the input", copy.deepcopy(thread)) for thread in threads)
+        with needs():
+            return list(self.line.stream(self._as_asked(copies)))
 
     def link_file(
         self,
@@ -130,77 +106,40 @@ class Linker:
 
         Under `accelerate launch`, the processes share the work, and each gets every link.
         """
-        join_team()
-        if not is_dataset(path := Path(path)):
-            return self._link(
-                checked(read_input(path, self._workspace, TableOptions(columns or {}, encoding))),
-                {},
-                in_team=True,
-            )
-        if self._base or (not isinstance(self._model, Ranker) and Path(self._model).is_file()):
-            self._ranker = load_ranker(self._model, read_dataset(path), self._base)
-        read_manifest(path)
-
-        def threads() -> Iterator[Thread]:
-            return (each for each in checked(read_threads(path)) if split in ("all", each.split))
-
-        detect = not any(thread.names() for thread in threads())
-        has_candidates = any(m.candidates for t in threads() for _, m in t.mentions())
-        may_look_up = detect or (not has_candidates and self._workspace.kb_path.exists())
-        return self._link(
-            threads(), read_entities(path), detect=detect, look_up=may_look_up, in_team=True
-        )
+        with needs():
+            join_processes()
+            if is_dataset(Path(path)):
+                line, threads = self._for_dataset(Path(path), split)
+            else:
+                table = TableOptions(columns or {}, encoding)
+                line, threads = self.line, checked(read_input(Path(path), self._workspace, table))
+            yield from line.stream(self._as_asked(threads), share)
 
     def stream_lines(self, lines: Iterable[str], source: str) -> Iterator[list[Link]]:
         """Link JSON Lines of threads or of `{"text": …}`, answering each as soon as it is read."""
-        for place, thread in read_lines_of_threads(lines, source):
-            yield list(self._link(checked([(place, thread)]), {}))
+        for placed in read_lines_of_threads(lines, source):
+            yield self.link_threads(list(checked([placed])))
 
-    def complete(self, dataset: Dataset) -> None:
-        """Give a dataset without candidates those of the knowledge base, if there is one."""
-        has_kb = self._kb_path or self._workspace.kb_path.exists()
-        if has_kb and lacks_candidates(dataset):
-            enrich(self.kb, dataset, self._kb_retriever)
-            line = Pipeline(self._own_detector, [self._kb_retriever], self.kb.entities, self.ranker)
-            for batch in batched(dataset.threads, THREADS_PER_PASS):
-                line.find_neighbours(batch)
-                dataset.entities |= line.retrieve(batch)
+    def _for_dataset(self, folder: Path, split: str) -> tuple[Pipeline, Iterator[Thread]]:
+        """A dataset that has spans needs no detector, and one with candidates no knowledge base."""
+        dataset = stream_dataset(folder)
 
-    @cached_property
-    def _own_detector(self) -> Detector:
-        """What found the neighbours of the mentions that the model was trained on."""
-        chosen = "model" if has_detector(self.ranker) else "none"
-        return make_detector(self._workspace, chosen, self.kb, self.ranker)
+        def threads() -> Iterator[Thread]:
+            return (thread for thread in dataset.threads if split in ("all", thread.split))
 
-    def _link(
-        self,
-        threads: Iterable[Thread],
-        entities: dict[str, Entity],
-        *,
-        detect: bool = True,
-        look_up: bool = True,
-        in_team: bool = False,
-    ) -> Iterator[Link]:
-        with needs(), rare_collections(), progress("Linking threads", None) as advance:
-            line = Pipeline(NoDetector(), self._retrievers, lambda _: entities, self.ranker)
-            if uses_kb := bool(self._kb_path or look_up or not entities):
-                line.retrievers = [self._kb_retriever, *self._retrievers]
-                line.describe = lambda titles: ChainMap(entities, self.kb.entities(titles))
-            work = partial(self._link_batch, line, detect=detect, uses_kb=uses_kb)
-            batches = batched(threads, THREADS_PER_PASS)
-            for size, links in share(work, batches) if in_team else map(work, batches):
-                yield from links
-                advance(size)
+        reads_file = self._base or (
+            not isinstance(self._name, Ranker) and Path(self._name).is_file()
+        )
+        model = (
+            load_model(self._name, dataset.in_memory(), self._base) if reads_file else self._model
+        )
+        has_spans = any(thread.names() for thread in threads())
+        kb = self.kb if self._kb_path or lacks_candidates(threads()) else None
+        detector = "none" if has_spans else self._detector
+        return self._assemble(model, kb, detector=detector, entities=dataset.entities), threads()
 
-    def _link_batch(
-        self, line: Pipeline, batch: list[Thread], *, detect: bool, uses_kb: bool
-    ) -> tuple[int, list[Link]]:
-        for mention in mentions_of(batch) if self._kb_path else ():
-            mention.candidates = []
-        given = [t for t in batch if t.names() and not any(m.candidates for _, m in t.mentions())]
-        bare = [post for t in batch if detect and not t.names() for post in t.posts]
-        if uses_kb and given:
-            replace(line, detector=self._own_detector).find_neighbours(given)
-        own = replace(line, detector=self._detector) if bare else line
-        own.find_spans(bare)
-        return len(batch), list(own.link(batch))
+    def _as_asked(self, threads: Iterable[Thread]) -> Iterator[Thread]:
+        for thread in threads:
+            for _, mention in thread.mentions() if self._kb_path else ():
+                mention.candidates = []
+            yield thread

@@ -1,5 +1,6 @@
 """Options and arguments that several commands share."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -10,6 +11,19 @@ from linker.detectors import DETECTORS
 from quorael_builder.console import quoted
 from quorael_builder.workspace import Workspace
 
+
+def _use_device(name: str | None) -> None:
+    # Through the environment, it also reaches the processes that a command starts.
+    if name:
+        os.environ["QBUILD_DEVICE"] = name
+
+
+Device = Annotated[
+    str | None,
+    Option(
+        "--device", callback=_use_device, help="cpu, cuda, cuda:1 or mps; the default is a GPU."
+    ),
+]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 DatasetPath = Annotated[Path, Argument(metavar="DATASET", help="A dataset's folder.")]
 Format = Annotated[str | None, Option(help=f"qbuild (the default), {', '.join(FORMATS)}.")]

@@ -7,7 +7,7 @@ import msgspec
 from typer import Context, Option
 
 from quorael_builder.api import prefill as api
-from quorael_builder.commands.options import Detector, Json, qbuild, workspace_of
+from quorael_builder.commands.options import Detector, Device, Json, qbuild, workspace_of
 from quorael_builder.console import counts, show
 
 
@@ -31,6 +31,7 @@ def prefill(
     llm_limit: Annotated[
         int | None, Option(min=0, help="Make at most this many requests; 0 only counts them.")
     ] = None,
+    _device: Device = None,
     as_json: Json = False,
 ) -> None:
     """Find mentions and pre-link them. Reviewed posts are left alone."""

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Context, Option
 
+from linker.model.card import Trained
 from quorael_builder.api import training as api
 from quorael_builder.commands.options import (
     Aux,
@@ -12,6 +13,7 @@ from quorael_builder.commands.options import (
     Base,
     BatchSize,
     DetectorEncoder,
+    Device,
     Encoder,
     Epochs,
     Json,
@@ -27,7 +29,7 @@ Out = Annotated[Path, Option(help="The model's folder. An unfinished training th
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace a finished model in --out.")]
 
 
-def _lines(trained: api.Trained) -> list[str]:
+def _lines(trained: Trained) -> list[str]:
     lines = [
         f"Trained {trained.preset} on the {trained.device} with {trained.train_mentions:,} "
         f"mentions, and saved it in {trained.path}.",
@@ -52,6 +54,7 @@ def pretrain(
     epochs: Epochs = None,
     seed: Seed = None,
     overwrite: Overwrite = False,
+    _device: Device = None,
     as_json: Json = False,
 ) -> None:
     """Train a first detector and ranker from the knowledge base and the corpus, with no review.
@@ -105,6 +108,7 @@ def train(
         bool, Option("--save-memory", help="Recompute activations: slower, in less memory.")
     ] = False,
     seed: Seed = None,
+    _device: Device = None,
     as_json: Json = False,
 ) -> None:
     """Train a linker, on a GPU if there is one.

@@ -46,7 +46,7 @@ def test_the_server_wants_an_invitation_and_its_own_port(label_studio, workspace
         assert http.post("/user/signup/", data=form).status_code == 403
     with (
         pytest.raises(qb.QbuildError, match="another --port"),
-        qb.serve(workspace, port=label_studio.port),
+        qb.review_server(workspace, port=label_studio.port),
     ):
         pass
 

@@ -94,7 +94,7 @@ class LabelStudio:
         self.stack, self.accounts = ExitStack(), {}
 
     def __enter__(self):
-        self.server = self.stack.enter_context(qb.serve(self.workspace, port=self.port))
+        self.server = self.stack.enter_context(qb.review_server(self.workspace, port=self.port))
         self.url, self.token = (
             self.server.url,
             read_login(self.workspace.path / "label-studio").token,

@@ -6,18 +6,24 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from db.common.errors import MissingStepError
+from db.common.errors import BadInputError, MissingStepError
 from db.common.records import Dataset, Thread, mentions_of
 from db.datasets.splits import draw
 from db.kb.store import KnowledgeBase
-from linker.retrievers.enriching import enrich
+from linker.detectors import LineOptions
+from linker.model.assembly import assemble
+from linker.model.card import ModelCard
+from linker.model.filling import fill_in
+from linker.model.folder import finished_card
+from linker.model.parts import Model
 from linker.settings import LinkerSettings
-from linker.training.model import Model, finished_card
+from linker.training.job import Job
 from linker.training.pretraining import samples as sources
 from linker.training.pretraining.silver import SilverLabeller
 from linker.training.pretraining.unseen import UnseenKb
-from linker.training.train import train_model
+from linker.training.train import train_into
 
+MAX_EPOCHS = 6
 DEV_SHARE = 0.08
 # Every link has a page, so some are withheld to teach "none of these".
 WITHHELD_SHARE = 0.08
@@ -62,12 +68,15 @@ def pretrain_model(
     kb: KnowledgeBase,
     corpus: Sequence[Thread],
     settings: LinkerSettings,
+    options: LineOptions,
     out: Path,
     *,
     mentions: int,
     overwrite: bool,
-) -> Model:
+) -> ModelCard:
     """`corpus` holds training threads, with their authors' links as their only labels."""
+    if mentions < 1:
+        raise BadInputError("Pretraining needs --mentions 1 or more.")
     finished_card(out)
     samples = _gather(kb, corpus, random.Random(settings.seed))
     threads = _within(samples.for_ranker, mentions)
@@ -79,16 +88,9 @@ def pretrain_model(
     for thread in (*threads, *samples.for_detector):
         thread.split = "dev" if draw("pretraining", thread.id) < DEV_SHARE else "train"
     dataset = Dataset("links in the knowledge base and the corpus", threads, {})
-    with UnseenKb(kb.path, samples.links) as unseen:
-        enrich(unseen, dataset)
+    with UnseenKb(kb, samples.links) as unseen:
+        fill_in(dataset, unseen, assemble(Model(), unseen, options))
         _withhold_pages(dataset)
         spans = [thread for thread in samples.for_detector if thread.split == "train"]
-        return train_model(
-            dataset,
-            settings,
-            out=out,
-            kb=unseen,
-            span_threads=spans,
-            overwrite=overwrite,
-            warn_about_data=False,
-        )
+        job = Job(dataset, settings, unseen, options, span_threads=spans)
+        return train_into(out, job, overwrite=overwrite)

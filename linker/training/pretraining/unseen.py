@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from pathlib import Path
 
 from db.common.names import without_qualifier
 from db.common.records import Entity
@@ -24,8 +23,8 @@ class UnseenKb(KnowledgeBase):
     So are all the links to a share of the entities.
     """
 
-    def __init__(self, path: Path, links: Counter[tuple[str, str]]) -> None:
-        super().__init__(path)
+    def __init__(self, kb: KnowledgeBase, links: Counter[tuple[str, str]]) -> None:
+        super().__init__(kb.path, language=kb.language)
         self._links = links
         self._by_title: Counter[str] = Counter()
         for (_, title), count in links.items():

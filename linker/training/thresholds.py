@@ -5,18 +5,27 @@ from typing import NamedTuple
 
 import numpy as np
 
-from db.common.batches import batched
 from db.common.progress import track
 from db.common.records import Post, Thread
-from linker.corrections import corrections
-from linker.pipeline import THREADS_PER_PASS, Pipeline, choose, without_spans
+from linker.metrics import corrections, f1, tally_links, tally_spans
+from linker.model.assembly import assemble
+from linker.model.folder import TrainedModel
+from linker.model.parts import Model
+from linker.pipeline import Pipeline, choose, passes, without_spans
 from linker.results import Link
 from linker.spans import Selection
+from linker.training.job import Job
 
 THRESHOLDS = [step / 20 for step in range(2, 17)]
 RANKER_WEIGHTS = (0.0, 0.25, 0.5, 0.75)
 
-_Ranked = list[tuple[Post, Post, list[Link]]]
+
+class _Ranked(NamedTuple):
+    """A labelled post, its copy with the detector's proposals, and a link for each of those."""
+
+    post: Post
+    raw: Post
+    links: list[Link]
 
 
 class _Outcome(NamedTuple):
@@ -30,24 +39,15 @@ class _Outcome(NamedTuple):
         return self.detection_f1 + self.linking_f1 - work
 
 
-def _outcome(ranked: _Ranked, selection: Selection) -> _Outcome:
-    golds = spans = links = right_spans = right_links = edits = 0
-    for post, raw, proposed in ranked:
-        gold = {m.span: m.gold for m in post.mentions if m.is_labelled}
-        undecided = {m.span for m in (*post.mentions, *(post.neighbours or ()))} - gold.keys()
-        kept = {m.span: link for m, link in choose(raw, proposed, selection)}
-        judged = {span: link for span, link in kept.items() if span not in undecided}
-        golds += len(gold)
-        edits += len(list(corrections(post, list(judged.values()))))
-        for span, link in judged.items():
-            spans += 1
-            links += bool(link.entity)
-            right_spans += span in gold
-            right_links += bool(link.entity) and gold.get(span) == link.entity
+def _outcome(ranked: Sequence[_Ranked], selection: Selection) -> _Outcome:
+    kept = [
+        (post, [link for _, link in choose(raw, links, selection)]) for post, raw, links in ranked
+    ]
+    edits = sum(len(list(corrections(post, links))) for post, links in kept)
     return _Outcome(
-        2 * right_spans / max(1, spans + golds),
-        2 * right_links / max(1, links + golds),
-        edits / max(1, golds),
+        f1([tally_spans(post, links) for post, links in kept]),
+        f1([tally_links(post, links) for post, links in kept]),
+        edits / max(1, sum(len(post.mentions) for post, _ in kept)),
     )
 
 
@@ -58,12 +58,14 @@ def choose_selection(
 
     Only reviewed labels tell what a reviewer would correct: an encyclopedia links fewer spans.
     """
-    ranked: _Ranked = []
-    for threads in track(list(batched(dev, THREADS_PER_PASS)), "Choosing the threshold"):
+    ranked = []
+    for threads in passes(track(dev, "Choosing the threshold")):
         raw = list(map(without_spans, threads))
         line.find_spans([post for thread in raw for post in thread.posts])
         posts = (post for thread in threads for post in thread.posts)
-        ranked += [(p, *own) for p, own in zip(posts, line.rank(raw), strict=True) if p.complete]
+        for post, (copy, links) in zip(posts, line.rank(raw), strict=True):
+            if post.complete:
+                ranked.append(_Ranked(post, copy, links))
     merits: dict[Selection, float] = {}
     for weight in RANKER_WEIGHTS if line.retrievers else [0.0]:
         selections = [Selection(threshold, weight) for threshold in THRESHOLDS]
@@ -73,3 +75,15 @@ def choose_selection(
         merits |= dict(zip(selections, np.convolve(sums, [1, 1, 1], "valid"), strict=True))
     best = max(merits, key=lambda each: (merits[each], -abs(each.threshold - 0.5)))
     return best, _outcome(ranked, best).detection_f1
+
+
+def tune_selection(model: TrainedModel, dev: Sequence[Thread], job: Job) -> None:
+    complete = [t for t in dev if any(post.complete and post.mentions for post in t.posts)]
+    if not (complete and (card := model.card.detector)):
+        return
+    card.selection = Selection(THRESHOLDS[0])
+    # Another linker has no scores for spans that it was not given.
+    judge = Model(card=model.card, detector=model.detector) if job.base else model
+    line = assemble(judge, job.kb, job.options, detector="model")
+    is_reviewed = not model.card.pretrained
+    card.selection, card.dev_f1 = choose_selection(line, complete, is_reviewed=is_reviewed)

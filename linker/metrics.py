@@ -1,0 +1,87 @@
+"""The one definition of a right link, for every score and every threshold."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
+
+from db.common.records import Mention, Post, Span, overlaps
+from linker.results import Link
+
+Correction = Literal[
+    "missed", "spurious", "wrong boundary", "gold no candidate", "wrong choice", "wrong abstention"
+]
+_ARTICLE = re.compile(r"(?:a|an|the) ", re.IGNORECASE)
+
+
+class Edit(NamedTuple):
+    kind: Correction
+    gold: Mention | None
+    link: Link | None
+
+
+class Tally(NamedTuple):
+    right: int
+    found: int
+    wanted: int
+
+
+def f1(tallies: Sequence[Tally]) -> float:
+    total = sum(tally.found + tally.wanted for tally in tallies)
+    return 2 * sum(tally.right for tally in tallies) / max(1, total)
+
+
+def _without_article(post: Post, marked: Mention | Link) -> Span:
+    """Guidelines differ on a leading article, so it never counts."""
+    article = _ARTICLE.match(post.text, marked.start, marked.end)
+    return article.end() if article else marked.start, marked.end
+
+
+def _words(post: Post, marked: Mention | Link) -> str:
+    start, end = _without_article(post, marked)
+    return post.text[start:end]
+
+
+def _judged(post: Post, links: Sequence[Link]) -> list[Link]:
+    """Nobody has said whether a post's neighbours are mentions."""
+    undecided = {neighbour.span for neighbour in post.neighbours or ()}
+    return [link for link in links if (link.start, link.end) not in undecided]
+
+
+def tally_spans(post: Post, links: Sequence[Link]) -> Tally:
+    """A mention is its words, so a name that is repeated in one post counts once."""
+    wanted = {_words(post, mention) for mention in post.mentions}
+    found = {_words(post, link) for link in _judged(post, links)}
+    return Tally(len(wanted & found), len(found), len(wanted))
+
+
+def tally_links(post: Post, links: Sequence[Link]) -> Tally:
+    """As `tally_spans`, with the entity. An abstention is not found, and a NIL not wanted."""
+    wanted = {(_words(post, mention), mention.gold) for mention in post.mentions if mention.gold}
+    unlabelled = {_words(post, mention) for mention in post.mentions if not mention.is_labelled}
+    named = ((_words(post, link), link.entity) for link in _judged(post, links))
+    found = {(words, entity) for words, entity in named if entity and words not in unlabelled}
+    return Tally(len(wanted & found), len(found), len(wanted))
+
+
+def corrections(post: Post, links: Sequence[Link]) -> Iterator[Edit]:
+    """List the edits that would turn the links into the labels, one for each wrong mention."""
+    unmatched = {_without_article(post, link): link for link in _judged(post, links)}
+    missing = {}
+    for mention in post.mentions:
+        span = _without_article(post, mention)
+        link = unmatched.pop(span, None)
+        if link is None:
+            missing[span] = mention
+        elif not mention.is_labelled or link.entity == mention.gold:
+            continue
+        elif mention.gold and mention.gold not in (rival.entity for rival in link.candidates):
+            yield Edit("gold no candidate", mention, link)
+        else:
+            yield Edit("wrong choice" if link.entity else "wrong abstention", mention, link)
+    for span, mention in missing.items():
+        if rival := next((other for other in unmatched if overlaps(span, other)), None):
+            yield Edit("wrong boundary", mention, unmatched.pop(rival))
+        else:
+            yield Edit("missed", mention, None)
+    if post.complete:
+        yield from (Edit("spurious", None, link) for link in unmatched.values())

@@ -1,0 +1,139 @@
+"""What a model's folder says about itself: `linker.json`, and the same as a page."""
+
+from pathlib import Path
+from typing import Any, Self
+
+import msgspec
+from msgspec import Struct, field
+
+from db.common.errors import BadInputError, NewerFormatError
+from db.common.files import read_json, to_record, write_json, write_text
+from linker.model.provenance import digest
+from linker.model.upgrading import upgrade_card
+from linker.rankers.calibration import Calibration
+from linker.settings import LinkerSettings
+from linker.spans import Selection
+
+FORMAT = "qbuild-model"
+VERSION = 3
+CARD_FILE = "linker.json"
+CARD_PAGE = "README.md"
+# The Hugging Face Hub reads this, so the folder can be uploaded as it is.
+_HUB_HEADER = (
+    "---\nlibrary_name: qbuild\npipeline_tag: token-classification\ntags: [entity-linking]\n---\n"
+)
+
+
+class Epoch(Struct):
+    epoch: int
+    train_loss: float
+    dev_loss: float
+    dev_accuracy: float
+
+
+class DetectorCard(Struct):
+    """`dev_f1` is that of detection, on the dev posts that are complete."""
+
+    uses_knowledge_base: bool
+    selection: Selection = Selection()
+    dev_f1: float | None = None
+
+
+class ModelCard(Struct, kw_only=True):
+    """A `pretrained` model has seen no reviewed label. `run` digests its data and settings.
+
+    `learned_threads` has the digests of the threads that it, or a model before it, learned from.
+    """
+
+    format: str = FORMAT
+    version: int = VERSION
+    settings: LinkerSettings
+    features: list[str]
+    calibration: Calibration = field(default_factory=Calibration)
+    dataset: str
+    knowledge_base: dict[str, Any] | None
+    train_mentions: int = 0
+    dev_mentions: int = 0
+    device: str
+    versions: dict[str, str]
+    history: list[Epoch] = []
+    best_epoch: int = 0
+    seen_entities: list[str]
+    learned_threads: list[str]
+    detector: DetectorCard | None = None
+    pretrained: bool = False
+    run: str = ""
+
+    @property
+    def dev_accuracy(self) -> float:
+        return self.history[self.best_epoch - 1].dev_accuracy
+
+    @property
+    def id(self) -> str:
+        """What the threads that it pre-links know it by."""
+        return digest(self.run, self.history)
+
+
+class Trained(Struct):
+    """`detector_f1` is None without a detector, or without complete dev posts to measure it on."""
+
+    path: str
+    preset: str
+    device: str
+    train_mentions: int
+    dev_mentions: int
+    best_epoch: int
+    dev_accuracy: float
+    detector: bool
+    detector_f1: float | None
+
+    @classmethod
+    def of(cls, card: ModelCard, folder: object) -> Self:
+        return cls(
+            path=str(folder),
+            preset=card.settings.preset,
+            device=card.device,
+            train_mentions=card.train_mentions,
+            dev_mentions=card.dev_mentions,
+            best_epoch=card.best_epoch,
+            dev_accuracy=card.dev_accuracy,
+            detector=bool(card.detector),
+            detector_f1=card.detector.dev_f1 if card.detector else None,
+        )
+
+
+def read_card(folder: Path) -> ModelCard:
+    path = folder / CARD_FILE
+    if not path.is_file():
+        raise BadInputError(
+            f"{folder} holds no finished model ({CARD_FILE} is missing). "
+            "Give the folder that `qbuild train --out` wrote, or run that command again."
+        )
+    fields: dict[str, Any] = read_json(path, dict)
+    if isinstance(version := fields.get("version"), int) and version > VERSION:
+        raise NewerFormatError(folder, version)
+    return to_record(upgrade_card(fields), ModelCard, path)
+
+
+def write_card(card: ModelCard, folder: Path) -> None:
+    write_json(folder / CARD_FILE, card)
+    facts = {
+        "Data set": card.dataset,
+        "Knowledge base": (card.knowledge_base or {}).get("source", "not recorded"),
+        "Mentions": f"{card.train_mentions} train, {card.dev_mentions} dev",
+        "Dev accuracy": f"{card.dev_accuracy:.1%} at epoch {card.best_epoch}, the one kept",
+        "Detector": "its own" if card.detector else "none",
+        "Device": card.device,
+        **card.versions,
+    }
+    sections = {"Training": facts, "Settings": msgspec.to_builtins(card.settings)}
+    lines = [
+        _HUB_HEADER,
+        f"# qbuild linker ({card.settings.preset})",
+        "",
+        "Run: `qbuild link --model DIR TEXT`",
+    ]
+    for heading, fields in sections.items():
+        lines += ["", f"## {heading}", ""]
+        lines += [f"    {name}: {' '.join(str(value).split())}" for name, value in fields.items()]
+    write_text(folder / CARD_PAGE, "\n".join(lines) + "\n")

@@ -1,0 +1,96 @@
+"""Fill in what a dataset lacks from a knowledge base."""
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+from functools import cache, partial
+from itertools import chain
+
+from db.common.progress import track
+from db.common.records import Dataset, Entity, Thread, candidate_titles, mentions_of
+from db.datasets.spool import AnyDataset, Spool, StreamedDataset
+from db.kb.store import KnowledgeBase
+from linker.pipeline import Pipeline, lacks_candidates, passes
+
+
+def _titles_of_items(kb: KnowledgeBase, dataset: AnyDataset) -> dict[str, str]:
+    """Some formats give only a Wikidata id, or a name for display beside it."""
+    items = {each.wikidata: title for title, each in dataset.entities.items() if each.wikidata}
+    sql = "SELECT wikidata, title FROM pages WHERE wikidata IN (SELECT value FROM json_each(?))"
+    return (
+        {items[item]: title for item, title in kb.query(sql, json.dumps(list(items)))}
+        if items
+        else {}
+    )
+
+
+def _current(kb: KnowledgeBase, title: str, page_id: int | None, entity_id: str | None) -> str:
+    return (entity_id and kb.title_at(entity_id)) or kb.resolve(title, page_id)
+
+
+def _describe(kb: KnowledgeBase, entities: Sequence[Entity]) -> int:
+    """Return how many got a description."""
+    found, described = kb.entities(each.title for each in entities), 0
+    for own in entities:
+        known = found.get(own.title)
+        if (
+            known is None
+            or own.page_id not in (None, known.page_id)
+            or own.id not in (None, known.id)
+        ):
+            current = _current(kb, own.title, own.page_id, own.id)
+            known = kb.entities([current]).get(current)
+        if known:
+            described += bool(known.description and not own.description)
+            own.description = own.description or known.description
+            own.page_id, own.wikidata = own.page_id or known.page_id, own.wikidata or known.wikidata
+            own.links, own.aliases = known.links, known.aliases
+            for name, value in (known.listing | own.listing).items():
+                setattr(own, name, value)
+    return described
+
+
+def fill_in(dataset: AnyDataset, kb: KnowledgeBase, line: Pipeline) -> Counter[str]:
+    """Add descriptions and ids, and candidates if the dataset has none. Returns what was filled.
+
+    A label gets its page's current title, unless its mention's own candidates spell it its way.
+    """
+    filled: Counter[str] = Counter()
+    by_item, resolve = _titles_of_items(kb, dataset), cache(partial(_current, kb))
+    titles, replaced = set[str](), set[str]()
+    needs_candidates = lacks_candidates(dataset.threads)
+
+    def fill(threads: list[Thread]) -> list[Thread]:
+        mentions = mentions_of(threads)
+        for mention in mentions:
+            if (gold := mention.gold) and mention.gold_index is None:
+                known = dataset.entity(gold)
+                mention.entity = by_item.get(gold) or resolve(gold, known.page_id, known.id)
+                replaced.update({gold} - {mention.entity})
+                filled["current titles"] += mention.entity != gold
+        if needs_candidates:
+            line.retrieve(threads)
+            filled["candidate lists"] += sum(bool(mention.candidates) for mention in mentions)
+        titles.update(candidate_titles(threads), (m.gold for m in mentions if m.gold))
+        return threads
+
+    threads = chain.from_iterable(map(fill, passes(track(dataset.threads, "Finding candidates"))))
+    if isinstance(dataset, StreamedDataset):
+        dataset.threads = Spool(threads)
+    else:
+        dataset.threads = list(threads)
+    for title in replaced - titles:
+        dataset.entities.pop(title, None)
+    own = [dataset.entities.setdefault(title, Entity(title, "")) for title in sorted(titles)]
+    filled["descriptions"] = _describe(kb, own)
+    if needs_candidates or not dataset.about.get("knowledge_base"):
+        dataset.about["knowledge_base"] = kb.info()
+    return +filled
+
+
+def add_neighbours(dataset: Dataset, line: Pipeline) -> None:
+    """In use, a mention stands among all that the detector finds, so it must in a dataset too."""
+    waiting = [t for t in dataset.threads if not all(post.complete for post in t.posts)]
+    for batch in passes(track(waiting, "Finding neighbours")):
+        line.find_neighbours(batch)
+        dataset.entities = {**line.retrieve(batch), **dataset.entities}

@@ -1,0 +1,131 @@
+"""Read and write a trained model's folder."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from msgspec.structs import replace
+from safetensors import SafetensorError
+from safetensors.torch import load, save_file
+
+from db.common.errors import BadInputError, NewerFormatError, ResourceError, first_line
+from db.common.files import staging
+from db.common.marks import refuse_to_replace
+from linker.detectors.trained import build_detector_network
+from linker.inputs.features import FEATURES, select_features
+from linker.model.card import CARD_FILE, CARD_PAGE, ModelCard, read_card, write_card
+from linker.model.parts import Model
+from linker.networks.base import Network
+from linker.networks.devices import default_device
+from linker.networks.encoders import Encoder
+from linker.networks.fast import FastNetwork
+from linker.networks.light import LightNetwork
+from linker.networks.paper import PaperNetwork
+from linker.rankers.trained import TrainedRanker
+from linker.settings import LinkerSettings
+
+CHECKPOINT_FILE = "checkpoint.safetensors"
+HEAD_FILE = "head.safetensors"
+DETECTOR_FILE = "detector.safetensors"
+DETECTOR_ENCODER = "detector_encoder"
+_PARTS = ("encoder", "aux_encoder", DETECTOR_ENCODER, HEAD_FILE, DETECTOR_FILE, CARD_PAGE)
+_NETWORKS: dict[str, type[Network[Any]]] = {
+    "paper": PaperNetwork,
+    "fast": FastNetwork,
+    "light": LightNetwork,
+}
+
+
+@dataclass(kw_only=True)
+class TrainedModel(Model):
+    ranker: TrainedRanker
+    card: ModelCard
+
+
+def build_network(settings: LinkerSettings, features: Iterable[str] = FEATURES) -> Network[Any]:
+    network = _NETWORKS[settings.preset](settings, select_features(settings, features))
+    network.move_to(default_device())
+    return network
+
+
+def _head_state(network: Network[Any]) -> dict[str, torch.Tensor]:
+    """The weights that are no encoder's; each encoder is saved in its own folder."""
+    encoders = {name for name, part in network.named_children() if isinstance(part, Encoder)}
+    state = network.state_dict()
+    return {key: state[key] for key in state if key.partition(".")[0] not in encoders}
+
+
+def finished_card(folder: Path) -> ModelCard | None:
+    """Refuse a folder in which saving a model would replace what is no part of one."""
+    if folder.is_file():
+        raise BadInputError(f"{folder} is a file. Give --out a folder.")
+    if (folder / CARD_FILE).exists():
+        return read_card(folder)
+    if not (folder / CHECKPOINT_FILE).exists():
+        refuse_to_replace((folder / name for name in _PARTS), "a model")
+    return None
+
+
+@contextmanager
+def _weights(path: Path) -> Iterator[dict[str, torch.Tensor]]:
+    try:
+        yield load(path.read_bytes())
+    except (OSError, SafetensorError, KeyError, RuntimeError) as error:
+        raise BadInputError(
+            f"{path} is missing or damaged ({first_line(error)}). "
+            "Copy the model's whole folder again."
+        ) from None
+
+
+def read_model(folder: Path) -> TrainedModel:
+    card, folder = read_card(folder), folder.resolve()
+    if unknown := [name for name in card.features if name not in FEATURES]:
+        raise NewerFormatError(folder, f"{card.version}, with the feature {unknown[0]}")
+    encoders = {field: str(folder / field) for field in ("encoder", "aux_encoder")}
+    network = build_network(replace(card.settings, **encoders), card.features)
+    with _weights(folder / HEAD_FILE) as head:
+        network.load_state_dict({key: head[key] for key in _head_state(network)}, strict=False)
+    model = TrainedModel(ranker=TrainedRanker(network, card.calibration), card=card)
+    if card.detector:
+        encoder = str(folder / DETECTOR_ENCODER) if card.settings.detector_encoder else ""
+        model.detector = build_detector_network(network, encoder)
+        with _weights(folder / DETECTOR_FILE) as weights:
+            model.detector.scorer.load_state_dict(weights)
+    return model
+
+
+@contextmanager
+def writing_weights(scratch: Path, folder: Path) -> Iterator[None]:
+    """safetensors has an error of its own for a full disk, and makes files private."""
+    try:
+        yield
+    except SafetensorError as error:
+        raise ResourceError(
+            f"The weights could not be written to {folder} ({first_line(error)}). Free some disk "
+            "space or check the permissions, then run the command again."
+        ) from None
+    usual = scratch / "usual mode"
+    usual.touch()
+    for weights in scratch.rglob("*.safetensors"):
+        weights.chmod(usual.stat().st_mode)
+    usual.unlink()
+
+
+def write_model(model: TrainedModel, folder: Path) -> None:
+    network = model.ranker.network
+    with staging(folder) as scratch, writing_weights(scratch, folder):
+        for field, encoder in network.encoders().items():
+            encoder.save(scratch / field)
+        save_file(_head_state(network), scratch / HEAD_FILE)
+        if model.detector:
+            save_file(model.detector.scorer.state_dict(), scratch / DETECTOR_FILE)
+            if model.card.settings.detector_encoder:
+                model.detector.frozen.save(scratch / DETECTOR_ENCODER)
+        # The card comes last, so that a half-replaced folder is never taken for a model.
+        (folder / CARD_FILE).unlink(missing_ok=True)
+        (folder / DETECTOR_FILE).unlink(missing_ok=True)
+    write_card(model.card, folder)
+    (folder / CHECKPOINT_FILE).unlink(missing_ok=True)

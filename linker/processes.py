@@ -1,0 +1,69 @@
+"""Share work among the processes that `accelerate launch` starts. Without it, there is one."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
+
+from db.common.batches import batched
+from db.common.errors import QbuildError, ResourceError
+
+Piece = TypeVar("Piece")
+Result = TypeVar("Result")
+
+
+def process_count() -> int:
+    return int(os.environ.get("WORLD_SIZE") or 1)
+
+
+def is_leader() -> bool:
+    """The leader alone writes and prints."""
+    return process_count() == 1 or not int(os.environ.get("RANK") or 0)
+
+
+def join_processes() -> None:
+    """Call before a model is loaded, so that each process takes its own device."""
+    if process_count() == 1:
+        return
+    from accelerate import PartialState
+
+    from linker.networks.devices import default_device
+
+    try:
+        joined = PartialState(cpu=default_device().type == "cpu").num_processes
+    except ValueError:
+        joined = 1
+    if joined != process_count():
+        raise ResourceError(
+            f"WORLD_SIZE announces {process_count()} processes, but they formed no group. Start "
+            "them with `accelerate launch`, or unset WORLD_SIZE to work in one."
+        )
+
+
+def from_leader(work: Callable[[], Result]) -> Result:
+    """Give every process the leader's result or error. Other machines may lack its files."""
+    if process_count() == 1:
+        return work()
+    from accelerate.utils import broadcast_object_list
+
+    try:
+        outcome = [work() if is_leader() else None, None]
+    except QbuildError as error:
+        outcome = [None, str(error)]
+    result: Result
+    result, failure = broadcast_object_list(outcome)
+    if failure:
+        raise QbuildError(failure)
+    return result
+
+
+def share(work: Callable[[Piece], Result], pieces: Iterable[Piece]) -> Iterator[Result]:
+    """Every process must give the same pieces. Each does its part, and gets all the results."""
+    if process_count() == 1:
+        yield from map(work, pieces)
+        return
+    from accelerate import PartialState
+    from accelerate.utils import gather_object
+
+    own = PartialState().process_index
+    for round_ in batched(pieces, process_count()):
+        yield from gather_object(list(map(work, round_[own : own + 1])))

@@ -1,0 +1,134 @@
+"""What a training is given, and which of its threads serve which purpose."""
+
+import hashlib
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from db.common.errors import MissingStepError
+from db.common.records import Dataset, Thread, mentions_of
+from db.datasets.splits import hold_out
+from db.kb.store import KnowledgeBase
+from linker.detectors import LineOptions
+from linker.model.assembly import assemble
+from linker.model.card import read_card
+from linker.model.filling import fill_in
+from linker.model.parts import Model
+from linker.networks.base import Prepared
+from linker.pipeline import lacks_candidates
+from linker.processes import process_count
+from linker.rankers.predictions import BaseScorer, Predictions
+from linker.settings import LinkerSettings
+
+logger = logging.getLogger(__name__)
+
+PreparedThreads = dict[int, list[Prepared[Any]]]
+
+
+@dataclass
+class Job:
+    """`kb` gives candidates and informs the detector. `init` is a model to go on from.
+
+    In pretraining, the detector learns from `span_threads`. Jobs that differ only in split or seed
+    may share `prepared`, which holds the examples of each thread by the identity of its posts.
+    """
+
+    dataset: Dataset
+    settings: LinkerSettings
+    kb: KnowledgeBase | None = None
+    options: LineOptions = field(default_factory=LineOptions)
+    init: Path | None = None
+    base: BaseScorer | None = None
+    span_threads: Sequence[Thread] | None = None
+    prepared: PreparedThreads = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.settings = replace(self.settings, external_base=bool(self.base))
+
+    def digest(self) -> str:
+        """Changes whenever the model would."""
+        sources = [
+            self.settings,
+            process_count(),
+            self.options.typos,
+            self.kb and self.kb.info(),
+            self.init and read_card(self.init),
+            self.base.scores if isinstance(self.base, Predictions) else None,
+        ]
+        digest = hashlib.sha256()
+        for part in (*sources, *self.dataset.threads, *sorted(self.dataset.entities.items())):
+            digest.update(msgspec.json.encode(part))
+        return digest.hexdigest()
+
+
+def merge_datasets(
+    datasets: Sequence[Dataset], kb: KnowledgeBase | None, options: LineOptions
+) -> Dataset:
+    """One without candidates gets the knowledge base's. A repeated id gets its dataset's number."""
+    whole = Dataset(" + ".join(dataset.name for dataset in datasets), [], {})
+    for number, dataset in enumerate(datasets, 1):
+        if kb and lacks_candidates(dataset.threads):
+            fill_in(dataset, kb, assemble(Model(), kb, options))
+        used = {thread.id for thread in whole.threads}
+        whole.threads += [
+            replace(t, id=f"{t.id} ({number})") if t.id in used else t for t in dataset.threads
+        ]
+        for title, entity in dataset.entities.items():
+            if not whole.entity(title).description:
+                whole.entities[title] = entity
+        whole.about = dataset.about | whole.about
+    return whole
+
+
+def learnable(threads: Sequence[Thread]) -> int:
+    return sum(mention.gold_index is not None for mention in mentions_of(threads))
+
+
+def gold_entities(threads: Sequence[Thread]) -> list[str]:
+    return [mention.gold for mention in mentions_of(threads) if mention.gold]
+
+
+def train_and_dev(dataset: Dataset) -> tuple[list[Thread], list[Thread]]:
+    """Return the threads to learn from and those to choose by. One with no split is learned."""
+    train = [thread for thread in dataset.threads if thread.split not in ("dev", "test")]
+    dev = dataset.split("dev")
+    if not learnable(train):
+        labelled = len(gold_entities(train))
+        raise MissingStepError(
+            f"None of the {labelled} training labels in {dataset.name} is among its mention's "
+            "candidates. Build a knowledge base that covers them (`qbuild kb build`), and export."
+            if labelled
+            else f"The dataset {dataset.name} has no labels in its train split. Review more "
+            "threads and export again, or use the authors' links: `export --labels author-link`."
+        )
+    if learnable(dev):
+        return train, dev
+    rest, held = hold_out([thread for thread in train if learnable([thread])], 1 / 8)
+    if not rest:
+        logger.warning("Too few threads for a dev split: dev scores come from the training set.")
+        return train, train
+    logger.warning("The dev split has no usable labels; %d training threads stand in.", len(held))
+    held_ids = {thread.id for thread in held}
+    return [thread for thread in train if thread.id not in held_ids], held
+
+
+def warn_about_data(dataset: Dataset) -> None:
+    described = sum(bool(entity.description) for entity in dataset.entities.values())
+    if described * 2 < len(dataset.entities):
+        logger.warning(
+            f"Only {described} of the {len(dataset.entities)} candidates have a description, so "
+            "the linker sees little but titles. Export with a fuller knowledge base, or fill them "
+            "in with `qbuild convert --kb`."
+        )
+    train = [thread for thread in dataset.threads if thread.split not in ("dev", "test")]
+    if learnable(train) * 2 < len(gold_entities(train)):
+        logger.warning(
+            f"Only {learnable(train)} of the {len(gold_entities(train))} training links are among "
+            "their mention's candidates, and the rest cannot teach the choice between them. "
+            "Export with a fuller knowledge base."
+        )

@@ -1,0 +1,77 @@
+"""Teach the ranker to choose among candidates, and calibrate it."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from db.common.progress import progress
+from db.common.records import Thread, mentions_of
+from linker.model.folder import TrainedModel
+from linker.networks.base import Network
+from linker.networks.devices import device_name, operations_per_second
+from linker.networks.scoring import example_chunks, score
+from linker.training.calibration import calibrate
+from linker.training.job import Job, gold_entities, learnable
+from linker.training.loop import Batch, Loop
+
+logger = logging.getLogger(__name__)
+
+
+def warn_if_slow(network: Network[Any], threads: Sequence[Thread], job: Job) -> None:
+    """Estimate the whole training from a few threads, before any long work starts."""
+    if not (encoders := network.trained_encoders()):
+        return
+    settings, sample = job.settings, threads[:: max(1, len(threads) // 8)]
+    chunks = example_chunks(sample, job.dataset.entities, settings, lambda example: example.priors)
+    examples = [example for chunk in chunks for example in chunk if example.entities]
+    prepared = network.prepare(examples[:: max(1, len(examples) // 32)])
+    tokens = sum(each.tokens for each in prepared) / max(1, len(prepared)) * learnable(threads)
+    # The backward pass costs twice the forward one.
+    operations = 3 * tokens * max(encoder.operations_per_token() for encoder in encoders)
+    speed = operations_per_second(network.device, mixed_precision=settings.mixed_precision)
+    if (hours := settings.epochs * operations / speed / 3600) >= 1:
+        logger.warning(
+            f"The {settings.preset} preset will take roughly {hours:.0f} hours on this "
+            f"{device_name(network.device)}. `--preset light` takes minutes. Training can be "
+            "stopped, and the same command goes on from there."
+        )
+
+
+def prepare_labelled(network: Network[Any], threads: Sequence[Thread], job: Job) -> Batch:
+    """Select and tokenise the texts of the labelled mentions."""
+    known = job.prepared
+    new = [thread for thread in threads if id(thread.posts) not in known]
+    known |= {id(thread.posts): [] for thread in new}
+    with progress("Selecting texts", len(mentions_of(new))) as advance:
+        for examples in example_chunks(new, job.dataset.entities, network.settings, job.base):
+            # Unlabelled mentions are prepared too: they are evidence for their neighbours.
+            for prepared in network.prepare([example for example in examples if example.entities]):
+                if prepared.example.mention.is_labelled:
+                    known[id(prepared.example.thread.posts)].append(prepared)
+            advance(sum(not example.is_bystander for example in examples))
+    return [prepared for thread in threads for prepared in known[id(thread.posts)]]
+
+
+def train_ranker(
+    model: TrainedModel,
+    train: Sequence[Thread],
+    dev: Sequence[Thread],
+    job: Job,
+    checkpoint: Path | None,
+) -> None:
+    network, card = model.ranker.network, model.card
+    training = prepare_labelled(network, train, job)
+    if not job.settings.nil:
+        training = [each for each in training if each.example.mention.gold_index is not None]
+    validation = prepare_labelled(network, dev, job)
+    network.adapt(training)
+    card.train_mentions, card.dev_mentions = len(training), len(gold_entities(dev))
+    position = Loop(network, training, card.run).run(validation, card.dev_mentions, checkpoint)
+    card.history, card.best_epoch = position.history, position.best_epoch
+    scored = score(network, validation)
+    card.calibration = model.ranker.calibration = calibrate(
+        [scores.totals for scores in scored],
+        [scores.none for scores in scored] if job.settings.nil else None,
+        [prepared.example.mention.gold_index for prepared in validation],
+    )
