@@ -40,8 +40,8 @@ def _require_threads(job: Job) -> None:
             f"have changed ({reasons}). Check the address and --source, or upgrade qbuild."
         )
     if not job.threads and not job.sites:
-        raise BadInputError(
-            "No thread was stored. "
-            f"{f'Skipped: {reasons}.' if reasons else 'The source has none.'} "
-            "Check the address, --source and the filters."
-        )
+        cause = f"Skipped: {reasons}." if reasons else "The source has none."
+        step = "Check the address, --source and the filters."
+        if any(" than " in reason for reason, _ in job.skipped.most_common(1)):
+            step = "Split or shorten them; docs/crawl.md lists the limits."
+        raise BadInputError(f"No thread was stored. {cause} {step}")

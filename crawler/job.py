@@ -67,9 +67,6 @@ class Job:
             {} if self.options.refresh else crawled.stored_activity(self.corpus, site, thread_ids)
         )
 
-    def stored_titles(self, site: str, thread_ids: Iterable[str]) -> dict[str, str]:
-        return crawled.stored_titles(self.corpus, site, thread_ids)
-
     def mark_deleted(self, site: str, thread_ids: Iterable[str]) -> None:
         crawled.mark_deleted(self.corpus, site, thread_ids)
 

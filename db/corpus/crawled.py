@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 from sqlalchemy import delete, select, update
 
@@ -34,22 +33,15 @@ def store_records(corpus: Corpus, batch: Sequence[Incoming], skipped: Counter[st
     return new
 
 
-def _stored(corpus: Corpus, column: Any, site: str, thread_ids: Iterable[str]) -> dict[str, Any]:
-    found: dict[str, Any] = {}
+def stored_activity(corpus: Corpus, site: str, thread_ids: Iterable[str]) -> dict[str, str | None]:
+    found: dict[str, str | None] = {}
+    query = select(ThreadRow.id, ThreadRow.activity)
     with corpus.reading() as session:
         for batch in batched(thread_ids):
-            local = {qualified(site, each): each for each in batch}
-            rows = session.execute(select(ThreadRow.id, column).where(ThreadRow.id.in_(local)))
-            found |= {local[thread_id]: value for thread_id, value in rows}
+            local = {qualified(site, thread_id): thread_id for thread_id in batch}
+            rows = session.execute(query.where(ThreadRow.id.in_(local)))
+            found |= {local[thread_id]: activity for thread_id, activity in rows}
     return found
-
-
-def stored_activity(corpus: Corpus, site: str, thread_ids: Iterable[str]) -> dict[str, str | None]:
-    return _stored(corpus, ThreadRow.activity, site, thread_ids)
-
-
-def stored_titles(corpus: Corpus, site: str, thread_ids: Iterable[str]) -> dict[str, str]:
-    return _stored(corpus, ThreadRow.title, site, thread_ids)
 
 
 def mark_deleted(corpus: Corpus, site: str, thread_ids: Iterable[str]) -> None:

@@ -2,6 +2,7 @@
 
 import hmac
 import logging
+import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -39,6 +40,12 @@ from db.datasets.splits import duplicate_groups, sketch
 from db.datasets.spool import Spool, StreamedDataset
 
 logger = logging.getLogger(__name__)
+
+_DEMANDS_CREDIT = re.compile(
+    r"\b(?:(?:cc|odc)[\W_]*by|by[\W_]*(?:sa|nc|nd)|licenses/by|attribution|cc[\W_]*wiki"
+    r"|g?fdl|free documentation|odbl|mit|bsd|apache|[al]?gpl)(?![a-z])",
+    re.IGNORECASE,
+)
 
 
 class Credit(NamedTuple):
@@ -84,6 +91,14 @@ def _neighbours(post: Post, revision: Revision) -> list[Mention]:
     taken = [*(m.span for m in post.mentions), *((r.start, r.end) for r in post.rejected or ())]
     used = {place for span in taken for place in range(*span)}
     return [Mention(*span) for span in spans if used.isdisjoint(range(*span))]
+
+
+def _drafting_models(thread: StoredThread, verdicts: Iterable[Verdict]) -> list[str]:
+    """The models whose pre-links reviewers were shown, or that are themselves the labels."""
+    seen = (task for task in thread.tasks if task.standing_reviews and not task.blind)
+    models = {proposal.drafted_by for task in seen for proposal in task.layout.proposals}
+    models.update((verdict.label.model_id for verdict in verdicts), thread.drafted_by or ())
+    return sorted(filter(None, models))
 
 
 class Exporter:
@@ -133,7 +148,8 @@ class Exporter:
         self.sites[thread.site or "imported"] += 1
         for post in thread.posts:
             name, url = (post.user.name, post.user.url) if post.user else (post.byline, None)
-            self.export.credits.append(Credit(post.id, post.url, name, url, post.license))
+            if self.salt is None or _DEMANDS_CREDIT.search(post.license or ""):
+                self.export.credits.append(Credit(post.id, post.url, name, url, post.license))
             if post.created_at:
                 self.dates.add(post.created_at.date())
 
@@ -191,7 +207,9 @@ class Exporter:
             for post, resolution, verdicts in zip(thread.posts, resolutions, kept, strict=True)
         ]
         self._credit(thread)
-        return thread_record(thread, posts, self.caps)
+        record = thread_record(thread, posts, self.caps)
+        record.drafted_by = _drafting_models(thread, chain.from_iterable(kept)) or UNSET
+        return record
 
     def _mentions_of(self, resolution: Resolution) -> list[Verdict]:
         self.export.held_back += resolution.held_back

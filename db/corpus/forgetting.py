@@ -3,14 +3,17 @@
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import closing
+from pathlib import Path
 
 from sqlalchemy import delete, or_, select, update
 from sqlalchemy.orm import Session
 
 from db.common.errors import BadInputError
+from db.common.origins import made_from
 from db.corpus import state
 from db.corpus.database import Corpus, digest, upsert
-from db.corpus.incoming import BYLINE
+from db.corpus.forgotten import add_site_names, is_email_address
+from db.corpus.incoming import BYLINE, qualified
 from db.corpus.loading import load_tasks
 from db.corpus.tables import (
     ForgottenRow,
@@ -28,8 +31,8 @@ _LISTS = (TopicQuestionRow, UserQuestionRow)
 _BYLINE_KEY = ThreadRow.site + f"/{BYLINE}" + PostRow.byline
 
 
-def _find_person(session: Session, wanted: str) -> str:
-    """Return the key of a user, of an author without an account, or of a listed asker."""
+def _find_keys(session: Session, wanted: str) -> set[str]:
+    """Find a user, an author without an account, or a listed asker."""
     keys = [select(UserRow.id), select(_BYLINE_KEY).select_from(PostRow).join(ThreadRow)]
     keys += [select(listed.asker) for listed in _LISTS]
     found = set(
@@ -41,8 +44,10 @@ def _find_person(session: Session, wanted: str) -> str:
         key = query.selected_columns[0]
         endings = (key.endswith(each + wanted, autoescape=True) for each in ("/", f"/{BYLINE}"))
         found.update(session.scalars(query.where(or_(key == wanted, *endings))))
-    if wanted in found or len(found) == 1:
-        return wanted if wanted in found else found.pop()
+    if len(found) == 1 or (found and is_email_address(wanted)):
+        return found
+    if wanted in found:
+        return {wanted}
     if found:
         raise BadInputError(
             f"{wanted!r} fits several users. Give one of: {', '.join(sorted(found))}."
@@ -86,27 +91,47 @@ def _tasks_showing(session: Session, posts: Sequence[PostRow]) -> set[str]:
     return keys
 
 
-def forget_user(corpus: Corpus, wanted: str) -> Counter[str]:
-    """Delete a person, given by id, name or address. Returns what was removed."""
-    with corpus.writing() as session:
-        person = _find_person(session, wanted)
-        is_theirs = (PostRow.user_id == person) | (person == _BYLINE_KEY)
-        posts = session.scalars(select(PostRow).join(ThreadRow).where(is_theirs)).all()
-        asked = _asked(session, person, posts)
-        pending = state.TASKS_TO_REMOVE.get(session) or set()
-        state.TASKS_TO_REMOVE.put(session, pending | _tasks_showing(session, posts))
-        digests = [digest("user", person), *(digest("question", each) for each in asked)]
-        upsert(session, ForgottenRow, [{"digest": each} for each in digests])
-        for listed in _LISTS:
-            session.execute(delete(listed).where(listed.thread_id.in_(asked)))
-        session.execute(update(ThreadRow).where(ThreadRow.id.in_(asked)).values(title=""))
-        for post in posts:
-            session.delete(post)
-        session.execute(delete(UserRow).where(UserRow.id == person))
-        session.execute(delete(ThreadRow).where(ThreadRow.id.not_in(select(PostRow.thread_id))))
+def _forget(session: Session, person: str) -> Counter[str]:
+    is_theirs = (PostRow.user_id == person) | (person == _BYLINE_KEY)
+    posts = session.scalars(select(PostRow).join(ThreadRow).where(is_theirs)).all()
+    asked = _asked(session, person, posts)
+    pending = state.TASKS_TO_REMOVE.get(session) or set()
+    state.TASKS_TO_REMOVE.put(session, pending | _tasks_showing(session, posts))
+    digests = [digest("user", person), *(digest("question", each) for each in asked)]
+    upsert(session, ForgottenRow, [{"digest": each} for each in digests])
+    for site in session.scalars(select(ThreadRow.site).distinct()).all():
+        if person.startswith(qualified(site, "")):
+            add_site_names(session, site, ())
+    for listed in _LISTS:
+        session.execute(delete(listed).where(listed.thread_id.in_(asked)))
+    session.execute(update(ThreadRow).where(ThreadRow.id.in_(asked)).values(title=""))
+    for post in posts:
+        session.delete(post)
+    session.execute(delete(UserRow).where(UserRow.id == person))
+    session.execute(delete(ThreadRow).where(ThreadRow.id.not_in(select(PostRow.thread_id))))
+    return Counter(posts=len(posts), questions=len(asked))
+
+
+def scrub(corpus: Corpus) -> None:
+    """Deleted text would linger in an SQLite file's free pages and its log."""
     if corpus.engine.dialect.name == "sqlite":
-        # Deleted text would otherwise linger in the file's free pages and its log.
         with closing(corpus.engine.raw_connection()) as connection:
             connection.cursor().execute("VACUUM")
             connection.cursor().execute("PRAGMA wal_checkpoint(TRUNCATE)")
-    return Counter(posts=len(posts), questions=len(asked))
+
+
+def forget_user(corpus: Corpus, wanted: str) -> Counter[str]:
+    """Delete a person, given by id, name or address. Returns what was removed."""
+    removed = Counter[str]()
+    with corpus.writing() as session:
+        for person in sorted(_find_keys(session, wanted)):
+            removed += _forget(session, person)
+    scrub(corpus)
+    return removed
+
+
+def outputs_made(corpus: Corpus, corpus_path: Path) -> list[str]:
+    """List what is left of the exports and models, and of all made from them or from the inputs."""
+    made = {*(state.EXPORTS.read(corpus) or ()), *(state.MODELS.read(corpus) or ())}
+    made |= made_from([*made, *(state.INPUTS.read(corpus) or ()), corpus_path])
+    return sorted(path for path in made if Path(path).exists())

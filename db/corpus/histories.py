@@ -10,8 +10,8 @@ from sqlalchemy import Select, delete, func, insert, literal, select, update
 from sqlalchemy.orm import InstrumentedAttribute, Session
 
 from db.corpus.database import upsert
+from db.corpus.forgotten import Forgotten
 from db.corpus.incoming import Question, TopicQuestions, UserHistory, qualified
-from db.corpus.ingest import forgotten_digests, is_forgotten
 from db.corpus.tables import (
     PostRow,
     ThreadRow,
@@ -23,20 +23,18 @@ from db.corpus.tables import (
 )
 
 
-def _rows(site: str, questions: Iterable[Question], forgotten: set[str]) -> list[dict[str, Any]]:
-    by_id = {qualified(site, question.id): question for question in questions}
-    askers = {key: each.asker and qualified(site, each.asker) for key, each in by_id.items()}
+def _rows(site: str, questions: Iterable[Question], forgotten: Forgotten) -> list[dict[str, Any]]:
+    by_id = {question.id: question for question in questions}
     return [
         {
-            "position": at,
-            "thread_id": key,
-            "title": each.title.replace("\0", ""),
-            "asker": askers[key],
+            "position": position,
+            "thread_id": qualified(site, question.id),
+            "title": question.title.replace("\0", ""),
+            "asker": question.asker and qualified(site, question.asker),
         }
-        for at, (key, each) in enumerate(by_id.items())
-        if not (
-            is_forgotten(forgotten, "question", key) or is_forgotten(forgotten, "user", askers[key])
-        )
+        for position, question in enumerate(by_id.values())
+        if not forgotten.has_question(site, question.id)
+        and not forgotten.has_user(site, question.asker)
     ]
 
 
@@ -52,7 +50,7 @@ def _mark_listed(
 
 def store_topic_questions(session: Session, lists: Sequence[TopicQuestions]) -> None:
     by_id = {qualified(each.site, each.topic): each for each in lists}
-    known, forgotten = _mark_listed(session, TopicRow, by_id), forgotten_digests(session)
+    known, forgotten = _mark_listed(session, TopicRow, by_id), Forgotten(session)
     session.execute(delete(TopicQuestionRow).where(TopicQuestionRow.topic_id.in_(known)))
     rows = [
         {"topic_id": topic_id, **row}
@@ -64,7 +62,7 @@ def store_topic_questions(session: Session, lists: Sequence[TopicQuestions]) -> 
 
 def store_user_histories(session: Session, histories: Sequence[UserHistory]) -> None:
     by_id = {qualified(each.site, each.user): each for each in histories}
-    known, forgotten = _mark_listed(session, UserRow, by_id), forgotten_digests(session)
+    known, forgotten = _mark_listed(session, UserRow, by_id), Forgotten(session)
     session.execute(delete(UserQuestionRow).where(UserQuestionRow.user_id.in_(known)))
     rows = [
         {"user_id": user_id, "role": role, **row}

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+from msgspec.structs import asdict
 from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
@@ -28,7 +29,7 @@ from db.corpus.incoming import (
     TopicQuestions,
     UserHistory,
 )
-from db.corpus.ingest import revision_id, store_threads
+from db.corpus.ingest import PostText, revision_ids, store_threads
 from db.corpus.tables import (
     CandidatesRow,
     ImportedEntityRow,
@@ -122,18 +123,23 @@ def _store_batch(
     )
     threads = [thread for thread in threads if thread.id not in crawled]
     new = store_threads(session, list(map(_source_thread, threads)), skipped)
-    revisions = {
-        r.id: r for r in session.scalars(select(RevisionRow).where(RevisionRow.thread_id.in_(ids)))
-    }
+    revisions, completeness = revision_ids(session, ids), []
     for thread in threads:
-        facts = {name: getattr(thread, name) or None for name in ("split", "chosen", "prelinked")}
+        facts = {
+            "split": thread.split or None,
+            "chosen": thread.chosen or None,
+            "prelinked": thread.prelinked or None,
+            "drafted_by": thread.drafted_by or None,
+        }
         unplaced = update(ThreadRow).where(ThreadRow.id == thread.id, ThreadRow.split.is_(None))
         session.execute(unplaced.values(facts))
         for post in thread.posts:
-            if revision := revisions.get(revision_id(thread.id, post.id, _text(post))):
-                revision.complete = bool(post.complete)
+            if revision := revisions.get(PostText(thread.id, post.id, _text(post))):
+                completeness.append({"id": revision, "complete": bool(post.complete)})
                 if post.mentions or post.rejected:
-                    new["labels"] += _store_mentions(session, revision.id, post)
+                    new["labels"] += _store_mentions(session, revision, post)
+    if completeness:
+        session.execute(update(RevisionRow), completeness)
     return new
 
 
@@ -141,12 +147,9 @@ def import_dataset(corpus: Corpus, dataset: Dataset, skipped: Counter[str]) -> C
     """Store a dataset, count what is left out in `skipped`, and return what was new."""
     new: Counter[str] = Counter()
     with corpus.writing() as session:
-        columns = ("title", "description", "page_id", "wikidata")
-        entities = [
-            {c: getattr(each, c) for c in columns} | {"listing": each.listing}
-            for each in dataset.entities.values()
-        ]
-        upsert(session, ImportedEntityRow, entities, update=[*columns[1:], "listing"])
+        entities = [asdict(each) | {"listing": each.listing} for each in dataset.entities.values()]
+        columns = ("description", "page_id", "wikidata", "listing")
+        upsert(session, ImportedEntityRow, entities, update=columns)
     with progress("Importing", len(dataset.threads)) as advance:
         for threads in batched(dataset.threads, THREADS_PER_BATCH):
             with corpus.writing() as session:

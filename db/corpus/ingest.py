@@ -2,16 +2,16 @@
 
 from collections import Counter
 from collections.abc import Collection, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import delete, select, update
 from sqlalchemy.orm import Session
 
 from db.corpus.database import digest, mention_row, now, upsert
+from db.corpus.forgotten import Forgotten
 from db.corpus.incoming import SourcePost, SourceThread, qualified
 from db.corpus.tables import (
     Base,
-    ForgottenRow,
     LabelRow,
     MentionRow,
     PostRow,
@@ -35,16 +35,16 @@ _TABLES: dict[type[Base], Sequence[str]] = {
 }
 
 
-def forgotten_digests(session: Session) -> set[str]:
-    return set(session.scalars(select(ForgottenRow.digest)))
+class PostText(NamedTuple):
+    thread_id: str
+    post_id: str
+    text: str
 
 
-def is_forgotten(forgotten: Collection[str], kind: str, full_id: str | None) -> bool:
-    return bool(forgotten) and digest(kind, full_id) in forgotten
-
-
-def revision_id(thread_id: str, post_id: str, text: str) -> str:
-    return digest(thread_id, post_id, text)
+def revision_ids(session: Session, thread_ids: Collection[str]) -> dict[PostText, str]:
+    query = select(RevisionRow.id, RevisionRow.thread_id, RevisionRow.post_id, RevisionRow.text)
+    rows = session.execute(query.where(RevisionRow.thread_id.in_(thread_ids)))
+    return {PostText(*text): revision for revision, *text in rows}
 
 
 def store_threads(
@@ -57,7 +57,10 @@ def store_threads(
         batch.add_thread(thread_id, thread)
     session.execute(delete(ThreadTopicRow).where(ThreadTopicRow.thread_id.in_(by_id)))
     whole = [thread_id for thread_id, thread in by_id.items() if thread.is_whole]
-    session.execute(update(PostRow).where(PostRow.thread_id.in_(whole)).values(deleted=True))
+    deleting = update(PostRow).where(PostRow.thread_id.in_(whole), ~PostRow.deleted)
+    stood = session.execute(deleting.values(deleted=True).returning(PostRow.thread_id, PostRow.id))
+    if gone := len(set(map(tuple, stood)) - batch.rows[PostRow].keys()):
+        skipped["stored posts that their source no longer has"] += gone
     for table, changeable in _TABLES.items():
         upsert(session, table, list(batch.rows[table].values()), update=changeable)
     return batch.new
@@ -68,12 +71,13 @@ class _Batch:
         self.skipped = skipped
         self.new: Counter[str] = Counter()
         self.rows: dict[type[Base], dict[object, dict[str, Any]]] = {table: {} for table in _TABLES}
-        self.forgotten = forgotten_digests(session)
-        columns = select(RevisionRow.id, RevisionRow.thread_id, RevisionRow.post_id)
-        stored = session.execute(columns.where(RevisionRow.thread_id.in_(thread_ids))).all()
-        self.revisions = {row.id for row in stored}
-        self.threads = {row.thread_id for row in stored}
-        self.posts = {(row.thread_id, row.post_id) for row in stored}
+        self.forgotten = Forgotten(session)
+        self.former_sites = {
+            name for site, names in self.forgotten.site_names.items() for name in {*names} - {site}
+        }
+        self.revisions = revision_ids(session, thread_ids)
+        self.threads = {text.thread_id for text in self.revisions}
+        self.posts = {(text.thread_id, text.post_id) for text in self.revisions}
         links = select(LabelRow.mention_id).join(MentionRow).join(RevisionRow)
         links = links.where(RevisionRow.thread_id.in_(thread_ids), LabelRow.source == "author-link")
         self.linked = set(session.scalars(links))
@@ -101,8 +105,7 @@ class _Batch:
             self._add_post(site, thread_id, position, post)
 
     def _may_keep(self, thread: SourceThread, post: SourcePost) -> bool:
-        user_id = qualified(thread.site, post.author.key or "") if post.author else None
-        if is_forgotten(self.forgotten, "user", user_id):
+        if post.author and self.forgotten.has_user(thread.site, post.author.key):
             self.skipped["posts by forgotten users"] += 1
             return False
         return True
@@ -113,7 +116,10 @@ class _Batch:
             user_id = qualified(site, author.id)
             user = {"id": user_id, "site": site, "name": author.name, "url": author.url}
             self.rows[UserRow][user_id] = user
-        revision = revision_id(thread_id, post_id, post.text)
+        text = PostText(thread_id, post_id, post.text)
+        # A site that was renamed took its revisions' ids along.
+        occasion = [self.time] if site in self.former_sites else []
+        revision = self.revisions.get(text) or digest(*text, *occasion)
         self.rows[PostRow][thread_id, post_id] = {
             "thread_id": thread_id,
             "id": post_id,
@@ -128,7 +134,7 @@ class _Batch:
             "revision_id": revision,
             "deleted": False,
         }
-        if revision not in self.revisions:
+        if text not in self.revisions:
             self.new["revisions" if (thread_id, post_id) in self.posts else "posts"] += 1
             self.rows[RevisionRow][revision] = {
                 "id": revision,

@@ -61,6 +61,8 @@ PSEUDONYM_SALT = Fact("pseudonym-salt", str)
 INPUTS = Fact("inputs", set[str])
 EXPORTS = Fact("exports", set[str])
 MODELS = Fact("models", set[str])
+# For a site, the names under which its people may have been forgotten.
+SITE_NAMES = Fact("site names", dict[str, list[str]])
 
 # Of a site, filters and paths; and of a page's address.
 BOOKMARK = Fact("stackexchange", Bookmark)

@@ -43,6 +43,7 @@ class Status(Struct, kw_only=True):
     disagreements: int = 0
     undecided: int = 0
     labels: dict[str, int] = {}
+    sites: dict[str, int] = {}
     knowledge_base: dict[str, Any] | None = None
     renamed_pages: dict[str, str] = {}
     deleted_pages: list[str] = []
@@ -52,7 +53,7 @@ class Status(Struct, kw_only=True):
 class Forgotten(Struct):
     """`tasks` counts the Label Studio tasks that still show the person's text.
 
-    `out_of_reach` names the exports and models that were made before, and may hold their words.
+    `out_of_reach` names the exports and models that were made before, and all made from them.
     """
 
     posts: int
@@ -60,6 +61,10 @@ class Forgotten(Struct):
     tasks: int
     tasks_removed: int = 0
     out_of_reach: list[str] = []
+
+
+class SiteChange(Struct):
+    threads: int
 
 
 @needs("crawl")
@@ -83,6 +88,7 @@ def crawl(
     """Crawl sites, dumps, saved pages or own threads. What is not given comes from the settings."""
     from crawler.crawling import plan_crawl, run_crawl
     from crawler.options import CrawlOptions, Filters
+    from db.corpus.state import INPUTS, note_path
 
     given = overridden(
         workspace.settings.crawl,
@@ -110,6 +116,8 @@ def crawl(
     )
     plan = plan_crawl([os.fspath(each) for each in sources], source)
     with opened(workspace, create=True) as stores:
+        for path in filter(os.path.exists, sources):
+            note_path(stores.corpus, INPUTS, Path(path))
         job = run_crawl(stores.corpus, plan, options)
     return Stored(job.threads, dict(job.new), dict(job.skipped.most_common()), job.requests)
 
@@ -120,11 +128,13 @@ def import_dataset(
 ) -> Stored:
     """Bring a dataset, in any format that can be read, into the corpus."""
     from db.corpus import importing
+    from db.corpus.state import INPUTS, note_path
     from db.datasets.formats.registry import format_name, read_format
 
     records, notes = read_format(Path(dataset), source_format and format_name(source_format))
     skipped = +notes.left_out
     with opened(workspace, create=True) as stores:
+        note_path(stores.corpus, INPUTS, Path(dataset))
         new = importing.import_dataset(stores.corpus, records.in_memory(), skipped)
     return Stored(len(records.threads), dict(new), dict(skipped))
 
@@ -157,6 +167,7 @@ def _next_step(found: Status) -> str:
 def status(workspace: Workspace) -> Status:
     """Count what the workspace holds, and name the next step."""
     from db.corpus.counts import count_corpus, count_labels, count_unsettled
+    from db.corpus.sites import count_by_site
     from db.kb.store import KnowledgeBase
 
     facts: dict[str, Any] = {}
@@ -167,6 +178,7 @@ def status(workspace: Workspace) -> Status:
         with opened(workspace) as stores:
             facts |= count_corpus(stores.corpus) | {"labels": count_labels(stores.corpus)}
             facts |= count_unsettled(stores)
+            facts["sites"] = count_by_site(stores.corpus)
             facts["renamed_pages"], facts["deleted_pages"], _ = stores.moved_pages()
     found = Status(**facts)
     found.next_step = _next_step(found)
@@ -176,8 +188,8 @@ def status(workspace: Workspace) -> Status:
 @needs("store")
 def forget(workspace: Workspace, user: str) -> Forgotten:
     """Remove a person's posts and history, and keep later crawls from storing them again."""
-    from db.corpus.forgetting import forget_user
-    from db.corpus.state import EXPORTS, MODELS, TASKS_TO_REMOVE
+    from db.corpus.forgetting import forget_user, outputs_made
+    from db.corpus.state import TASKS_TO_REMOVE
 
     with opened(workspace, alone=True) as stores:
         corpus = stores.corpus
@@ -192,6 +204,23 @@ def forget(workspace: Workspace, user: str) -> Forgotten:
             except QbuildError as error:
                 logger.warning("Their tasks could not be removed yet. %s", error)
         gone.tasks = len(TASKS_TO_REMOVE.read(corpus) or ())
-        made = [*(EXPORTS.read(corpus) or ()), *(MODELS.read(corpus) or ())]
-        gone.out_of_reach = [path for path in made if Path(path).exists()]
+        gone.out_of_reach = outputs_made(corpus, workspace.path / "corpus.db")
     return gone
+
+
+@needs("store")
+def rename_site(workspace: Workspace, site: str, new_name: str) -> SiteChange:
+    """Give a site another name, with which its ids then begin. Labels, splits and tasks stay."""
+    from db.corpus import sites
+
+    with opened(workspace, alone=True) as stores:
+        return SiteChange(sites.rename_site(stores.corpus, site, new_name))
+
+
+@needs("store")
+def remove_site(workspace: Workspace, site: str, *, yes: bool = False) -> SiteChange:
+    """Delete a site's threads with their labels. One that was sent for review needs `yes`."""
+    from db.corpus import sites
+
+    with opened(workspace, alone=True) as stores:
+        return SiteChange(sites.remove_site(stores.corpus, site, with_reviews=yes))

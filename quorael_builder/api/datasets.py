@@ -1,7 +1,7 @@
 """Export, convert and check datasets."""
 
 import logging
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,13 +10,12 @@ import msgspec
 from msgspec import Struct
 
 from db.common.errors import BadInputError, MissingStepError
-from db.common.outputs import require_own
 from db.common.progress import track
-from db.common.records import SPLITS, Thread, mention_id
+from db.common.records import SPLITS, Entity, Thread, mention_id
 from db.common.spreadsheets import write_table
 from db.datasets.checks import Fault, check_dataset
 from db.datasets.formats.registry import FORMATS, NATIVE, format_name, read_format
-from db.datasets.publishing import Destination
+from db.datasets.publishing import CREDITS_FILE, Destination
 from db.datasets.spool import Spool, StreamedDataset
 from db.datasets.tally import Tally
 from linker.pipeline import add_candidates
@@ -35,7 +34,6 @@ logger = logging.getLogger(__name__)
 
 # As much of each text as the paper's 64 tokens hold.
 _APPENDED_WORDS = 48
-_CREDITS = "attribution.csv"
 
 
 class Written(Struct, kw_only=True):
@@ -66,6 +64,12 @@ def _selected_texts(dataset: StreamedDataset) -> dict[str, str]:
         )
         for example in make_examples(dataset.threads, dataset.entities)
     }
+
+
+def _drop_extra_columns(entities: Iterable[Entity]) -> None:
+    """They may hold prices or suppliers, which nobody meant to publish."""
+    for entity in entities:
+        entity.extra = {}
 
 
 def _destination(
@@ -134,6 +138,7 @@ def export(
     format: str | None = None,
     with_aux: bool = False,
     real_ids: bool | None = None,
+    extra_columns: bool = False,
 ) -> Written:
     """Write the mentions that have a label from one of the sources in `labels`, with a card."""
     from db.corpus.counts import count_labels
@@ -142,9 +147,6 @@ def export(
 
     given = overridden(workspace.settings.export, labels=labels, format=format, real_ids=real_ids)
     where = _destination(out, format_name(given.format), with_aux=with_aux)
-    require_own(
-        where.folder / where.companion(_CREDITS), "an export's credits", ",".join(Credit._fields)
-    )
     with opened(workspace, write=True) as stores:
         made = make_export(workspace, stores, given.labels, real_ids=given.real_ids)
         if not made.dataset.threads and "shortened" in given.labels:
@@ -174,7 +176,9 @@ def export(
             "No mention has candidates, so no linker can learn from this. "
             "Run `qbuild kb build` and export again."
         )
-    credits = {_CREDITS: partial(write_table, columns=Credit._fields, rows=made.credits)}
+    if not extra_columns:
+        _drop_extra_columns(made.dataset.entities.values())
+    credits = {CREDITS_FILE: partial(write_table, columns=Credit._fields, rows=made.credits)}
     return _write(made.dataset, where, dict(made.held_back), credits, with_aux=with_aux)
 
 
@@ -187,13 +191,17 @@ def convert(
     source_format: str | None = None,
     kb: Location | None = None,
     with_aux: bool = False,
+    extra_columns: bool = False,
 ) -> Written:
     """Convert between dataset formats. `kb` fills in descriptions, ids and missing candidates."""
     where = _destination(out, format_name(format), with_aux=with_aux, source=Path(source))
     dataset, reading = read_format(Path(source), source_format and format_name(source_format))
     notes = dict(reading.guessed + reading.left_out)
+    had_extra = {title for title, entity in dataset.entities.items() if entity.extra}
     with optional_kb(None, kb) as base:
         filled = enrich(base, dataset) if base else {}
+    if not extra_columns:
+        _drop_extra_columns(e for e in dataset.entities.values() if e.title not in had_extra)
     notes |= {f"{what} filled in": count for what, count in filled.items()}
     if not kb and not any(entity.description for entity in dataset.entities.values()):
         logger.warning(

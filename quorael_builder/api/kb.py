@@ -12,6 +12,7 @@ from msgspec import Struct
 from db.common.columns import TableOptions
 from db.common.errors import BadInputError, MissingStepError, ResourceError
 from db.common.files import write_jsonl
+from db.common.origins import note_origin
 from db.common.records import Candidate, Entity
 from db.common.spreadsheets import write_table
 from linker.retrievers import KbRetriever
@@ -152,6 +153,7 @@ def suggest_entities(workspace: Workspace, out: Location = "suggestions.csv") ->
             for e in found
         )
         write_table(path, Suggestion.__struct_fields__, rows)
+    note_origin(path, workspace.path / "corpus.db")
     return found
 
 

@@ -130,6 +130,7 @@ def status(context: Context, as_json: Json = False) -> None:
     kb = found.knowledge_base
     lines = [
         *(counts("Corpus", amounts) or ["Corpus: empty"]),
+        *counts("Threads by site", found.sites),
         *counts("Labels", found.labels),
         f"Knowledge base: {kb['source']}, {kb['names']:,} names" if kb else "Knowledge base: none",
         *page_changes(found.renamed_pages, found.deleted_pages),
@@ -158,7 +159,7 @@ def forget(
             "`review push` removes them."
         )
     if gone.out_of_reach:
-        lines.append("These may still hold their words, as may models trained on them:")
+        lines.append("These may still hold their words. Delete them, or make them again:")
         lines += (f"  {path}" for path in gone.out_of_reach)
     show(
         gone,

@@ -17,6 +17,9 @@ from quorael_builder.commands.options import (
 from quorael_builder.console import counts, quoted, show
 
 Out = Annotated[Path, Argument(help="A folder; or, for formats other than qbuild, one file.")]
+ExtraColumns = Annotated[
+    bool, Option("--extra-columns", help="Write the further columns of your catalogue too.")
+]
 
 
 def _show_written(written: api.Written, notes: str, *, as_json: bool) -> None:
@@ -51,8 +54,9 @@ def export(
     format: Format = None,
     with_aux: WithAux = False,
     real_ids: Annotated[
-        bool, Option("--real-ids", help="Write users' and reviewers' ids, and not pseudonyms.")
+        bool, Option("--real-ids", help="Name every author, and write ids in place of pseudonyms.")
     ] = False,
+    extra_columns: ExtraColumns = False,
     as_json: Json = False,
 ) -> None:
     """Write the labelled mentions as a dataset, with a card.
@@ -66,6 +70,7 @@ def export(
         format=format,
         with_aux=with_aux,
         real_ids=real_ids or None,
+        extra_columns=extra_columns,
     )
     _show_written(written, "Held back", as_json=as_json)
 
@@ -79,6 +84,7 @@ def convert(
         Path | None, Option(help="A knowledge base, to fill in descriptions and ids.")
     ] = None,
     with_aux: WithAux = False,
+    extra_columns: ExtraColumns = False,
     as_json: Json = False,
 ) -> None:
     """Convert a dataset between formats.
@@ -92,6 +98,7 @@ def convert(
         source_format=source_format,
         kb=kb,
         with_aux=with_aux,
+        extra_columns=extra_columns,
     )
     _show_written(written, "While reading", as_json=as_json)
 

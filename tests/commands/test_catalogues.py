@@ -29,7 +29,7 @@ def import_lines(workspace, *lines, name="catalogue.csv", **options):
 
 
 def exported(workspace):
-    qb.export(workspace, workspace.path / "out")
+    qb.export(workspace, workspace.path / "out", extra_columns=True)
     return qb.read_dataset(workspace.path / "out")
 
 
@@ -137,7 +137,7 @@ def test_ids_come_back_from_other_formats(reviewed, tmp_path, form):
 def test_ids_survive_an_import_into_a_workspace_without_the_catalogue(reviewed, tmp_path):
     before = exported(reviewed).entity("Heron")
     qb.import_dataset(other := qb.Workspace(tmp_path / "other"), reviewed.path / "out")
-    qb.export(other, tmp_path / "again", labels="imported")
+    qb.export(other, tmp_path / "again", labels="imported", extra_columns=True)
     assert qb.read_dataset(tmp_path / "again").entity("Heron") == before
 
 

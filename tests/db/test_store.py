@@ -81,7 +81,7 @@ def test_export_takes_only_the_chosen_sources_and_hides_what_it_should(crawled):
     assert all(
         post.author.id.startswith("user-") for thread in dataset.threads for post in thread.posts
     )
-    assert "forum/1/2,,b,," in (crawled.path / "out" / "attribution.csv").read_text()
+    assert "forum/" not in (crawled.path / "out" / "attribution.csv").read_text()
     assert dataset.about["knowledge_base"]["source"] == "testwiki"
 
 

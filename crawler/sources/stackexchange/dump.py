@@ -14,14 +14,19 @@ from typing import Any
 
 from crawler.errors import Skip
 from crawler.job import Job
-from crawler.sources.stackexchange.dump_rows import Row, read_rows, table_file
+from crawler.sources.stackexchange.dump_rows import Row, count_rows, read_rows, table_file
 from crawler.sources.stackexchange.records import RawPost, asker_key, make_thread
 from db.common.errors import BadInputError, ResourceError
 from db.common.progress import progress, track
 from db.corpus.incoming import Question, SourceThread, TopicQuestions, UserHistory
+from db.corpus.site_matching import Download, Opening, choose_site
 
 # The release of June 2025 is watermarked with invented posts from this id on.
 _FIRST_WATERMARK = 1_000_000_000
+# Enough to meet some of the threads that an earlier crawl sampled.
+_SAMPLED_TITLES = 50_000
+_NETWORK_HOST = re.compile(r"(?:[a-z0-9-]+\.)+(?:com|net)\b")
+_ANY_HOST = re.compile(r"(?:[a-z0-9-]+\.)+[a-z]{2,}", re.IGNORECASE)
 _SCHEMA = """
     PRAGMA journal_mode = OFF;
     PRAGMA cache_size = -65536;
@@ -81,7 +86,7 @@ class StackExchangeDump:
         for path in [path for path in paths if not others.fullmatch(path.name)] or paths:
             try:
                 with closing(sqlite3.connect("")) as scratch:
-                    _Import(scratch, job, job.options.site or _site_of(path)).run(path)
+                    _Import(scratch, job, path).run()
             except sqlite3.OperationalError as error:
                 raise ResourceError(
                     f"The temporary copy of {path} could not be written ({error}). "
@@ -89,12 +94,12 @@ class StackExchangeDump:
                 ) from None
 
 
-def _site_of(path: Path) -> str:
-    """Take the host from the archive's or folder's name; failing that, the name itself."""
+def _name_of(path: Path) -> str:
+    """The archive's or folder's name, or the host in it."""
     path = path.resolve()
     name = path.parent.name if path.suffix.lower() == ".xml" else path.name
     name = re.sub(r"(-posts)?\.7z$", "", name.lower())
-    host = re.search(r"(?:[a-z0-9-]+\.)+(?:com|net)\b", name)
+    host = _NETWORK_HOST.search(name)
     return host[0] if host else name
 
 
@@ -103,16 +108,25 @@ def _raw_post(row: Sequence[Any]) -> RawPost:
 
 
 class _Import:
-    def __init__(self, scratch: sqlite3.Connection, job: Job, site: str) -> None:
-        self.scratch, self.job, self.site = scratch, job, site
+    site: str
+    is_host: bool
 
-    def run(self, path: Path) -> None:
+    def __init__(self, scratch: sqlite3.Connection, job: Job, path: Path) -> None:
+        self.scratch, self.job, self.path = scratch, job, path
+
+    def run(self) -> None:
         self.scratch.executescript(_SCHEMA)
+        path = self.path
         posts = table_file(path, "posts") if path.is_dir() else path
         if posts is None or not read_rows(posts, "posts", self._add_post):
             raise BadInputError(f"{path} has no Posts.xml. Give the archive or folder that does.")
-        if users := self._users_table(path, posts):
+        self._choose_site()
+        # The users' table only adds display names, for attribution.
+        if users := self._table_beside(posts, "users"):
             read_rows(users, "users", self._add_user)
+        comments = self._table_beside(posts, "comments")
+        if count := comments and count_rows(comments, "comments"):
+            self.job.skipped["comments"] += count
         self.scratch.executescript(_INDEXES)
         self.job.store(self._threads())
         deleted = self.scratch.execute("SELECT id FROM deleted")
@@ -121,15 +135,26 @@ class _Import:
             self.job.expire_lists(self.site)
         self.job.store(self._lists())
 
-    @staticmethod
-    def _users_table(path: Path, posts: Path) -> Path | None:
-        """The users' table only adds display names, for attribution."""
+    def _choose_site(self) -> None:
+        name, options = _name_of(self.path), self.job.options
+        newest = "SELECT id, title, created FROM questions WHERE wanted ORDER BY id DESC LIMIT ?"
+        openings = {
+            str(key): Opening(title, created_at=datetime.fromisoformat(created))
+            for key, title, created in self.scratch.execute(newest, (_SAMPLED_TITLES,))
+        }
+        given = options.site or (name if _NETWORK_HOST.fullmatch(name) else None)
+        download = Download(str(self.path), name, openings)
+        self.site = choose_site(self.job.corpus, download, given, insist=options.refresh)
+        is_folders_name = not given and self.site.partition("~")[0] == name
+        self.is_host = bool(_ANY_HOST.fullmatch(self.site)) and not is_folders_name
+
+    def _table_beside(self, posts: Path, table: str) -> Path | None:
         if posts.name.lower().endswith("-posts.7z"):
-            name = posts.name.lower().replace("-posts.7z", "-users.7z")
+            name = posts.name.lower().replace("-posts.7z", f"-{table}.7z")
             return next((p for p in posts.parent.iterdir() if p.name.lower() == name), None)
-        if path.is_dir():
-            return table_file(path, "users")
-        return path if path.suffix.lower() == ".7z" else None
+        if self.path.is_dir():
+            return table_file(self.path, table)
+        return self.path if self.path.suffix.lower() == ".7z" else None
 
     def _add_user(self, row: Row | None) -> None:
         with self.job.skipping():
@@ -203,7 +228,13 @@ class _Import:
                     answers = map(_raw_post, self.scratch.execute(_ANSWERS, (question_id,)))
                     topics = tags.split("|") if tags else []
                     thread = make_thread(
-                        job, self.site, question, answers, title=title, tags=topics
+                        job,
+                        self.site,
+                        question,
+                        answers,
+                        title=title,
+                        tags=topics,
+                        is_host=self.is_host,
                     )
                     if job.accepts(thread):
                         yield thread

@@ -3,6 +3,7 @@
 import lzma
 import re
 from collections.abc import Callable
+from itertools import count
 from pathlib import Path
 from xml.parsers import expat
 
@@ -16,7 +17,7 @@ from db.common.files import require_file
 from db.common.progress import progress
 
 Row = dict[str, str]
-OnRow = Callable[[Row | None], None]
+OnRow = Callable[[Row | None], object]
 
 MAX_ROW_BYTES = 16 * 2**20
 _BLOCK_BYTES = 2**20
@@ -107,6 +108,20 @@ class RowParser(NullIO):
             self.on_row(None)
 
 
+class _RowCounter(RowParser):
+    """Cuts a table into rows and parses none. The table may be empty."""
+
+    def _check_header(self) -> None:
+        pass
+
+    def _parse(self, piece: bytes) -> None:
+        return None
+
+    def finish(self) -> None:
+        if self.header is not None:
+            self.on_row(None)
+
+
 class _Into(WriterFactory):
     def __init__(self, parser: RowParser) -> None:
         self.parser = parser
@@ -121,33 +136,39 @@ def table_file(folder: Path, table: str) -> Path | None:
     return next((path for path in sorted(folder.iterdir()) if names.fullmatch(path.name)), None)
 
 
-def read_rows(path: Path, table: str, on_row: OnRow) -> bool:
+def count_rows(path: Path, table: str) -> int:
+    rows = count()
+    read_rows(path, table, lambda row: next(rows), _RowCounter)
+    return next(rows)
+
+
+def read_rows(path: Path, table: str, on_row: OnRow, kind: type[RowParser] = RowParser) -> bool:
     """Call `on_row` with each row of a table. Returns False if an archive lacks the table."""
     require_file(path)
     if path.suffix.lower() == ".7z":
         try:
-            return _read_archive(path, table, on_row)
+            return _read_archive(path, table, on_row, kind)
         except (ArchiveError, PasswordRequired, lzma.LZMAError, EOFError) as error:
             raise BadInputError(
                 f"{path} is cut short, or is no 7z archive ({first_line(error)}). Download "
                 "it again."
             ) from None
     with progress(f"Reading {table}", path.stat().st_size) as advance, path.open("rb") as stream:
-        parser = RowParser(str(path), table, on_row, advance)
+        parser = kind(str(path), table, on_row, advance)
         while block := stream.read(_BLOCK_BYTES):
             parser.write(block)
     parser.finish()
     return True
 
 
-def _read_archive(path: Path, table: str, on_row: OnRow) -> bool:
+def _read_archive(path: Path, table: str, on_row: OnRow, kind: type[RowParser]) -> bool:
     # Given a stream and not a path, py7zr decompresses in this thread.
     with path.open("rb") as stream, py7zr.SevenZipFile(stream, blocksize=2**16) as archive:
         members = [m for m in archive.list() if Path(m.filename).name.lower() == f"{table}.xml"]
         if not members:
             return False
         with progress(f"Reading {table}", members[0].uncompressed) as advance:
-            parser = RowParser(f"{members[0].filename} in {path}", table, on_row, advance)
+            parser = kind(f"{members[0].filename} in {path}", table, on_row, advance)
             archive.extract(targets=[members[0].filename], factory=_Into(parser))
     parser.finish()
     return True

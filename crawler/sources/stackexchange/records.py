@@ -30,19 +30,18 @@ def asker_key(owner_id: int | None, owner_name: str | None) -> str | None:
     return SourceUser(str(owner_id) if owner_id and owner_id > 0 else None, owner_name).key
 
 
-def _post(site: str, raw: RawPost, title: str | None = None) -> SourcePost:
+def _post(host: str | None, raw: RawPost, title: str | None = None) -> SourcePost:
     author = SourceUser(None, raw.owner_name) if raw.owner_name else None
     # The id -1 is the site's own bot.
     if raw.owner_id and raw.owner_id > 0:
-        author = SourceUser(
-            str(raw.owner_id), raw.owner_name, f"https://{site}/users/{raw.owner_id}"
-        )
+        profile = host and f"https://{host}/users/{raw.owner_id}"
+        author = SourceUser(str(raw.owner_id), raw.owner_name, profile)
     return make_post(
         str(raw.id),
         title=title,
         html=raw.body,
         author=author,
-        url=f"https://{site}/{'a' if title is None else 'q'}/{raw.id}",
+        url=host and f"https://{host}/{'a' if title is None else 'q'}/{raw.id}",
         license=raw.license or next(name for since, name in _LICENCES if raw.created_at >= since),
         created_at=raw.created_at,
         score=raw.score,
@@ -58,9 +57,12 @@ def make_thread(
     title: str,
     tags: Sequence[str],
     activity: str | None = None,
+    is_host: bool = True,
 ) -> SourceThread:
-    posts = [_post(site, question, title)]
+    """The posts get addresses only if the site's name `is_host`."""
+    host = site if is_host else None
+    posts = [_post(host, question, title)]
     for answer in sorted(answers, key=lambda answer: answer.id):
         with job.skipping():
-            posts.append(_post(site, answer))
+            posts.append(_post(host, answer))
     return SourceThread(site, str(question.id), title, posts, list(tags), activity, is_whole=True)
