@@ -21,6 +21,21 @@ _GENERIC_WORDS = frozenset(
 )
 _BARE_URL = re.compile(r"(?:https?://|www\.)\S+", re.IGNORECASE)
 _EDGES = re.compile(r"[\s\"“”,;:]*")
+# What sites show for a closed account, or for a visitor who has none.
+_NOBODY = re.compile(
+    r"-1|\W*(?:(?:account|user|an?) )?"
+    r"(?:deleted|removed|deactivated|anon|anonymous|anonymi[sz]ed|unknown|guest|ghost|former"
+    r"|anonyme?|an[oóô]nimo|gast|gelöscht|gelöschter|supprimé|eliminado|аноним|гость|匿名)"
+    r"(?:[ _-]?(?:user|account|member|author|benutzer|nutzer))?(?:#0+)?\W*",
+    re.IGNORECASE,
+)
+
+
+def known_author(author: SourceUser | None) -> SourceUser | None:
+    """A placeholder stands for many people, so it is credited but has no history."""
+    if author and author.id and _NOBODY.fullmatch(author.id):
+        return SourceUser(None, author.name)
+    return author
 
 
 def _trimmed(text: str, span: Span) -> Span:

@@ -1,25 +1,56 @@
 """Dates as spreadsheets write them. A whole column decides whether the day or month is first."""
 
 import re
+import unicodedata
 from collections.abc import Mapping
-from datetime import datetime
+from datetime import datetime, timedelta
+from functools import partial
 
 from dateutil import parser
 
 from crawler.posts import parse_time
 from db.common.errors import BadInputError
 
-_DAY_AND_MONTH = re.compile(r"(?<![\d./:-])(\d\d?)([./-]) ?(\d\d?)\2 ?\d")
+_DAY_AND_MONTH = re.compile(r"(?!\d{4}).*?(?<![\d./:-])(\d\d?)([./-]) ?(\d\d?)\2 ?\d")
+# Seconds since 1970, or their thousandths or millionths. 2021031415 is a date without separators.
+_UNIX_SECONDS = re.compile(r"(9\d{8}|1\d{9})(?:\.\d+|\d{3}|\d{6})?")
+_SPREADSHEET_DAYS = re.compile(r"[2-6]\d{4}(?:[.,]\d+)?")
+# JavaScript ends a time with "GMT+0100 (Central European Time)", whose sign dateutil would turn.
+_ZONE_NAME = re.compile(r"(?:GMT|UTC)(?=[+-])|\([^()]*\)$")
+_EAST_ASIAN = str.maketrans("年月日", "// ")
 # The parser fills in what a date lacks. Two different fillings show whether it had to.
 _FILLINGS = (datetime(2000, 1, 1), datetime(2004, 3, 2))
 
 
+class _PastYears(parser.parserinfo):
+    def convertyear(self, year: int, century_specified: bool = False) -> int:
+        """A post was written in the past, whichever century two digits leave open."""
+        if year >= 100 or century_specified:
+            return year
+        return year + (2000 if year + 2000 <= datetime.now().year + 1 else 1900)
+
+
+_PARSER = parser.parser(_PastYears())
+
+
 def _read(text: str, *, day_first: bool) -> datetime | None:
+    if seconds := _UNIX_SECONDS.fullmatch(text):
+        return datetime(1970, 1, 1) + timedelta(seconds=int(seconds[1]))
+    if _SPREADSHEET_DAYS.fullmatch(text):
+        return datetime(1899, 12, 30) + timedelta(days=float(text.replace(",", ".")))
+    if time := parse_time(text):
+        return time
+    read = partial(
+        _PARSER.parse,
+        _ZONE_NAME.sub("", unicodedata.normalize("NFKC", text)).translate(_EAST_ASIAN),
+        dayfirst=day_first and bool(_DAY_AND_MONTH.match(text)),
+        tzinfos=lambda _name, offset: offset,
+    )
     try:
-        first, second = (parser.parse(text, default=day, dayfirst=day_first) for day in _FILLINGS)
-    except (ValueError, OverflowError):
+        first, second = (read(default=filling) for filling in _FILLINGS)
+        return parse_time(first) if first == second else None
+    except (ValueError, ArithmeticError):
         return None
-    return parse_time(first) if first == second else None
 
 
 def _is_day_first(places: Mapping[str, str]) -> bool:
@@ -27,7 +58,7 @@ def _is_day_first(places: Mapping[str, str]) -> bool:
     proofs: dict[bool, str] = {}
     doubtful = None
     for text in places:
-        if match := _DAY_AND_MONTH.search(text):
+        if match := _DAY_AND_MONTH.match(text):
             first, second = int(match[1]), int(match[3])
             # Nobody who separates with points puts the month first.
             if max(first, second) > 12 or match[2] == ".":
@@ -51,8 +82,7 @@ def read_dates(places: Mapping[str, str]) -> dict[str, datetime]:
     """Read dates, given each one's first place."""
     day_first, dates = _is_day_first(places), {}
     for text, place in places.items():
-        is_numeric = bool(_DAY_AND_MONTH.search(text))
-        if not (time := parse_time(text) or _read(text, day_first=day_first and is_numeric)):
+        if not (time := _read(text.strip(), day_first=day_first)):
             raise BadInputError(
                 f"{place}: the date {text!r} is unreadable. Write it in ISO form: 2026-12-31."
             )

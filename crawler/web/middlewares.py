@@ -3,9 +3,11 @@
 import asyncio
 import time
 from typing import Any
+from urllib.parse import urlsplit
 
 from scrapy import Request
 from scrapy.crawler import Crawler
+from scrapy.downloadermiddlewares.httpproxy import HttpProxyMiddleware
 from scrapy.downloadermiddlewares.redirect import RedirectMiddleware
 from scrapy.downloadermiddlewares.retry import RetryMiddleware
 from scrapy.downloadermiddlewares.robotstxt import RobotsTxtMiddleware
@@ -14,9 +16,16 @@ from scrapy.http import Response
 from scrapy.http.request import NO_CALLBACK
 
 from crawler.errors import Skip
-from crawler.web.fetching import ATTEMPTS, BOT_CHECK_TITLE, Fetcher, Unavailable, host_of
+from crawler.web.fetching import (
+    ATTEMPTS,
+    BOT_CHECK_TITLE,
+    CheckedRequest,
+    Fetcher,
+    Unavailable,
+    host_of,
+)
 from db.common.errors import ServiceError
-from db.common.network import retry_after
+from db.common.network import is_loopback, retry_after
 
 MAX_FAILURES_IN_A_ROW = 3
 
@@ -65,6 +74,15 @@ class SameSiteRedirects(RedirectMiddleware):
             raise Unavailable("pages that redirect without end") from None
 
 
+class DirectLoopback(HttpProxyMiddleware):
+    def process_request(self, request: Request) -> None:  # type: ignore[override]
+        # A redirected request inherits this key, so the choice is made anew for each address.
+        request.meta.pop("proxy", None)
+        if is_loopback(urlsplit(request.url).hostname or ""):
+            request.meta["proxy"] = None
+        super().process_request(request)
+
+
 class PatientRetries(RetryMiddleware):
     """Waits longer before each try, and stops the crawl at a bot check or a site that is down."""
 
@@ -86,8 +104,8 @@ class PatientRetries(RetryMiddleware):
             _fetcher(self.crawler).pause(request.url, _retry_after(response))
             return self._again(request, f"HTTP {response.status}", is_fatal=response.status == 429)
         try:
-            if check := getattr(request, "check", None):
-                check(response)
+            if isinstance(request, CheckedRequest) and request.check:
+                request.check(response)
         except (ValueError, EOFError):
             return self._again(request, "a reply cut short")
         self.failures_in_a_row = 0
@@ -116,6 +134,12 @@ class PatientRetries(RetryMiddleware):
 
 
 MIDDLEWARES = {
-    **dict.fromkeys([RobotsTxtMiddleware, RetryMiddleware, RedirectMiddleware]),
-    **{StrictRobots: 100, PatientRetries: 550, SameSiteRedirects: 600},
+    RobotsTxtMiddleware: None,
+    StrictRobots: 100,
+    RetryMiddleware: None,
+    PatientRetries: 550,
+    RedirectMiddleware: None,
+    SameSiteRedirects: 600,
+    HttpProxyMiddleware: None,
+    DirectLoopback: 750,
 }

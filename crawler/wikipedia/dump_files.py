@@ -96,7 +96,11 @@ def read_chunks(path: Path, advance: Callable[[float], None]) -> Iterator[bytes]
                 last_title = chunk[chunk.rfind(b"<title>") :][7:400].partition(b"<")[0]
                 yield chunk
             elif len(buffer) > MAX_PAGE_BYTES:
-                cause, has_ended = f"a page is larger than {MAX_PAGE_BYTES // 2**20} MiB", True
+                raise BadInputError(
+                    f"{path}: page {pages + 1:,} is larger than the limit of "
+                    f"{MAX_PAGE_BYTES // 2**20} MiB. Remove it, or if this dump holds every "
+                    "revision, give the pages-articles dump, which holds only the latest."
+                )
     if not buffer.rstrip().endswith(b"</mediawiki>"):
         raise CutShortError(
             f"{path} is cut short after {pages:,} pages, the last being "

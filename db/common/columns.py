@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import Struct
 
+from db.common.cells import is_null
 from db.common.errors import BadInputError
 from db.common.files import read_json_lines, require_file, suffix_of, to_record
 from db.common.spreadsheets import TABLE_SUFFIXES, column_name, read_table
@@ -25,6 +26,10 @@ _SYNONYMS = {
     "aliases": ("alias",),
     "description": ("summary",),
 }
+# These take any number of columns, and get a list of their cells.
+_LISTS = ("aliases", "topics")
+# Here a word such as "NA" or "None" is a value. Elsewhere it says that there is none.
+_NAMES = ("thread", "id", "title", "text", "html", "aliases", "topics", "type")
 _MAX_NAMED = 12
 # A record with this field keeps there the columns that match no other.
 _FURTHER = "extra"
@@ -55,9 +60,17 @@ def parse_columns(flags: Iterable[str]) -> dict[str, str]:
     return {heading: name for heading, _, name in pairs}
 
 
+def _as_cell(value: Any) -> Any:
+    """JSON's numbers become text, as in a table. pandas writes 7.0 for 7 in a column with gaps."""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return str(value) if isinstance(value, int | float) else value
+
+
 class _Matcher:
     def __init__(self, path: Path, fields: Sequence[str], options: TableOptions) -> None:
-        self.path, self.fields = path, fields
+        self.path, self.fields, self.key = path, fields, fields[0]
+        self.given = {column_name(heading): heading for heading in options.columns}
         self.mapped = {
             column_name(heading): column_name(name) for heading, name in options.columns.items()
         }
@@ -65,39 +78,96 @@ class _Matcher:
             raise BadInputError(
                 f"--column: there is no field {unknown[0]!r}. Choose from {', '.join(fields)}."
             )
+        self.field_of = {
+            heading: name
+            for name in fields
+            if name != _FURTHER
+            for heading in (name, *_SYNONYMS.get(name, ()))
+        } | self.mapped
+        self.seen: set[str] = set()
         self.unused: dict[str, None] = {}
         self.match = lru_cache(maxsize=256)(self._match)
 
+    def score(self, headings: Sequence[str]) -> int:
+        """Count the fields that a row would give as the header. It must give the key."""
+        found = {self.field_of.get(column_name(heading)) for heading in headings}
+        return len(found - {None}) if self.key in found else 0
+
     def _match(self, headings: tuple[str, ...]) -> dict[str, str]:
-        """Give each field its heading: the mapped one, else its own name, else a synonym."""
+        """Give each heading its field. A mapped one beats the field's name, and that a synonym."""
         by_name = {column_name(heading): heading for heading in headings}
         if len(by_name) < len(headings):
-            twice = next(each for each in headings if by_name[column_name(each)] != each)
+            twice = next(name for name in headings if by_name[column_name(name)] != name)
             raise BadInputError(f"{self.path} has two fields named {twice}. Remove or rename one.")
+        self.seen.update(by_name)
         found = {}
-        for name in (each for each in self.fields if each != _FURTHER):
-            names = [each for each, target in self.mapped.items() if target == name]
-            names += [each for each in (name, *_SYNONYMS.get(name, ())) if each not in self.mapped]
-            if heading := next((by_name[each] for each in names if each in by_name), None):
-                found[name] = heading
+        for name in self.fields:
+            rivals = [rival for rival in by_name if self.field_of.get(rival) == name]
+            mapped = [by_name[rival] for rival in rivals if rival in self.mapped]
+            if name in _LISTS:
+                found |= {by_name[rival]: name for rival in rivals}
+            elif name == _FURTHER:
+                continue
+            elif len(mapped) > 1:
+                raise BadInputError(
+                    f"--column: {mapped[0]} and {mapped[1]} of {self.path} are both mapped to "
+                    f"{name}, which takes one column. Leave one out."
+                )
+            elif rivals:
+                found[mapped[0] if mapped else by_name[name if name in rivals else rivals[0]]] = (
+                    name
+                )
         return found
 
     def rename(self, row: Mapping[str, Any]) -> dict[str, Any]:
-        found = self.match(tuple(row))
-        if len(found) < len(row) and len(self.unused) < _MAX_NAMED:
-            self.unused |= {
-                each: None
-                for each in row
-                if each not in found.values() and row[each] not in ("", None)
-            }
-        renamed = {name: row[heading] for name, heading in found.items() if row[heading] != ""}
-        if _FURTHER in self.fields and len(found) < len(row):
-            renamed[_FURTHER] = {
-                heading: cell if isinstance(cell, str) else msgspec.json.encode(cell).decode()
-                for heading, cell in row.items()
-                if heading not in found.values() and cell not in ("", None)
-            }
-        return renamed
+        found, further = self.match(tuple(row)), {}
+        renamed: dict[str, Any] = {}
+        for heading, value in row.items():
+            name, cell = found.get(heading), _as_cell(value)
+            # There may be an entity called NULL.
+            is_title = name == self.key == "title" and cell == "NULL"
+            if is_null(cell, may_be_a_name=name is None or name in _NAMES) and not is_title:
+                continue
+            if name is None:
+                text = value if isinstance(value, str) else msgspec.json.encode(value).decode()
+                further[heading] = text
+            elif name in _LISTS:
+                renamed.setdefault(name, []).append(cell)
+            else:
+                renamed[name] = cell
+        if len(self.unused) < _MAX_NAMED:
+            self.unused |= dict.fromkeys(further)
+        return renamed | {_FURTHER: further}
+
+    def no_key(self, place: str, row: Mapping[str, Any]) -> BadInputError:
+        if self.score(list(row)):
+            return BadInputError(
+                f"{place}: the {self.key} is empty. Fill it in, or remove the row."
+            )
+        return BadInputError(
+            f"{place}: there is no {self.key} among the keys ({', '.join(list(row)[:_MAX_NAMED])}). "
+            f"Name the key that holds it: --column KEY={self.key}."
+        )
+
+    def report(self) -> None:
+        """Name each mapping that found no column, and each column that found no field."""
+        filled = {self.field_of.get(heading) for heading in self.seen}
+        for heading, name in self.mapped.items():
+            if self.seen and heading not in self.seen:
+                absent = f"--column: {self.path} has no column {self.given[heading]}."
+                if name not in filled:
+                    raise BadInputError(f"{absent} Check its spelling, or leave the option out.")
+                logger.warning("%s Its %s comes from another column.", absent, name)
+        if unused := list(self.unused)[:_MAX_NAMED]:
+            logger.warning(
+                "%s: qbuild %s %s. To use one, map it to a field, as in --column %s=FIELD. "
+                "The fields are %s.",
+                self.path,
+                "keeps, but does not read," if _FURTHER in self.fields else "does not use",
+                ", ".join(unused),
+                shlex.quote(unused[0]),
+                ", ".join(self.fields),
+            )
 
 
 def _json_rows(path: Path, encoding: str | None) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -112,29 +182,28 @@ def read_records(
 ) -> Iterator[tuple[str, Record]]:
     """Read a table or JSON Lines. The record's first field is required."""
     require_file(path)
-    fields = kind.__struct_fields__
-    matcher = _Matcher(path, fields, options)
+    matcher = _Matcher(path, kind.__struct_fields__, options)
     rows: Iterator[tuple[str, Mapping[str, Any]]]
     if suffix_of(path) in TABLE_SUFFIXES:
-        keys = {
-            fields[0],
-            *_SYNONYMS.get(fields[0], ()),
-            *(h for h, f in matcher.mapped.items() if f == fields[0]),
-        }
-        rows = read_table(path, key=fields[0], headings=keys, encoding=options.encoding)
+        rows = read_table(path, key=matcher.key, score=matcher.score, encoding=options.encoding)
     else:
         rows = _json_rows(path, options.encoding)
+    last_id, continuations = None, 0
     for place, row in rows:
-        yield place, to_record(matcher.rename(row), kind, place)
-    if unused := list(matcher.unused)[:_MAX_NAMED]:
+        fields = matcher.rename(row)
+        if matcher.key in fields:
+            last_id = fields.get("id")
+            yield place, to_record(fields, kind, place)
+        elif last_id and fields.get("id") == last_id:
+            # Shops give each further variant or picture of a product such a row.
+            continuations += 1
+        else:
+            raise matcher.no_key(place, row)
+    if continuations:
         logger.warning(
-            "%s: qbuild %s %s. To use one, map it to a field, as in --column %s=FIELD. "
-            "The fields are %s.",
-            *(
-                path,
-                "passes on, but does not read," if _FURTHER in fields else "does not use",
-                ", ".join(unused),
-                shlex.quote(unused[0]),
-                ", ".join(fields),
-            ),
+            "%s: left out %d rows that repeat the id above them, with no %s.",
+            path,
+            continuations,
+            matcher.key,
         )
+    matcher.report()

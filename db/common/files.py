@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import json
 import os
 import shutil
 import socket
@@ -9,7 +10,7 @@ import sys
 import tempfile
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TextIO, TypeVar
 
@@ -21,7 +22,7 @@ from db.common.errors import BadInputError, first_line
 T = TypeVar("T")
 
 MAX_LINE_CHARACTERS = 32 * 2**20
-MAX_DOCUMENT_CHARACTERS = 2**30
+MAX_DOCUMENT_BYTES = 2**30
 
 
 def require_file(path: Path) -> None:
@@ -63,7 +64,8 @@ def bounded_lines(stream: TextIO, source: object) -> Iterator[str]:
         if len(line) > MAX_LINE_CHARACTERS:
             raise BadInputError(
                 f"{source}, line {number}: longer than the limit of "
-                f"{MAX_LINE_CHARACTERS:,} characters. Put one record on each line."
+                f"{MAX_LINE_CHARACTERS:,} characters. Shorten it, or if it holds many records, "
+                "put one on each line."
             )
         yield line
 
@@ -90,54 +92,85 @@ def placed_lines(path: Path, encoding: str | None = None) -> Iterator[tuple[str,
             yield f"{path}, line {number}", line
 
 
-def read_text(path: Path, limit: int = MAX_DOCUMENT_CHARACTERS) -> str:
-    require_file(path)
-    too_large = BadInputError(f"{path} is larger than the limit of {limit:,} bytes. Split it.")
-    if path.stat().st_size > limit:
-        raise too_large
+def _unpacked_size(path: Path, limit: int) -> int:
+    """Count a little past `limit` at most, and keep nothing."""
+    if path.suffix.lower() != ".gz":
+        return path.stat().st_size
+    size = 0
     with open_text(path) as stream:
-        text = stream.read(limit + 1)
-    if len(text) > limit:
-        raise too_large
-    return text
+        while size <= limit and (block := stream.buffer.read(2**20)):
+            size += len(block)
+    return size
+
+
+def read_text(path: Path, limit: int = MAX_DOCUMENT_BYTES) -> str:
+    require_file(path)
+    if _unpacked_size(path, limit) > limit:
+        raise BadInputError(f"{path} is larger than the limit of {limit:,} bytes. Split it.")
+    with open_text(path) as stream:
+        return stream.read()
+
+
+@contextmanager
+def _shallow(place: object) -> Iterator[None]:
+    try:
+        yield
+    except RecursionError:
+        raise BadInputError(
+            f"{place}: nested too deeply. Check that it is the right file."
+        ) from None
+
+
+def _parse_loose_json(text: str) -> Any:
+    """Python and JavaScript write NaN, read here as null, and half an emoji, read as U+FFFD."""
+    value = json.loads(text, parse_constant=lambda _: None)
+    halves = json.dumps(value, ensure_ascii=False, allow_nan=False).encode(
+        "utf-16", "surrogatepass"
+    )
+    return json.loads(halves.decode("utf-16", "replace"))
 
 
 def parse_json(text: str, place: object) -> Any:
     try:
         return msgspec.json.decode(text)
-    except RecursionError:
-        raise BadInputError(
-            f"{place}: nested too deeply. Check that it is the right file."
-        ) from None
-    except msgspec.DecodeError as error:
+    except (msgspec.DecodeError, RecursionError) as error:
+        with _shallow(place), suppress(ValueError):
+            return _parse_loose_json(text)
         raise BadInputError(f"{place}: {error}. Mend it, or save the file again.") from None
 
 
 def to_record(value: Any, record_type: type[T], place: object) -> T:
-    """Check parsed data against a record type. Field names may be in any letter case."""
-    try:
-        return msgspec.convert(_fold_fields(value), record_type, strict=False)
-    except RecursionError:
-        raise BadInputError(
-            f"{place}: nested too deeply. Check that it is the right file."
-        ) from None
-    except msgspec.ValidationError as error:
-        raise BadInputError(f"{place}: {error}. Mend it as docs/formats.md describes.") from None
+    """Check parsed data against a record type.
+
+    Field names may be in any letter case. Where a field cannot be null, null stands for absent.
+    """
+    with _shallow(place):
+        with suppress(msgspec.ValidationError):
+            return msgspec.convert(_fold_fields(value, keep_nulls=True), record_type, strict=False)
+        try:
+            return msgspec.convert(_fold_fields(value, keep_nulls=False), record_type, strict=False)
+        except msgspec.ValidationError as error:
+            raise BadInputError(
+                f"{place}: {error}. Mend it as docs/formats.md describes."
+            ) from None
 
 
 # The keys of these objects are data, such as titles, so their letter case matters.
 _DATA_MAPS = frozenset({"anchors", "scores", "extra", "pages", "by_type"})
 
 
-def _fold_fields(value: Any) -> Any:
+def _fold_fields(value: Any, *, keep_nulls: bool) -> Any:
     if isinstance(value, list):
-        return [_fold_fields(item) for item in value]
-    if isinstance(value, dict):
-        return {
-            key.lower(): item if key.lower() in _DATA_MAPS else _fold_fields(item)
-            for key, item in value.items()
-        }
-    return value
+        return [_fold_fields(item, keep_nulls=keep_nulls) for item in value]
+    if not isinstance(value, dict):
+        return value
+    fields = {}
+    for key, item in value.items():
+        name = key.lower()
+        # A null entity is NIL, and an absent one is no label.
+        if item is not None or keep_nulls or name == "entity":
+            fields[name] = item if name in _DATA_MAPS else _fold_fields(item, keep_nulls=keep_nulls)
+    return fields
 
 
 def read_json(path: Path, record_type: type[T]) -> T:

@@ -2,58 +2,61 @@
 
 import csv
 import logging
-import re
-import zipfile
-import zlib
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import closing
-from datetime import datetime
-from itertools import chain, islice, repeat
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain, islice, product, zip_longest
 from pathlib import Path
 
-from db.common.errors import BadInputError, first_line
+from db.common.errors import BadInputError
 from db.common.files import read_lines, replacing, suffix_of
 
 logger = logging.getLogger(__name__)
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")
 MAX_CELL_CHARACTERS = 2**20
-MAX_WORKBOOK_BYTES = 2**30
 _HEADER_WITHIN_LINES = 20
+_DELIMITERS = ",;\t|"
 
 _Rows = Iterator[tuple[str, list[str]]]
-_IsHeader = Callable[[Iterable[str]], bool]
+_HeaderScore = Callable[[Sequence[str]], int]
 
 
 def column_name(heading: str) -> str:
     return "_".join(heading.lower().replace("-", " ").split())
 
 
-def _text_rows(path: Path, is_header: _IsHeader, encoding: str | None) -> _Rows:
+def _text_rows(path: Path, score: _HeaderScore, encoding: str | None) -> _Rows:
     """Yield the rows from the header on. Titles and notes may stand above it."""
     csv.field_size_limit(MAX_CELL_CHARACTERS)
     lines = read_lines(path, encoding)
     head = list(islice(lines, _HEADER_WITHIN_LINES))
-    headers = (
-        (index, delimiter)
-        for index, line in enumerate(head)
-        for delimiter in sorted(",;\t", key=line.count, reverse=True)
-        if is_header(cell.strip().strip('"') for cell in line.split(delimiter))
+    scores = {
+        (at, delimiter): score([cell.strip().strip('"') for cell in line.split(delimiter)])
+        for (at, line), delimiter in product(enumerate(head), _DELIMITERS)
+    }
+    if not any(scores.values()):
+        return
+    skipped, delimiter = max(scores, key=scores.__getitem__)
+    reader = csv.reader(
+        chain(head[skipped:], lines), delimiter=delimiter, strict=True, skipinitialspace=True
     )
-    for skipped, delimiter in islice(headers, 1):
-        reader = csv.reader(
-            chain(head[skipped:], lines), delimiter=delimiter, strict=True, skipinitialspace=True
-        )
-        try:
-            for cells in reader:
-                place = f"{path}, line {skipped + reader.line_num}"
-                if delimiter == "\t":
-                    _refuse_swallowed_rows(place, cells)
-                yield place, cells
-        except csv.Error as error:
-            raise BadInputError(
-                f"{path}, line {skipped + reader.line_num}: {error}. Look for an unclosed quote."
-            ) from None
+    start = skipped + 1
+    try:
+        for cells in reader:
+            place = f"{path}, line {skipped + reader.line_num}"
+            if delimiter == "\t":
+                _refuse_swallowed_rows(place, cells)
+            yield place, cells
+            start = skipped + reader.line_num + 1
+    except csv.Error as error:
+        advice = f"{error}. Look for an unclosed quote"
+        if "field limit" in str(error):
+            advice = f"a cell is longer than the limit of {MAX_CELL_CHARACTERS:,} characters. "
+            is_one_line = start == skipped + reader.line_num
+            advice += (
+                "Shorten it" if is_one_line else "Shorten it, or close the quote that opens it"
+            )
+        raise BadInputError(f"{path}, line {start}: {advice}.") from None
 
 
 def _refuse_swallowed_rows(place: str, cells: list[str]) -> None:
@@ -66,79 +69,61 @@ def _refuse_swallowed_rows(place: str, cells: list[str]) -> None:
         )
 
 
-def _cell_text(value: object) -> str:
-    if isinstance(value, datetime):
-        return value.isoformat()
-    if isinstance(value, float) and value.is_integer():
-        return str(int(value))
-    return "" if value is None else str(value).replace("_x000D_", "")
+def _workbook_rows(path: Path, score: _HeaderScore) -> _Rows:
+    """Yield the rows from the best header on, and those of every sheet with the same header."""
+    from db.common.workbooks import open_sheets
 
-
-def _workbook_rows(path: Path, is_header: _IsHeader) -> _Rows:
-    """Yield the rows of the first sheet that has the header."""
-    import openpyxl
-
-    try:
-        with zipfile.ZipFile(path) as packed:
-            if sum(member.file_size for member in packed.infolist()) > MAX_WORKBOOK_BYTES:
-                raise ValueError(f"it unpacks to more than {MAX_WORKBOOK_BYTES:,} bytes")
-        with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as workbook:
-            tables = []
-            for sheet in workbook.worksheets:
-                sheet.reset_dimensions()
-                texts = (list(map(_cell_text, row)) for row in sheet.iter_rows(values_only=True))
-                rows = enumerate(texts, 1)
-                head = islice(rows, _HEADER_WITHIN_LINES)
-                if header := next((each for each in head if is_header(each[1])), None):
-                    tables.append((sheet.title, chain([header], rows)))
-            if len(tables) > 1:
-                logger.warning("%s has several such sheets; only %r is read.", path, tables[0][0])
-            for title, table in tables[:1]:
-                yield from ((f"{path}, {title}, row {at}", cells) for at, cells in table)
-    except (zipfile.BadZipFile, zlib.error, KeyError, ValueError, SyntaxError, TypeError) as error:
-        raise BadInputError(
-            f"{path} cannot be read as a workbook: {first_line(error)}. Save it again, or as CSV."
-        ) from None
+    with open_sheets(path) as sheets:
+        headers = {}
+        for title, rows in sheets.items():
+            head = list(islice(rows, _HEADER_WITHIN_LINES))
+            scores = [score(cells) for _, cells in head]
+            if any(scores):
+                at = scores.index(max(scores))
+                headers[title], sheets[title] = head[at][1], chain(head[at:], rows)
+        best = max(headers.values(), key=score, default=[])
+        for title, header in headers.items():
+            if list(map(column_name, header)) == list(map(column_name, best)):
+                yield from sheets[title]
+            else:
+                logger.warning(
+                    "%s: the sheet %r has other columns, and is not read. If it is wanted, save "
+                    "it as a file of its own.",
+                    path,
+                    title,
+                )
 
 
 def read_table(
-    path: Path, *, key: str, headings: Collection[str], encoding: str | None = None
+    path: Path, *, key: str, score: _HeaderScore, encoding: str | None = None
 ) -> Iterator[tuple[str, dict[str, str]]]:
-    """Yield each row's place, and its cells by heading. The header has one of `headings`."""
+    """Yield each row's place, and its cells by heading.
 
-    def is_header(cells: Iterable[str]) -> bool:
-        return any(column_name(cell) in headings for cell in cells)
-
+    The header is the first row with the highest `score`, which is 0 for a row that lacks `key`.
+    """
     is_workbook = suffix_of(path) == ".xlsx"
-    rows = _workbook_rows(path, is_header) if is_workbook else _text_rows(path, is_header, encoding)
+    rows = _workbook_rows(path, score) if is_workbook else _text_rows(path, score, encoding)
     if not (columns := [heading.strip() for heading in next(rows, ("", []))[1]]):
         raise BadInputError(
             f"{path} has no header row with the column {key} in its first {_HEADER_WITHIN_LINES} "
             f"lines. Add one, or name the column that holds it: --column HEADING={key}."
         )
     names = list(map(column_name, columns))
-    if twice := [name for name in names if name and names.count(name) > 1]:
+    if twice := [name for name, count in Counter(names).items() if name and count > 1]:
         raise BadInputError(f"{path} has two columns named {twice[0]}. Remove or rename one.")
-    columns = [heading or f"column {at}" for at, heading in enumerate(columns, 1)]
     for place, cells in rows:
-        if any(cell.strip() for cell in cells[len(columns) :]):
+        if not is_workbook and any(cell.strip() for cell in cells[len(columns) :]):
             raise BadInputError(
                 f"{place}: more cells than the header has. Put quotes round text that holds the "
                 "separator."
             )
-        row = dict(zip(columns, chain(map(str.strip, cells), repeat("")), strict=False))
+        row = {
+            heading or f"column {at}": cell.strip()
+            for at, (heading, cell) in enumerate(zip_longest(columns, cells, fillvalue=""), 1)
+            if heading or cell
+        }
         if any(row.values()) and list(map(column_name, cells)) != names:
             yield place, row
-
-
-def split_list(cell: str | Sequence[str], *, commas: bool = False) -> list[str]:
-    """Read a list, which in one cell has `|` or `;` between its items, or failing those commas."""
-    items = cell
-    if isinstance(cell, str):
-        items = re.split(r"[|;\n]", cell)
-        if commas and len(items) == 1:
-            items = re.split(r"^<|><|>$", cell) if re.fullmatch(r"<.*>", cell) else cell.split(",")
-    return list(dict.fromkeys(" ".join(item.split()) for item in items if item.strip()))
 
 
 def _as_text(cell: str | float | None) -> str | float | None:

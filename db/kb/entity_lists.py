@@ -1,16 +1,31 @@
 """Read an entity list as rows of the knowledge base."""
 
-from collections.abc import Iterator
+import logging
+import re
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
 from pathlib import Path
 from typing import Annotated, Any
 
-import msgspec
 from msgspec import Meta, Struct
 
+from db.common.cells import (
+    Cell,
+    is_plain_list,
+    refuse_rounded_id,
+    split_at_commas,
+    split_lists,
+    whole_number,
+)
 from db.common.columns import TableOptions, read_records
 from db.common.errors import BadInputError
 from db.common.files import require_file, suffix_of
-from db.common.spreadsheets import TABLE_SUFFIXES, split_list
+from db.common.spreadsheets import TABLE_SUFFIXES
+
+logger = logging.getLogger(__name__)
+
+_ROWS_THAT_SHOW_THE_SEPARATOR = 10_000
+_WIKIDATA_ID = re.compile(r"<?(?:\S*wikidata\.org/\S*[/:]|wd:)?([QPL]\d+)/?>?", re.IGNORECASE)
 
 Row = dict[str, Any]
 """The columns of `OwnEntityRow`."""
@@ -19,29 +34,76 @@ Row = dict[str, Any]
 class ListedEntity(Struct):
     """A line that `kb suggest` wrote counts its mentions in `suggested`, with an `example`."""
 
-    title: Annotated[str, Meta(pattern=r"\S", max_length=1000)]
-    description: str | None = None
-    page_id: Annotated[int, Meta(ge=0, lt=2**62)] | None = None
+    title: Annotated[str, Meta(max_length=1000)]
+    description: str = ""
+    page_id: str | None = None
     wikidata: str | None = None
-    aliases: list[str] | str = []
-    anchors: dict[str, Annotated[int, Meta(ge=0, lt=2**53)]] = {}
-    id: Annotated[str, Meta(max_length=200)] | int | None = None
+    aliases: list[Cell] = []
+    anchors: dict[str, Annotated[int, Meta(ge=0, lt=2**53)] | None] = {}
+    id: Annotated[str, Meta(max_length=200)] | None = None
     type: str | None = None
     url: str | None = None
-    suggested: int | None = None
+    suggested: str | None = None
     example: str | None = None
     extra: dict[str, str] = {}
 
+    @property
+    def is_suggestion(self) -> bool:
+        return bool(self.suggested and self.suggested.isdecimal())
 
-def _row(entity: ListedEntity) -> Row:
-    row, name = msgspec.structs.asdict(entity), " ".join(entity.title.split())
-    del row["suggested"], row["example"]
-    return row | {
+
+def _words(name: str) -> list[str]:
+    return sorted(re.findall(r"\w+", name.lower()))
+
+
+def _commas_separate(entities: Sequence[ListedEntity], path: Path) -> bool:
+    """One comma may be part of a name, as in "Smith, Ada". A cell with more shows a list."""
+    cells = [(entity.title, cell) for entity in entities for cell in entity.aliases]
+    if any(is_plain_list(cell) for _, cell in cells):
+        return False
+    doubtful = [str(cell) for title, cell in cells if _words(str(cell)) != _words(title)]
+    longest = max(doubtful, key=lambda cell: len(split_at_commas(cell)), default="")
+    if (parts := len(split_at_commas(longest))) > 1:
+        logger.warning(
+            "%s: aliases such as %r are read as %s. To say otherwise, %s.",
+            path,
+            longest[:80],
+            "lists" if parts > 2 else "one name each",
+            "end the first cell with |" if parts > 2 else "put | between the names",
+        )
+    return parts > 2
+
+
+def _wikidata_id(cell: str | None, place: str) -> str | None:
+    if cell is None:
+        return None
+    if found := _WIKIDATA_ID.fullmatch(cell.strip()):
+        return found[1].upper()
+    raise BadInputError(
+        f"{place}: {cell[:80]!r} under wikidata is no Wikidata id. Write one such as Q42, or its "
+        "address, or leave it empty."
+    )
+
+
+def _row(entity: ListedEntity, place: str, *, commas: bool) -> Row:
+    refuse_rounded_id(entity.id, "id", place)
+    if (page_id := whole_number(entity.page_id, "page_id", place)) and page_id < 0:
+        raise BadInputError(f"{place}: the page_id is negative. Leave it empty if it is unknown.")
+    name = " ".join(entity.title.split())
+    is_inverted = [_words(str(cell)) for cell in entity.aliases] == [_words(name)]
+    own = {} if entity.is_suggestion else {"suggested": entity.suggested, "example": entity.example}
+    return {
         "title": name,
         "name": name,
-        "description": (entity.description or "").strip(),
-        "aliases": split_list(entity.aliases),
-        "id": None if entity.id is None else str(entity.id).strip() or None,
+        "description": entity.description.strip(),
+        "page_id": page_id,
+        "wikidata": _wikidata_id(entity.wikidata, place),
+        "aliases": split_lists(entity.aliases, commas=commas and not is_inverted),
+        "anchors": {anchor: links for anchor, links in entity.anchors.items() if links is not None},
+        "id": entity.id and entity.id.strip(),
+        "type": entity.type,
+        "url": entity.url,
+        "extra": entity.extra | {column: cell for column, cell in own.items() if cell},
         "catalogue": None,
         "retired": False,
     }
@@ -55,5 +117,8 @@ def read_entity_list(path: Path, options: TableOptions) -> Iterator[tuple[str, R
             f"{path} is no entity list: its name must end in .jsonl, .csv or .xlsx, perhaps with "
             ".gz. For a Wikipedia dump, use `qbuild kb build`."
         )
-    for place, entity in read_records(path, ListedEntity, options):
-        yield place, _row(entity), entity.suggested is not None
+    records = read_records(path, ListedEntity, options)
+    head = list(islice(records, _ROWS_THAT_SHOW_THE_SEPARATOR))
+    commas = _commas_separate([entity for _, entity in head], path)
+    for place, entity in chain(head, records):
+        yield place, _row(entity, place, commas=commas), entity.is_suggestion

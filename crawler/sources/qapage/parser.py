@@ -14,7 +14,7 @@ from scrapy.http import HtmlResponse
 
 from crawler.errors import Skip
 from crawler.job import Job
-from crawler.posts import make_post, parse_time
+from crawler.posts import known_author, make_post, parse_time
 from crawler.web.fetching import host_of
 from db.corpus.database import digest
 from db.corpus.incoming import SourcePost, SourceThread, SourceUser
@@ -113,7 +113,7 @@ class _Page:
             post_id,
             title=title,
             html=text if _MARKUP.search(text) else escape(unescape(text)).replace("\n", "<br>"),
-            author=self._author(node),
+            author=known_author(self._author(node)),
             url=self._absolute(_first(node, "url")) or self._absolute(self.url),
             license=self._absolute(_first(node, "license")),
             created_at=parse_time(_first(node, "dateCreated", "datePublished")),
@@ -151,7 +151,8 @@ class _Page:
                 post = self._post(answer, "")
                 # An accepted answer may be listed as a suggested one too.
                 has_own_url = post.url not in (None, self.url, posts[thread_id].url)
-                mark = post.url if has_own_url else (post.author, post.created_at or post.text)
+                signature = (self._author(answer), post.created_at or post.text)
+                mark = post.url if has_own_url else signature
                 post.id = f"{thread_id}#{digest(mark)[:12]}"
                 if post.id in posts and posts[post.id].text != post.text:
                     post.id += f"-{len(posts)}"

@@ -7,7 +7,6 @@ from pathlib import Path
 from db.common.errors import BadInputError
 from db.common.files import placed_lines, write_lines
 from db.common.records import Mention, Split
-from db.common.titles import title_in
 from db.datasets.formats.documents import ReadJob, WriteJob, document_id, tokens
 
 START = "-DOCSTART-"
@@ -30,7 +29,7 @@ def conll_lines(output: WriteJob, *, nil: bool = True) -> Iterator[str]:
                 columns = [" ".join(post.text[mention.start : mention.end].split()), NIL]
                 if title := mention.gold:
                     name = "_".join(title.split())
-                    columns[1:] = [name, output.url(title), str(output.page_id(title))]
+                    columns[1:] = [name, output.url(title), str(output.wikipedia_id(title))]
             yield "\t".join([token[0], "I" if mention is previous else "B", *columns])
             previous = mention
         yield ""
@@ -50,11 +49,11 @@ def read(path: Path, into: ReadJob) -> None:
             at = 0
             continue
         token, *columns = (cell.strip() for cell in line.strip().split("\t"))
-        if not documents or (
-            columns and (len(columns) < 3 or columns[0].upper() not in ("B", "I"))
-        ):
+        is_link = len(columns) >= 3 and columns[0].upper() in ("B", "I")
+        if not documents or " " in token or (columns and not is_link):
             raise BadInputError(
-                f"{place}: expected {START}, a token, or a token with B or I and its link."
+                f"{place}: expected {START}, one token, or a token with B or I and its link, "
+                "between tabs. CoNLL files with tags such as B-PER hold no links."
             )
         _, words, mentions = documents[-1]
         if columns and columns[0].upper() == "I" and mentions and mentions[-1].end == at - 1:
@@ -74,6 +73,6 @@ def read(path: Path, into: ReadJob) -> None:
 def _entity(columns: list[str], into: ReadJob) -> str | None:
     if columns[2].upper() == NIL:
         return None
-    title = (title_in(columns[3]) if columns[3:] else None) or columns[2].replace("_", " ")
+    title = (into.title_at(columns[3]) if columns[3:] else None) or columns[2].replace("_", " ")
     into.add_entity(title, int(columns[4]) if columns[4:] and columns[4].isdecimal() else None)
     return title

@@ -5,12 +5,13 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from urllib.parse import quote, unquote
 
 import regex
 
 from db.common.records import Entity, Mention, Post, Thread
-from db.common.titles import title_in
+from db.common.titles import parse_url, title_in
 from db.datasets.spool import AnyDataset
 
 CATALOGUE_PREFIX = "urn:catalogue:"
@@ -52,23 +53,48 @@ class WriteJob:
         self.lost["unknown page ids, written as 0"] += page_id is None
         return page_id or 0
 
+    @cached_property
+    def _wiki(self) -> str | None:
+        """The name of the wiki that the page ids come from, such as `simplewiki`, if it is known."""
+        facts = self.dataset.about.get("knowledge_base") or {}
+        return self.dataset.about.get("wiki") or facts.get("source")
+
+    @cached_property
+    def _subdomain(self) -> str:
+        language = self.dataset.about.get("language") or "en"
+        return "simple" if self._wiki == "simplewiki" else str(language)
+
+    @property
+    def host(self) -> str:
+        return f"{self._subdomain}.wikipedia.org"
+
+    def wikipedia_id(self, title: str) -> int:
+        """The page id to write beside an address on `host`, where another wiki's means nothing."""
+        page_id = self.page_id(title)
+        if page_id and self._wiki not in (None, wiki_name(self._subdomain)):
+            self.lost[f"page ids of {self._wiki}, which is no Wikipedia, written as 0"] += 1
+            return 0
+        return page_id
+
     def distinct_id(self, title: str) -> int:
         """For formats that find an entity by its id. A stand-in lies above every real one."""
         page_id = self.dataset.entity(title).page_id
+        if self._wiki not in (None, wiki_name(self._subdomain)):
+            page_id = None
         self.lost["unknown page ids, given stand-ins"] += not page_id
         return page_id or 2**50 + int.from_bytes(hashlib.sha256(title.encode()).digest()[:6])
 
     def item(self, title: str) -> str | None:
         """The Wikidata id, unless a catalogue's id comes first."""
         entity = self.dataset.entity(title)
-        return None if entity.id else entity.wikidata
+        return None if entity.id or not entity.wikidata else title_in(entity.wikidata)
 
     def url(self, title: str) -> str:
         if own_id := self.dataset.entity(title).id:
             return CATALOGUE_PREFIX + quote(own_id, safe="")
         # Some readers keep only what follows the last slash, so "AC/DC" is escaped too.
         name = quote(title, safe=" ").replace("_", "%5F").replace(" ", "_")
-        return f"http://{self.dataset.about.get('language', 'en')}.wikipedia.org/wiki/{name}"
+        return f"http://{self.host}/wiki/{name}"
 
     def flat(self, text: str) -> str:
         """Make text fit in one cell of a tab-separated line."""
@@ -93,6 +119,22 @@ class ReadJob:
     entities: dict[str, Entity] = field(default_factory=dict)
     notes: Notes = field(default_factory=Notes)
     titles_of_items: dict[str, str] = field(default_factory=dict)
+    # Those of the Wikipedias that its addresses name, such as "de" and "simple".
+    subdomains: set[str] = field(default_factory=set)
+
+    @property
+    def about(self) -> dict[str, str]:
+        """Titles and page ids mean something only in their wiki, so the manifest names it."""
+        if len(self.subdomains) != 1:
+            return {}
+        [subdomain] = self.subdomains
+        language = "en" if subdomain == "simple" else subdomain
+        return {"language": language, "wiki": wiki_name(subdomain)}
+
+    def title_at(self, address: str) -> str | None:
+        if "wikipedia.org/" in address and (page := parse_url(address)):
+            self.subdomains.add(page.language)
+        return title_in(address)
 
     def add_entity(
         self, title: str, page_id: int | None = None, wikidata: str | None = None
@@ -106,7 +148,7 @@ class ReadJob:
             own_id = unquote(reference.removeprefix(CATALOGUE_PREFIX))
             self.entities.setdefault(name or own_id, Entity(name or own_id, "", id=own_id))
             return name or own_id
-        title = title_in(reference)
+        title = self.title_at(reference)
         if title is None:
             self.notes.guessed["addresses outside Wikipedia, read as NIL"] += 1
         elif is_wikidata_id(title) and "pedia.org/" not in reference:
@@ -150,6 +192,10 @@ class ReadJob:
 
 def document_id(thread: Thread, post: Post) -> str:
     return f"{quote(thread.id)}|{quote(post.id)}"
+
+
+def wiki_name(subdomain: str) -> str:
+    return f"{subdomain.replace('-', '_')}wiki"
 
 
 def is_wikidata_id(name: str) -> bool:

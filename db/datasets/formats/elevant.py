@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from msgspec import UNSET, Struct
+from msgspec import UNSET, Struct, UnsetType
 
 from db.common.errors import BadInputError
 from db.common.files import read_jsonl, write_jsonl
@@ -17,10 +17,10 @@ NO_MAPPING = "<NO_MAPPING>"
 class Label(Struct, omit_defaults=True):
     start_char: int | None = None
     end_char: int | None = None
-    entity_reference: str | None = None
+    entity_reference: str | UnsetType | None = UNSET
     name: str | None = None
     span: tuple[int, int] | None = None
-    entity_id: str | None = None
+    entity_id: str | UnsetType | None = UNSET
     parent: int | None = None
     optional: bool = False
 
@@ -50,6 +50,8 @@ def _mention(label: Label, place: str, into: ReadJob) -> Mention:
         raise BadInputError(
             f"{place}: a label has no offsets. Add start_char and end_char, or span."
         )
+    if label.entity_reference is UNSET and label.entity_id is UNSET:
+        raise BadInputError(f"{place}: a label names no entity. Add entity_reference, or {NIL}.")
     reference = label.entity_reference or label.entity_id or NIL
     if reference == NO_MAPPING:
         return Mention(start, end, UNSET)

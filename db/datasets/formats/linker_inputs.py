@@ -94,7 +94,7 @@ def write_blink_catalogue(output: WriteJob, path: Path) -> None:
         {
             "title": title,
             "text": entity.description,
-            "idx": f"https://en.wikipedia.org/wiki?curid={output.distinct_id(title)}",
+            "idx": f"https://{output.host}/wiki?curid={output.distinct_id(title)}",
         }
         for title, entity in sorted(output.dataset.entities.items())
     )

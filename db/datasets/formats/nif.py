@@ -10,12 +10,15 @@ from rdflib import RDF, RDFS, XSD, Graph, Literal, Namespace, URIRef
 from db.common.errors import BadInputError, first_line
 from db.common.files import read_text, write_text
 from db.common.records import Mention, Span
-from db.datasets.formats.documents import ReadJob, WriteJob, document_id
+from db.common.titles import title_in
+from db.datasets.formats.documents import CATALOGUE_PREFIX, ReadJob, WriteJob, document_id
 
 NIF = Namespace("http://persistence.uni-leipzig.org/nlp2rdf/ontologies/nif-core#")
 ITS = Namespace("http://www.w3.org/2005/11/its/rdf#")
 _BASE = "http://qbuild.invalid/"
 _NOT_IN_WIKI = "/notInWiki/"
+# NIF 2.1 may put a link in a unit of its own.
+_LINK = ITS.taIdentRef | NIF.annotationUnit / ITS.taIdentRef
 _STRUCTURE = frozenset(NIF[kind] for kind in ("Sentence", "Word", "Paragraph", "Section", "Title"))
 
 
@@ -66,11 +69,24 @@ def _is_mention(graph: Graph, string: Any) -> bool:
     """A string with a link or a class is one. Sentences, words and the like are otherwise none."""
     if (string, NIF.isString, None) in graph:
         return False
-    if any((string, says, None) in graph for says in (ITS.taIdentRef, ITS.taClassRef)):
+    if any((string, says, None) in graph for says in (_LINK, ITS.taClassRef)):
         return True
     return (string, NIF.anchorOf, None) in graph and _STRUCTURE.isdisjoint(
         graph.objects(string, RDF.type)
     )
+
+
+def _target(graph: Graph, phrase: Any) -> Any:
+    """Of several references, take one that names an entity: by its title if any does."""
+    targets = [target for target in graph.objects(phrase, _LINK) if _NOT_IN_WIKI not in str(target)]
+
+    def rank(target: Any) -> tuple[bool, bool, bool, str]:
+        address = str(target)
+        is_foreign = not (address.startswith(CATALOGUE_PREFIX) or title_in(address))
+        is_english = "//dbpedia.org/" in address or "//en." in address
+        return is_foreign, "wikidata.org/" in address, not is_english, address
+
+    return min(targets, key=rank, default=None)
 
 
 def _mentions(graph: Graph, context: Any, text: str, into: ReadJob) -> Iterator[Mention]:
@@ -81,9 +97,9 @@ def _mentions(graph: Graph, context: Any, text: str, into: ReadJob) -> Iterator[
         start, end = (
             map(int, offsets) if all(e.isdecimal() and len(e) < 13 for e in offsets) else (0, 0)
         )
-        quoted, target = graph.value(phrase, NIF.anchorOf), graph.value(phrase, ITS.taIdentRef)
+        quoted, target = graph.value(phrase, NIF.anchorOf), _target(graph, phrase)
         if into.fits(text, mention := Mention(start, end, None), str(quoted) if quoted else None):
-            if target is not None and _NOT_IN_WIKI not in str(target):
+            if target is not None:
                 name = graph.value(target, RDFS.label)
                 mention.entity = into.title_for(str(target), str(name) if name else None)
             yield mention
@@ -105,7 +121,13 @@ def documents(graph: Graph, into: ReadJob) -> Iterator[tuple[URIRef, str, list[M
 
 
 def read(path: Path, into: ReadJob) -> None:
-    for context, words, mentions in documents(parse(read_text(path), path), into):
+    graph = parse(read_text(path), path)
+    for phrase in set(graph.subjects(ITS.taIdentRef)) - set(
+        graph.objects(None, NIF.annotationUnit)
+    ):
+        if (phrase, NIF.referenceContext / NIF.isString, None) not in graph:
+            into.notes.left_out["mentions of no text in the file, left out"] += 1
+    for context, words, mentions in documents(graph, into):
         name = str(context).partition("#")[0]
         name = unquote(name.rpartition("/")[2]) if name.startswith(_BASE) else name
         into.add_document(name, words, mentions)

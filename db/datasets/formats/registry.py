@@ -135,7 +135,7 @@ def read_format(path: Path, name: str | None = None) -> tuple[StreamedDataset, N
         path.is_dir() and (not files or any(m.name.lower() == "manifest.json" for m in members))
     ):
         return stream_dataset(path), Notes()
-    name = name or _detect(files[0])
+    is_guess, name = name is None, name or _detect(files[0])
     if name is None or (reader := FORMATS[name].reader) is None:
         readable = ", ".join(each for each, form in FORMATS.items() if form.reader)
         raise BadInputError(
@@ -146,7 +146,15 @@ def read_format(path: Path, name: str | None = None) -> tuple[StreamedDataset, N
     for file in files:
         require_file(file)
         before = len(into.threads)
-        resolve_name(f"{__package__}.{reader}")(file, into)
+        try:
+            resolve_name(f"{__package__}.{reader}")(file, into)
+        except BadInputError as error:
+            if not is_guess:
+                raise
+            raise BadInputError(
+                f"{error} It was taken for the {name} format by how it begins; if it is another, "
+                "see those that docs/formats.md lists."
+            ) from None
         for thread in islice(into.threads.values(), before, None):
             if members and (split := _split_of_file(file)):
                 thread.split = next(each for each in SPLITS if each == split)
@@ -154,4 +162,6 @@ def read_format(path: Path, name: str | None = None) -> tuple[StreamedDataset, N
                 raise BadInputError(f"{file}: {fault}. Offsets must count code points.")
     if not into.threads:
         raise BadInputError(f"{path} holds no {name} documents. Check the file, and --from.")
-    return StreamedDataset(path.stem, list(into.threads.values()), into.entities, {}), into.notes
+    return StreamedDataset(
+        path.stem, list(into.threads.values()), into.entities, into.about
+    ), into.notes
