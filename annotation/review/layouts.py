@@ -2,16 +2,29 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from db.common.records import Span, overlaps
 from db.corpus.layout import Layout, Proposal, Segment
 from db.corpus.stored_threads import Label, Revision, StoredPost, StoredThread
 from db.corpus.verdicts import NOT_A_MENTION, LabelResolver, Opinion
 
-# The screen has one control for each mention, and becomes slow beyond this many.
+# The plain screen has one control for each mention, and becomes slow beyond this many.
 SLOTS = 32
 MAX_TASK_CHARACTERS = 8000
 MAX_CONTEXT_CHARACTERS = 1500
+
+
+class TaskSize(NamedTuple):
+    """The most that one task holds."""
+
+    mentions: int
+    characters: int
+
+
+PLAIN_SIZE = TaskSize(SLOTS, MAX_TASK_CHARACTERS)
+# On qbuild's own screen, only a thread that nobody could review at one sitting is cut.
+OWN_SIZE = TaskSize(1000, 100_000)
 
 
 def drafted_opinion(resolver: LabelResolver, label: Label) -> Opinion:
@@ -54,16 +67,16 @@ def _cut(text: str, start: int, limit: int, spans: Sequence[Span]) -> int:
     return next(free, max([limit, *(last for first, last in spans if first < limit)]))
 
 
-def _pieces(text: str, spans: Sequence[Span]) -> Iterator[Span]:
+def _pieces(text: str, spans: Sequence[Span], size: TaskSize) -> Iterator[Span]:
     start = first = 0
     while start < len(text):
-        limit = start + MAX_TASK_CHARACTERS
-        if first + SLOTS < len(spans):
-            limit = min(limit, max(start + 1, spans[first + SLOTS][0]))
+        limit = start + size.characters
+        if first + size.mentions < len(spans):
+            limit = min(limit, max(start + 1, spans[first + size.mentions][0]))
         end = (
             len(text)
             if limit >= len(text)
-            else _cut(text, start, limit, spans[first : first + SLOTS + 1])
+            else _cut(text, start, limit, spans[first : first + size.mentions + 1])
         )
         yield start, end
         start = end
@@ -103,19 +116,21 @@ def _placed(thread: StoredThread, parts: Sequence[tuple[StoredPost, Segment]]) -
     return [segment for _, segment in parts]
 
 
-def plan_layouts(thread: StoredThread, proposals: Mapping[str, Sequence[Proposal]]) -> list[Layout]:
+def plan_layouts(
+    thread: StoredThread, proposals: Mapping[str, Sequence[Proposal]], size: TaskSize = PLAIN_SIZE
+) -> list[Layout]:
     """Lay out the revisions that `proposals` has as keys, as few tasks as the limits allow."""
     groups: list[list[tuple[StoredPost, Segment]]] = []
     marks = characters = 0
     for post in thread.posts:
         for revision in (text for text in post.revisions if text.id in proposals):
             spans = [(proposal.start, proposal.end) for proposal in proposals[revision.id]]
-            for start, end in _pieces(revision.text, spans):
+            for start, end in _pieces(revision.text, spans, size):
                 own = sum(start <= first < end for first, _ in spans)
                 if (
                     not groups
-                    or marks + own > SLOTS
-                    or characters + end - start > MAX_TASK_CHARACTERS
+                    or marks + own > size.mentions
+                    or characters + end - start > size.characters
                 ):
                     groups.append([])
                     marks = characters = 0

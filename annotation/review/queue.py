@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from annotation.review.layouts import plan_layouts, proposals_for
+from annotation.review.layouts import OWN_SIZE, TaskSize, plan_layouts, proposals_for
 from db.common.errors import MissingStepError
 from db.common.progress import progress
 from db.corpus.database import Corpus, digest
@@ -111,7 +111,7 @@ def _lots(thread_ids: Iterable[str]) -> dict[str, float]:
 
 
 def _thread_tasks(
-    stores: Stores, thread: StoredThread, batch: Batch, lots: dict[str, float]
+    stores: Stores, thread: StoredThread, batch: Batch, lots: dict[str, float], size: TaskSize
 ) -> list[Task]:
     earlier = [task for task in thread.tasks if task.kind == "review"]
     if earlier:
@@ -127,11 +127,11 @@ def _thread_tasks(
         for revision in revisions
         if revision.prefilled
     }
-    tasks = make_tasks(thread, "review", plan_layouts(thread, proposals))
+    tasks = make_tasks(thread, "review", plan_layouts(thread, proposals, size))
     return [replace(task, reviewers=reviewers, blind=blind) for task in tasks]
 
 
-def queue_threads(stores: Stores, batch: Batch) -> int:
+def queue_threads(stores: Stores, batch: Batch, size: TaskSize = OWN_SIZE) -> int:
     """Queue a batch in one transaction, and return how many threads it has."""
     corpus = stores.corpus
     if unsent := UNSENT_BATCH.read(corpus):
@@ -142,7 +142,7 @@ def queue_threads(stores: Stores, batch: Batch) -> int:
     with progress("Choosing threads", len(ids)) as advance:
         for threads in corpus.threads(ids):
             for thread in threads:
-                tasks += _thread_tasks(stores, thread, batch, lots)
+                tasks += _thread_tasks(stores, thread, batch, lots, size)
                 how, method = thread.chosen or chosen.get(thread.id), prelink_method(thread)
                 queued.append(StoredThread(thread.id, chosen=how, prelinked=method))
             advance(len(threads))

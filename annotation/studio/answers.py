@@ -4,8 +4,11 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+import regex
+
 from annotation.studio.choices import OTHER_PAGE, STATE_CHOICES, choice_for, title_of
 from annotation.studio.remote import Annotation
+from annotation.studio.screen.content import with_stand_ins
 from annotation.studio.typed import typed_title
 from db.common.names import name_key
 from db.common.records import Span, overlaps
@@ -17,6 +20,7 @@ from linker.spans import whole_words
 
 UNDECIDED = Opinion("undecided")
 MAX_TYPED_CHARACTERS = 200
+_JOINS_PREFIXES = regex.compile(r"[\p{Hebrew}\p{Arabic}]")
 _STATES = {choice: state for state, choice in STATE_CHOICES.items()}
 
 
@@ -27,8 +31,13 @@ def _fits(span: Span, segment: Segment) -> bool:
 
 
 def _letters(text: str) -> str:
-    """Label Studio escapes line ends in the words that it quotes, and we mask what it miscounts."""
+    """Label Studio escapes line ends in the words that it quotes."""
     return re.sub(r"\\n|[\W\U00010000-\U0010ffff]", "", text)
+
+
+def _is_quote_of(quoted: str, name: str) -> bool:
+    """A styled letter is quoted as itself, as a mask, or as the plain letter in its place."""
+    return _letters(quoted) in (_letters(name), _letters(with_stand_ins(name)))
 
 
 class Answer:
@@ -52,6 +61,8 @@ class Answer:
         self.problems: list[str] = []
         self.lost_regions: set[str] = set()
         results = annotation.result or []
+        # That screen always shows the pre-links, and its boundaries are meant to the letter.
+        self._is_from_own_screen = any("edited_at" in (r.get("meta") or {}) for r in results)
         typed = {
             r.get("id"): " ".join(r["value"]["text"])
             for r in results
@@ -64,12 +75,13 @@ class Answer:
             self._add_region(region, typed.get(region.get("id"), ""))
         self._check_overlaps()
         ours = {f"p{at}" for at in range(len(layout.proposals))}
-        saw_prelinks = annotation.parent_prediction or any(r.get("id") in ours for r in regions)
+        is_prelinked = annotation.parent_prediction or ours.intersection(self._choices)
+        saw_prelinks = self._is_from_own_screen or bool(is_prelinked)
         if ours and not saw_prelinks:
             self.problems.append(
                 "the task may have opened without its pre-links; they stay undecided"
             )
-        self._add_removed(saw_prelinks=bool(saw_prelinks), decides_all=decides_all)
+        self._add_removed(saw_prelinks=saw_prelinks, decides_all=decides_all)
 
     def _add_region(self, region: Mapping[str, Any], typed: str) -> None:
         value = region["value"]
@@ -78,13 +90,14 @@ class Answer:
             self.lost_regions.add(region.get("id", ""))
             return
         name = self.texts[place[0]][place[1] : place[2]]
-        if isinstance(quoted := value.get("text"), str) and _letters(quoted) != _letters(name):
+        if isinstance(quoted := value.get("text"), str) and not _is_quote_of(quoted, name):
             self.problems.append(
                 f"the offsets of {quoted!r} do not match its words, so it is left out"
             )
             self.lost_regions.add(region.get("id", ""))
             return
-        if all(place != proposal.place for proposal in self.layout.proposals):
+        is_exact = self._is_from_own_screen or _JOINS_PREFIXES.search(name)
+        if not is_exact and all(place != proposal.place for proposal in self.layout.proposals):
             place = (place[0], *whole_words(self.texts[place[0]], place[1:]))
             name = self.texts[place[0]][place[1] : place[2]]
         choices = [] if self._is_carried_over(region, name) else value.get("labels")

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from annotation.review.layouts import SLOTS, proposals_for, proposals_within
+from annotation.review.layouts import OWN_SIZE, PLAIN_SIZE, SLOTS, proposals_for, proposals_within
 from annotation.review.queue import prelink_method
 from annotation.studio.client import Studio
 from annotation.studio.outcomes import Pushed
@@ -26,6 +26,12 @@ from db.corpus.tasks import store_tasks, tasks_of_kind
 from db.corpus.with_kb import Stores
 
 _LISTED = "total_annotations,cancelled_annotations,total_predictions"
+
+
+class ProjectOptions(NamedTuple):
+    name: str
+    guidelines: str | None
+    is_plain: bool
 
 
 class OutgoingTask(NamedTuple):
@@ -89,20 +95,24 @@ def build_tasks(
 
 
 class Pusher:
-    def __init__(self, stores: Stores, studio: Studio, kind: TaskKind, *, is_plain: bool) -> None:
+    def __init__(
+        self, stores: Stores, studio: Studio, kind: TaskKind, options: ProjectOptions
+    ) -> None:
         self.stores, self.corpus, self.studio, self.kind = stores, stores.corpus, studio, kind
         # This first request also shows that the server is there, before anything is queued.
         studio.find_projects(self.corpus)
-        self.is_plain = is_plain or not studio.has_addon()
+        self.options, self.is_plain = options, options.is_plain or not studio.has_addon()
+        self.task_size = PLAIN_SIZE if self.is_plain else OWN_SIZE
         self.pushed = Pushed()
 
-    def run(self, queue: Callable[[], int], name: str, guidelines: str | None) -> Pushed:
+    def run(self, queue: Callable[[], int]) -> Pushed:
         """Let `queue` add tasks, and send whatever the project lacks."""
         remove_forgotten_tasks(self.stores, self.studio)
         self.pushed.queued = queue()
         is_review = self.kind == "review"
         kinds: list[TaskKind] = ["review", "follow-up"] if is_review else [self.kind]
         if queued := tasks_of_kind(self.corpus, *kinds):
+            name, guidelines = self.options.name, self.options.guidelines
             self.project = self.studio.ensure_project(self.corpus, self.kind, name, guidelines)
             self.pushed.url = f"{self.studio.url}/projects/{self.project}/data"
             self._synchronise(queued)

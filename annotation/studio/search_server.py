@@ -1,43 +1,56 @@
-"""Answer the screen's searches. It listens on loopback, for the add-on inside Label Studio."""
+"""Serve a `Finder` on loopback, for the add-on inside Label Studio."""
 
 import secrets
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, HTTPServer
-from urllib.parse import parse_qs, urlsplit
 
-import msgspec
+from msgspec import DecodeError, json
 
-from annotation.studio.screen.content import card_of
-from db.common.errors import QbuildError
-from db.kb.store import KnowledgeBase
-from linker.retrievers.search import Search
+from annotation.studio.finder import Find, Finder
+from db.common.errors import BadInputError, QbuildError
+
+
+def _answer(finder: Finder, question: str, body: bytes) -> object:
+    match question:
+        case "search":
+            return finder.search(json.decode(body, type=str))
+        case "found":
+            return finder.found_before(json.decode(body, type=list[str]))
+        case "create":
+            return finder.create(json.decode(body, type=Find))
+        case "remember":
+            finder.remember(json.decode(body, type=Find))
+            return None
+    raise BadInputError("There is no such question.")
 
 
 @contextmanager
-def searching(open_kb: Callable[[], KnowledgeBase]) -> Iterator[str]:
-    """Give the address to which `?q=WORDS` is added. Its path is a secret."""
-    path = f"/{secrets.token_hex(16)}"
+def searching(finder: Finder) -> Iterator[str]:
+    """Give the address, to which a question's name is added. Its path is a secret."""
+    prefix = f"/{secrets.token_hex(16)}/"
 
     class Handler(BaseHTTPRequestHandler):
         timeout = 5
 
-        def do_GET(self) -> None:
-            address = urlsplit(self.path)
-            if address.path != path:
-                return self.send_error(HTTPStatus.NOT_FOUND)
+        def do_POST(self) -> None:
+            if not self.path.startswith(prefix):
+                self.send_error(HTTPStatus.NOT_FOUND)
+                return
+            body = self.rfile.read(int(self.headers["Content-Length"]))
             try:
-                # The knowledge base may be built, or replaced, while the server runs.
-                with open_kb() as kb:
-                    found = Search(kb).find(parse_qs(address.query).get("q", [""])[0])
+                self.reply(HTTPStatus.OK, _answer(finder, self.path.removeprefix(prefix), body))
+            except (BadInputError, DecodeError) as error:
+                self.reply(HTTPStatus.BAD_REQUEST, str(error))
             except (QbuildError, OSError):
-                return self.send_error(HTTPStatus.SERVICE_UNAVAILABLE)
-            self.send_response(HTTPStatus.OK)
+                self.reply(HTTPStatus.SERVICE_UNAVAILABLE, "The knowledge base cannot be used.")
+
+        def reply(self, status: HTTPStatus, content: object) -> None:
+            self.send_response(status)
             self.end_headers()
-            self.wfile.write(msgspec.json.encode([card_of(one, kb.language) for one in found]))
-            return None
+            self.wfile.write(json.encode(content))
 
         def log_message(self, format: str, *arguments: object) -> None:
             """Reviewers' searches are not logged."""
@@ -45,6 +58,6 @@ def searching(open_kb: Callable[[], KnowledgeBase]) -> Iterator[str]:
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:
-            yield f"http://127.0.0.1:{server.server_port}{path}"
+            yield f"http://127.0.0.1:{server.server_port}{prefix}"
         finally:
             server.shutdown()

@@ -1,18 +1,36 @@
-"""Find entities for what a person is typing: a name, the start of one, an id or an address."""
+"""Find entities for what a person is typing: a name, describing words, an id or an address."""
 
 import math
+import re
 
 from db.common.names import fold_words, name_key, without_qualifier
 from db.common.records import MAX_CANDIDATES, Entity
-from db.common.titles import title_in
+from db.common.titles import is_article, parse_url, title_in
+from db.kb.descriptions import described_by
 from db.kb.store import KnowledgeBase, Match
 from linker.retrievers import KbRetriever
 
-MAX_CHARACTERS = 200
+MAX_CHARACTERS, _MAX_ADDRESS_CHARACTERS = 200, 2000
 # A single letter starts too many words to search in time.
 _MIN_PREFIX = 2
 _NAMES_READ, _MATCHES_READ = 500, 60
 _KNOWN_MEANINGS_FIRST = 10
+# Descriptions are slow to read, so they are tried only if names give fewer entities than this.
+_FEW = 10
+_DESCRIBING_WORD = re.compile(r"[^\W_]{3,}|[^\W\x00-\x7f]{2}")
+_ADDRESS = re.compile(r"https?://|www\.|[\w-]+(?:\.[\w-]+)*\.[a-z]{2,}/\S*$", re.IGNORECASE)
+
+
+def is_address(typed: str) -> bool:
+    return bool(_ADDRESS.match(typed))
+
+
+def wikipedia_title(address: str, kb: KnowledgeBase) -> str | None:
+    """Name the article at an address, if that is on Wikipedia in the knowledge base's language."""
+    if not (page := parse_url(address)) or not is_article(page.title, kb.namespaces):
+        return None
+    language = "en" if page.language == "simple" else page.language
+    return page.title if language == kb.language else None
 
 
 def _merit(match: Match, key: str) -> float:
@@ -29,24 +47,64 @@ class Search:
         matches = self.kb.completions(key, _NAMES_READ) if key else []
         if words and len(words[-1]) >= _MIN_PREFIX:
             matches += self.kb.search("title", words, _MATCHES_READ, is_unfinished=True)
-        return [each.title for each in sorted(matches, key=lambda each: -_merit(each, key))]
+        return [match.title for match in sorted(matches, key=lambda match: -_merit(match, key))]
 
     def _can_be_linked(self, title: str) -> bool:
         return not (self.kb.is_disambiguation(title) or self.kb.is_retired(title))
 
-    def find(self, typed: str) -> list[Entity]:
-        """A disambiguation page is never found. Its meanings are."""
-        typed = " ".join(typed[:MAX_CHARACTERS].split())
-        if not (text := self.kb.title_at(typed) or title_in(typed)):
-            return []
+    def _named(self, text: str) -> list[str]:
+        """Typed words mean first what they most often do."""
         exact = self.kb.resolve(text)
         if self.kb.is_disambiguation(exact):
             text = without_qualifier(exact)
         candidates = self._retriever.look_up(text)
-        known = [each.entity for each in candidates if each.prior][:_KNOWN_MEANINGS_FIRST]
-        # A pasted address or id names one page. Typed words mean what they most often do.
-        first = [*known[:1], exact] if text == typed else [exact]
-        titles = [*first, *known, *self._completions(text), *(each.entity for each in candidates)]
+        known = [found.entity for found in candidates if found.prior][:_KNOWN_MEANINGS_FIRST]
+        guesses = [found.entity for found in candidates]
+        return [*known[:1], exact, *known, *self._completions(text), *guesses]
+
+    def _described(self, text: str) -> list[str]:
+        """One word may be of the title, and the others may say which of its namesakes is meant."""
+        if not (words := _DESCRIBING_WORD.findall(text)[:_FEW]):
+            return []
+        folded = fold_words(" ".join(words))
+        matches = [m for word in folded for m in self.kb.search("title", [word], _MATCHES_READ)]
+        fitting = []
+        for title, entity in self.kb.entities(match.title for match in matches).items():
+            about = " ".join(fold_words(f"{title} {entity.description}"))
+            if all(word in about for word in folded):
+                fitting.append(title)
+        return fitting + described_by(self.kb, words, MAX_CANDIDATES)
+
+    def _addressed(self, address: str) -> list[str]:
+        """An address names one entity or none, and never one that is only spelled like it."""
+        bare = re.sub(r"^https?://", "", address)
+        for spelling in (f"https://{bare}", f"http://{bare}"):
+            if title := self.kb.title_at(spelling):
+                return [title]
+        is_wikipedia = parse_url(address)
+        title = wikipedia_title(address, self.kb) if is_wikipedia else title_in(f"https://{bare}")
+        # A title such as "ASP.NET/Core" looks like an address.
+        title = self.kb.resolve(title) if title else address
+        if not self.kb.is_disambiguation(title):
+            return [title]
+        meanings = self._retriever.look_up(without_qualifier(title))
+        return [meaning.entity for meaning in meanings if meaning.prior]
+
+    def _linkable(self, titles: list[str]) -> list[Entity]:
         wanted = list(dict.fromkeys(titles))[: 2 * MAX_CANDIDATES]
         found = self.kb.entities(wanted)
         return [found[t] for t in wanted if t in found and self._can_be_linked(t)][:MAX_CANDIDATES]
+
+    def find(self, typed: str) -> list[Entity]:
+        """A disambiguation page is never found. Its meanings are."""
+        typed = " ".join(typed[:_MAX_ADDRESS_CHARACTERS].split())
+        if is_address(typed):
+            return self._linkable(self._addressed(typed))
+        if not (text := typed[:MAX_CHARACTERS]):
+            return []
+        by_id = self.kb.title_at(text)
+        titles = [by_id] if by_id else self._named(text)
+        found = self._linkable(titles)
+        if by_id or len(found) >= _FEW:
+            return found
+        return self._linkable(titles + self._described(text))

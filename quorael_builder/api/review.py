@@ -23,6 +23,7 @@ from quorael_builder.workspace import (
 if TYPE_CHECKING:
     from annotation.review.quality import Quality
     from annotation.studio.client import Studio
+    from annotation.studio.push import Pusher
     from annotation.studio.server import Server
     from db.corpus.stored_threads import TaskKind
     from db.corpus.with_kb import Stores
@@ -43,14 +44,16 @@ def review_server(
 ) -> Iterator["Server"]:
     """Run Label Studio for the length of a `with` block. It is installed on first use."""
     with needs("review"):
+        from annotation.studio.finder import Finder
         from annotation.studio.search_server import searching
         from annotation.studio.server import running
 
     settings = overridden(workspace.settings.review, host=host, port=port)
     create_workspace(workspace)
+    folder = workspace.path / SERVER_FOLDER
     with (
-        searching(partial(open_kb, workspace)) as search_url,
-        running(workspace.path / SERVER_FOLDER, settings.host, settings.port, search_url) as server,
+        searching(Finder(partial(open_kb, workspace), folder / "found.json")) as search_url,
+        running(folder, settings.host, settings.port, search_url) as server,
     ):
         yield server
 
@@ -58,18 +61,24 @@ def review_server(
 serve = review_server
 
 
-def send_tasks(
-    workspace: Workspace, stores: "Stores", kind: "TaskKind", queue: Callable[[], int]
-) -> Pushed:
-    """Queue tasks once the server has answered, and send whatever it lacks."""
-    from annotation.studio.push import Pusher
+@contextmanager
+def _pushing(workspace: Workspace, stores: "Stores", kind: "TaskKind") -> Iterator["Pusher"]:
+    from annotation.studio.push import ProjectOptions, Pusher
 
     settings = workspace.settings.review
     file = settings.guidelines
     guidelines = read_text(setting_path(workspace, file), _MAX_GUIDELINES_BYTES) if file else None
+    options = ProjectOptions(workspace.path.resolve().name, guidelines, settings.screen == "plain")
     with connect_studio(workspace) as studio:
-        pusher = Pusher(stores, studio, kind, is_plain=settings.screen == "plain")
-        return pusher.run(queue, workspace.path.resolve().name, guidelines)
+        yield Pusher(stores, studio, kind, options)
+
+
+def send_tasks(
+    workspace: Workspace, stores: "Stores", kind: "TaskKind", queue: Callable[[], int]
+) -> Pushed:
+    """Queue tasks once the server has answered, and send whatever it lacks."""
+    with _pushing(workspace, stores, kind) as pusher:
+        return pusher.run(queue)
 
 
 @needs("review")
@@ -96,7 +105,8 @@ def push(
     with opened(workspace, alone=True) as stores:
         require_prefilled(stores.corpus)
         queue_follow_ups(stores)
-        return send_tasks(workspace, stores, "review", partial(queue_threads, stores, batch))
+        with _pushing(workspace, stores, "review") as pusher:
+            return pusher.run(partial(queue_threads, stores, batch, pusher.task_size))
 
 
 @needs("review")

@@ -3,47 +3,14 @@
 import os
 
 import httpx
-import pytest
 
 import quorael_builder as qb
-from tests.support.screens import OwnScreen, log_in
+from tests.support.screens import OwnScreen, exported, log_in
 from tests.support.studio import added, corrected
 from tests.support.studio import page as link_to
-from tests.support.threads import labelled, write_rows
 from tests.support.wikis import NASTY
 
 LANGUAGE = "Python (programming language)"
-
-
-@pytest.fixture
-def pushing(workspace, kb_file, label_studio, tmp_path):
-    def push(*texts, entities=(), **options):
-        rows = [{"thread": 1, "text": text, "topics": ["careers"]} for text in texts]
-        qb.crawl(workspace, write_rows(tmp_path / "forum.jsonl", rows))
-        workspace.kb_path.write_bytes(kb_file.read_bytes())
-        if entities:
-            qb.import_entities(workspace, write_rows(tmp_path / "own.jsonl", entities))
-        qb.prefill(workspace, detector="dictionary")
-        return qb.push(workspace, **options)
-
-    return push
-
-
-@pytest.fixture
-def opening(label_studio, page):
-    def start(pushed):
-        screen = OwnScreen(page, label_studio, pushed)
-        screen.guidelines = screen.start()
-        return screen
-
-    log_in(page, label_studio)
-    return start
-
-
-def exported(workspace):
-    qb.pull(workspace)
-    qb.export(workspace, workspace.path / "out")
-    return labelled(qb.read_dataset(workspace.path / "out"))
 
 
 def test_keys_decide_for_a_whole_name_or_for_one_mention(pushing, opening, workspace, page):
@@ -102,8 +69,7 @@ def test_any_page_is_found_and_open_questions_come_back(pushing, opening, worksp
     assert screen.options()[0] == "United States"
     screen.press("Enter")
     screen.drag("Hermes")
-    screen.options()
-    page.keyboard.insert_text("https://en.wikipedia.org/wiki/Mercury")
+    screen.paste("https://en.wikipedia.org/wiki/Mercury")
     assert screen.options()[0] == "Mercury (planet)" and "Mercury" not in screen.options()
     screen.press("Enter")
     screen.drag("Zorb")
@@ -201,16 +167,6 @@ def test_an_update_by_another_reviewer_is_a_second_opinion_to_adjudicate(
         ("Zorblat Junior", None),
     ]
     assert qb.status(workspace).disagreements == 0
-
-
-def test_a_decision_carries_over_to_the_rest_of_a_long_thread(pushing, opening, workspace, page):
-    screen = opening(pushing("Which?", "Try Java today. " * 40))
-    screen.press("Tab", "2")
-    screen.submit()
-    page.get_by_text("CONTINUED").first.wait_for(state="attached")
-    page.locator(".qb-posts", has_text="CONTINUED").wait_for()
-    screen.submit()
-    assert exported(workspace) == [("Java", "Java")] * 40
 
 
 def test_search_needs_a_login(label_studio):

@@ -2,7 +2,9 @@
 
 from collections import Counter
 
+import quorael_builder as qb
 from tests.support.studio import PASSWORD, project_of
+from tests.support.threads import labelled
 
 # The box round some of the text under `root`, by words or by offsets in code points.
 _RECTANGLE = """([root, words, span]) => {
@@ -28,6 +30,11 @@ _RECTANGLE = """([root, words, span]) => {
     return [boxes[0].toJSON(), boxes.at(-1).toJSON()];
 }"""
 
+_PASTE = """(text) => {
+    const event = new Event("paste", { bubbles: true });
+    document.body.dispatchEvent(Object.assign(event, { clipboardData: { getData: () => text } }));
+}"""
+
 
 def log_in(page, studio, email=None):
     """Post the form without a page, which would take seconds to load."""
@@ -40,6 +47,12 @@ def log_in(page, studio, email=None):
     assert context.request.post(address, form=form, max_redirects=0).status == 302
 
 
+def exported(workspace):
+    qb.pull(workspace)
+    qb.export(workspace, workspace.path / "out")
+    return labelled(qb.read_dataset(workspace.path / "out"))
+
+
 def _middle(box):
     return box["top"] + box["height"] / 2
 
@@ -48,12 +61,15 @@ class Screen:
     """`nth` picks among the places where the words stand."""
 
     def __init__(self, page, studio, pushed):
-        self.page, self.moves = page, Counter()
+        self.page, self.pushed, self.moves = page, pushed, Counter()
         self.address = f"{studio.url}/projects/{project_of(pushed)}/data"
 
     def start(self):
         """Open the queue, and return the guidelines that it shows."""
         self.page.goto(f"{self.address}?labeling=1")
+        return self.close_guidelines()
+
+    def close_guidelines(self):
         dialog = self.page.locator("[class*=__content]", has_text="Labeling Instructions").last
         guidelines = dialog.inner_text(timeout=60_000)
         self.page.locator(self.TEXT).wait_for()
@@ -100,6 +116,34 @@ class OwnScreen(Screen):
 
     def tags(self):
         return self.page.locator(".qb-tag").evaluate_all("all => all.map(e => e.dataset.label)")
+
+    def text(self):
+        return self.page.locator(".qb-text").first.inner_text()
+
+    def open_task(self, task):
+        self.page.goto(f"{self.address}?task={task['id']}")
+        self.page.locator(self.TEXT).wait_for(timeout=60_000)
+
+    def reload(self):
+        self.page.reload()
+        self.page.locator(self.TEXT).wait_for(timeout=60_000)
+        if "labeling=1" in self.page.url:
+            self.close_guidelines()
+
+    def leave(self):
+        """Go to the task list, without loading the page anew."""
+        self.page.locator(".lsf-breadcrumbs a, .lsf-breadcrumbs__label").nth(1).click()
+
+    def come_back(self):
+        self.page.get_by_text("Label All Tasks").click()
+        self.close_guidelines()
+
+    def paste(self, text):
+        self.moves["keys"] += 1
+        self.page.evaluate(_PASTE, text)
+
+    def wait_until_saved(self):
+        self.page.locator(".qb-status", has_text="· saved").wait_for()
 
     def type(self, words):
         self.moves["keys"] += len(words)

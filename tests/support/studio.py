@@ -4,6 +4,7 @@ import socket
 from contextlib import ExitStack
 
 import httpx
+import psutil
 from msgspec.structs import replace
 
 import quorael_builder as qb
@@ -105,6 +106,13 @@ class LabelStudio:
 
     def __exit__(self, *exception):
         self.stack.close()
+
+    def kill(self):
+        """End the server as a crash would. `restart` brings it back."""
+        for child in psutil.Process().children():
+            if f"--port {self.port}" in " ".join(child.cmdline()):
+                child.kill()
+        self.server.wait()
 
     def restart(self):
         self.__exit__()

@@ -8,6 +8,7 @@ from typing import Any
 from msgspec import Struct
 
 from annotation.studio.choices import choice_for
+from db.common.names import name_key
 from db.common.records import MAX_CANDIDATES, Entity, Span, overlaps
 from db.common.titles import entity_url
 from db.corpus.layout import LabelState, Layout, Proposal
@@ -42,9 +43,13 @@ def card_of(entity: Entity, language: str) -> Card:
 
 
 class Asked(Struct):
-    """A proposal in the task's text. `notes` say who said what of it before."""
+    """A proposal in the task's text. `notes` say who said what of it before.
+
+    `name` is the same for all spellings of one name.
+    """
 
     span: Span
+    name: str
     candidates: list[str]
     is_uncertain: bool
     notes: list[tuple[str, str]]
@@ -53,6 +58,10 @@ class Asked(Struct):
 def _stand_in(match: re.Match[str]) -> str:
     plain = unicodedata.normalize("NFKC", match[0])
     return plain if len(plain) == 1 and not _MISCOUNTED.match(plain) else "▫"
+
+
+def with_stand_ins(text: str) -> str:
+    return _MISCOUNTED.sub(_stand_in, text)
 
 
 class TaskContent:
@@ -67,7 +76,7 @@ class TaskContent:
             )
             for segment in layout.segments
         )
-        self.plain_text = _MISCOUNTED.sub(_stand_in, self.text)
+        self.plain_text = with_stand_ins(self.text)
         self._listed = {
             (key, *mention.span): mention.candidates
             for key, revision in self._revisions.items()
@@ -119,8 +128,10 @@ class TaskContent:
         chosen = filter(None, [proposal.entity, *(entity for *_, entity in answers)])
         titles = dict.fromkeys([*chosen, *proposal.offers, *(found.entity for found in ranked)])
         is_doubtful = proposal.state == "undecided" or proposal.confidence < SURE_CONFIDENCE
+        start, end = self._span(proposal)
         return Asked(
-            self._span(proposal),
+            (start, end),
+            name_key(self.text[start:end]),
             list(titles)[:MAX_CANDIDATES],
             is_doubtful and proposal.state != "rejected",
             list(self._notes(proposal)),

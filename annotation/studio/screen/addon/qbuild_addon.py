@@ -3,13 +3,14 @@
 This runs in Label Studio's own environment, where qbuild is not installed.
 """
 
+import json
 import os
 from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
 from socketserver import StreamRequestHandler
 from typing import Any
-from urllib.parse import urlencode
+from urllib.error import HTTPError
 from urllib.request import ProxyHandler, build_opener
 
 # The stock settings read Django's while they load, and must find themselves there.
@@ -27,29 +28,38 @@ _TAGS = (
     b'<link rel="stylesheet" href="/qbuild/screen.css">'
     b'<script type="module" src="/qbuild/main.js"></script></body>'
 )
+_QUESTIONS = {f"/qbuild/{name}" for name in ("search", "found", "remember", "create")}
 _DIRECT = build_opener(ProxyHandler({}))
 
 
-def _reply(content: bytes, kind: str, status: int = 200) -> Any:
+def _reply(content: bytes, kind: str = "application/json", status: int = 200) -> Any:
     reply = import_module("django.http").HttpResponse
     return reply(content, content_type=f"{kind}; charset=utf-8", status=status)
 
 
-def _search(request: Any) -> Any:
-    if not request.user.is_authenticated:
-        return _reply(b"[]", "application/json", 403)
-    query = urlencode({"q": request.GET.get("q", "")[:1000]})
+def _forward(request: Any) -> Any:
+    """Pass a question on to `search_server.py`. Only a search may come as a GET."""
+    if request.method == "GET" and request.path == "/qbuild/search":
+        body, is_ours = json.dumps(request.GET.get("q", "")).encode(), True
+    else:
+        # A browser lets no other site's page send this header.
+        body, is_ours = request.body, "X-Qbuild" in request.headers
+    if not (is_ours and request.user.is_authenticated):
+        return _reply(b'"Log in again."', status=403)
+    address = os.environ["QBUILD_SEARCH"] + request.path.removeprefix("/qbuild/")
     try:
-        with _DIRECT.open(f"{os.environ['QBUILD_SEARCH']}?{query}", timeout=10) as found:
-            return _reply(found.read(), "application/json")
+        with _DIRECT.open(address, body, timeout=30) as answer:
+            return _reply(answer.read())
+    except HTTPError as refusal:
+        return _reply(refusal.read(), status=refusal.code)
     except OSError:
-        return _reply(b"[]", "application/json", 503)
+        return _reply(b'"qbuild does not answer."', status=503)
 
 
 def middleware(get_response: Callable[[Any], Any]) -> Callable[[Any], Any]:
     def respond(request: Any) -> Any:
-        if request.path == "/qbuild/search":
-            return _search(request)
+        if request.path in _QUESTIONS:
+            return _forward(request)
         if file := _FILES.get(request.path):
             return _reply(file.read_bytes(), _TYPES[file.suffix])
         response = get_response(request)

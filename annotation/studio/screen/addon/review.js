@@ -1,8 +1,9 @@
 // The mentions of one task, and every change that a reviewer can make to them.
+//
+// A mention is never changed in place, so that undo can keep earlier lists. It `isAlone` if it
+// does not follow decisions on its name, and `isDecided` once the reviewer has chosen for it.
 import { NONE, OPEN, overlaps } from "./task.js";
 
-// A long thread comes as several tasks. Decisions on its names carry over to the later ones.
-const earlierDecisions = new Map();
 const newId = () => `n${Math.random().toString(36).slice(2, 10)}`;
 
 export class Review {
@@ -10,9 +11,6 @@ export class Review {
   onEdit = () => {};
   onChange = () => {};
   selectedIds = [];
-  // The ids of the mentions that are decided alone, and of those that the reviewer has decided.
-  alone = new Set();
-  decided = new Set();
   past = [];
 
   constructor(task, mentions) {
@@ -22,32 +20,28 @@ export class Review {
 
   load(mentions) {
     this.mentions = mentions.toSorted((a, b) => a.start - b.start || a.end - b.end);
-    this.onChange();
-  }
-
-  get editable() {
-    return this.mentions.filter((each) => !this.task.isSettled(each));
+    this.editable = this.mentions.filter((mention) => !this.task.isSettled(mention));
   }
 
   get selected() {
-    return this.editable.filter((each) => this.selectedIds.includes(each.id));
+    return this.editable.filter(({ id }) => this.selectedIds.includes(id));
   }
 
   get current() {
-    return this.selected.find((each) => each.id === this.selectedIds.at(-1));
+    return this.editable.find(({ id }) => id === this.selectedIds.at(-1));
   }
 
   // The mentions that a decision would change.
   get affected() {
-    const spreading = this.selected.filter((each) => !this.alone.has(each.id));
-    const names = spreading.map((each) => this.task.nameOf(each));
-    const follows = (each) => !this.alone.has(each.id) && names.includes(this.task.nameOf(each));
-    return this.editable.filter((each) => this.selectedIds.includes(each.id) || follows(each));
+    const spreading = this.selected.filter(({ isAlone }) => !isAlone);
+    const names = spreading.map((mention) => this.task.nameOf(mention));
+    const follows = (mention) => !mention.isAlone && names.includes(this.task.nameOf(mention));
+    return this.editable.filter((other) => this.selectedIds.includes(other.id) || follows(other));
   }
 
   isUncertain(mention) {
     const wasUncertain = this.task.askedAbout(mention)?.is_uncertain;
-    return mention.choice === OPEN || Boolean(wasUncertain && !this.decided.has(mention.id));
+    return mention.choice === OPEN || Boolean(wasUncertain && !mention.isDecided);
   }
 
   select(mention, { adding = false } = {}) {
@@ -66,74 +60,76 @@ export class Review {
   }
 
   toggleAlone() {
-    for (const { id } of this.selected) if (!this.alone.delete(id)) this.alone.add(id);
-    this.onChange();
+    const { selected, current } = this;
+    if (current) this.change(selected, { isAlone: !current.isAlone });
   }
 
   decide(choice, typed) {
     const targets = this.affected;
     if (!targets.length) return;
-    const spreading = targets.filter((each) => !this.alone.has(each.id));
-    for (const each of spreading) earlierDecisions.set(this.keyOf(each), { choice, typed });
-    const isDrawn = (each) => !this.task.askedAbout(each);
-    const repeats = choice === NONE ? [] : this.unmarkedRepeats(spreading.filter(isDrawn));
-    this.apply([...targets, ...repeats], { choice, typed });
+    const drawn = targets.filter((mention) => !mention.isAlone && !this.task.askedAbout(mention));
+    const repeats = choice === NONE ? [] : this.unmarkedRepeats(drawn);
+    const decided = [...targets, ...repeats].map((mention) => ({
+      ...mention,
+      choice,
+      typed,
+      isDecided: true,
+    }));
+    const others = this.mentions.filter((mention) => !targets.includes(mention));
+    if (choice === NONE) {
+      this.commit([...others, ...decided.filter((mention) => this.task.askedAbout(mention))]);
+      return;
+    }
+    // Of two boundaries for the same words, only one can be the mention.
+    const loses = (other) => decided.some((mention) => overlaps(mention, other));
+    const rest = others.map((other) => (loses(other) ? { ...other, choice: NONE } : other));
+    this.commit([...rest, ...decided]);
   }
 
   // A selection is a new mention without a page. It replaces those that it overlaps.
   draw(span) {
-    const touched = this.mentions.filter((each) => overlaps(each, span));
-    if (touched.some((each) => this.task.isSettled(each))) return;
-    const same = touched.find((each) => each.start === span.start && each.end === span.end);
-    const mention = same ?? { id: newId(), ...span, choice: OPEN };
-    if (!same) this.commit([...this.mentions.filter((each) => !touched.includes(each)), mention]);
-    this.select(mention);
+    const touched = this.mentions.filter((mention) => overlaps(mention, span));
+    if (touched.some((mention) => this.task.isSettled(mention))) return;
+    const same = touched.find(({ start, end }) => start === span.start && end === span.end);
+    const drawn = same ?? { id: newId(), ...span, choice: OPEN };
+    if (!same) this.commit([...this.mentions.filter((other) => !touched.includes(other)), drawn]);
+    this.select(drawn);
+  }
+
+  // Move the current mention's "start" or "end". It keeps its page, and stops at its neighbours.
+  resize(edge, step) {
+    const { current } = this;
+    const span = current && this.task.resized(current, edge, step);
+    const isInTheWay = (other) => overlaps(other, span) && !overlaps(other, current);
+    if (span && !this.mentions.some(isInTheWay)) this.change([current], span);
   }
 
   undo() {
-    if (!this.past.length || this.isLocked()) return;
-    for (const each of this.mentions) earlierDecisions.delete(this.keyOf(each));
-    this.load(this.past.pop());
-    this.onEdit();
-  }
-
-  repeatEarlierDecisions() {
-    // A task that asks about disputes or open questions gets no answers by itself.
-    for (const mention of this.editable.filter((each) => each.choice !== OPEN)) {
-      const decision = earlierDecisions.get(this.keyOf(mention));
-      if (decision && decision.choice !== mention.choice) this.apply([mention], decision);
-    }
-  }
-
-  keyOf(mention) {
-    return JSON.stringify([location.pathname, this.task.thread, this.task.nameOf(mention)]);
+    if (this.past.length && !this.isLocked()) this.replace(this.past.pop());
   }
 
   unmarkedRepeats(mentions) {
-    const found = [];
-    for (const span of mentions.flatMap((each) => this.task.occurrences(each))) {
-      const isFree = ![...this.mentions, ...found].some((each) => overlaps(each, span));
-      if (isFree) found.push({ id: newId(), ...span });
+    const spellings = new Map(mentions.map((mention) => [this.task.words(mention), mention]));
+    const taken = [...this.mentions];
+    for (const span of [...spellings.values()].flatMap((one) => this.task.occurrences(one))) {
+      if (!taken.some((other) => overlaps(other, span))) taken.push({ id: newId(), ...span });
     }
-    return found;
+    return taken.slice(this.mentions.length);
   }
 
-  apply(targets, decision) {
-    const isRejected = decision.choice === NONE;
-    // Of two boundaries for the same words, only one can be the mention.
-    const loses = (other) => !isRejected && targets.some((each) => overlaps(each, other));
-    const others = this.mentions
-      .filter((each) => !targets.includes(each))
-      .map((each) => (loses(each) ? { ...each, choice: NONE } : each));
-    const kept = targets.filter((each) => !isRejected || this.task.asked.has(each.id));
-    for (const { id } of kept) this.decided.add(id);
-    this.commit([...others, ...kept.map((each) => ({ ...each, ...decision }))]);
+  change(targets, fields) {
+    this.commit(this.mentions.map((old) => (targets.includes(old) ? { ...old, ...fields } : old)));
   }
 
   commit(mentions) {
     if (this.isLocked()) return;
     this.past.push(this.mentions);
+    this.replace(mentions);
+  }
+
+  replace(mentions) {
     this.load(mentions);
     this.onEdit();
+    this.onChange();
   }
 }

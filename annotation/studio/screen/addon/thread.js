@@ -16,18 +16,21 @@ export class ThreadView {
   }
 
   render() {
-    const { task } = this.review;
+    const { task, affected } = this.review;
+    this.affected = new Set(affected);
     const topics = task.topics && element("p", { className: "qb-topics" }, task.topics);
     this.node.replaceChildren(topics, ...task.posts.map((post) => this.post(post)));
     this.node.querySelector(".qb-selected")?.scrollIntoView({ block: "nearest" });
   }
 
   post(post) {
-    const { task, mentions } = this.review;
-    const edges = [post, ...mentions, ...task.code].flatMap(({ start, end }) => [start, end]);
+    const mentions = this.review.mentions.filter((mention) => overlaps(mention, post));
+    const code = this.review.task.code.filter((span) => overlaps(span, post));
+    const edges = [post, ...mentions, ...code].flatMap(({ start, end }) => [start, end]);
     const inside = edges.filter((place) => post.start <= place && place <= post.end);
     const cuts = [...new Set(inside)].sort((a, b) => a - b);
-    const pieces = cuts.slice(1).flatMap((end, at) => this.piece({ start: cuts[at], end }));
+    const spans = cuts.slice(1).map((end, at) => ({ start: cuts[at], end }));
+    const pieces = spans.flatMap((span) => this.piece(span, mentions, code));
     return element(
       "section",
       { className: post.open ? "" : "qb-context" },
@@ -36,16 +39,16 @@ export class ThreadView {
     );
   }
 
-  piece(span) {
-    const { task, mentions, selected } = this.review;
-    const covering = mentions.filter((each) => overlaps(each, span));
-    const mention = covering.find((each) => selected.includes(each)) ?? covering.at(-1);
-    const isCode = task.code.some((code) => overlaps(code, span));
+  piece(span, mentions, code) {
+    const { task, selectedIds } = this.review;
+    const covering = mentions.filter((mention) => overlaps(mention, span));
+    const mention = covering.find(({ id }) => selectedIds.includes(id)) ?? covering.at(-1);
+    const isCode = code.some((stretch) => overlaps(stretch, span));
     const className = mention ? `qb-mention ${this.looks(mention)}` : "";
     const node = element(isCode ? "code" : "span", { className }, task.words(span));
     this.pieces.set(node, { ...span, mention });
-    const ending = covering.filter((each) => each.end === span.end);
-    return [node, ...ending.map((each) => this.tag(each))];
+    const ending = covering.filter(({ end }) => end === span.end);
+    return [node, ...ending.map((ended) => this.tag(ended))];
   }
 
   tag(mention) {
@@ -62,9 +65,10 @@ export class ThreadView {
       "qb-none": mention.choice === NONE,
       "qb-open": [OPEN, TYPED].includes(mention.choice),
       "qb-uncertain": review.isUncertain(mention),
+      "qb-alone": mention.isAlone,
       "qb-settled": review.task.isSettled(mention),
       "qb-selected": review.selectedIds.includes(mention.id),
-      "qb-affected": review.affected.includes(mention),
+      "qb-affected": this.affected.has(mention),
     };
     return Object.keys(classes).filter((name) => classes[name]).join(" ");
   }

@@ -1,0 +1,67 @@
+"""What the screen's search finds."""
+
+from functools import partial
+
+import pytest
+
+import quorael_builder as qb
+from annotation.studio.finder import Find, Finder
+from quorael_builder.workspace import open_kb
+from tests.support.threads import write_rows
+
+CATALOGUE = [
+    {"title": "Heron", "id": "P-1", "type": "Bilge pump", "url": "https://shop.example.org/p/1"},
+    {"title": "Egret", "id": "P-2", "description": "Клапан for hot water"},
+]
+
+
+@pytest.fixture
+def finder(crawled, tmp_path):
+    qb.import_entities(crawled, write_rows(tmp_path / "own.jsonl", CATALOGUE))
+    return Finder(partial(open_kb, crawled), tmp_path / "found.json")
+
+
+@pytest.mark.parametrize(
+    ("typed", "titles"),
+    [
+        ("bilge", ["Heron"]),
+        ("hot water", ["Egret"]),
+        ("клапан", ["Egret"]),
+        ("jordan researcher", ["Michael I. Jordan"]),
+        ("snakes", ["Pythonidae"]),
+        ("P-2", ["Egret"]),
+        ("shop.example.org/p/1", ["Heron"]),
+        ("shop.example.org/p/Linux", []),
+        ("en.wikipedia.org/wiki/America", ["United States"]),
+        ("simple.m.wikipedia.org/wiki/Caf%C3%A9#History", ["Café"]),
+        ("https://en.wikipedia.org/wiki/Michael", ["Michael"]),
+        ("https://en.wikipedia.org/wiki/" + "%D0%AF" * 40, ["Я" * 40]),
+        ("https://fr.wikipedia.org/wiki/Bus", []),
+        ("https://en.wikipedia.org/wiki/Category:Bus", []),
+        ("%%% ___", []),
+    ],
+)
+def test_a_search_finds_exactly(finder, typed, titles):
+    assert [card.title for card in finder.search(typed)] == titles
+
+
+def test_a_find_is_remembered_under_every_spelling_and_without_the_name(finder):
+    finder.remember(Find("Big Bertie", "Albert Einstein"))
+    found = finder.found_before(["BIG-bertie", "Linux"])
+    assert {name: cards[0].title for name, cards in found.items()} == {
+        "BIG-bertie": "Albert Einstein"
+    }
+    assert "ertie" not in finder.finds_file.read_text()
+
+
+def test_a_new_entity_is_a_candidate_for_its_name(finder, crawled):
+    card = finder.create(Find("Zorblat", " Zorblat  Ltd", "A firm"))
+    assert (card.title, card.url) == ("Zorblat Ltd", None)
+    assert [card.title for card in finder.search("zorblat")] == ["Zorblat Ltd"]
+    assert [card.title for card in finder.search("P-1")] == ["Heron"]
+
+
+@pytest.mark.parametrize("title", ["Heron", "linux", "USA", " ", "x" * 300, "example.org/a"])
+def test_a_new_entity_needs_a_title_of_its_own(finder, title):
+    with pytest.raises(qb.QbuildError, match="title"):
+        finder.create(Find("Zorblat", title))
