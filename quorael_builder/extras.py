@@ -9,8 +9,19 @@ from db.common.errors import ResourceError
 
 EXTRAS = {
     "store": ("sqlalchemy", "alembic", "loky", "openpyxl"),
-    "crawl": ("scrapy", "extruct", "lxml", "mwxml", "protego", "py7zr"),
-    "review": ("label_studio_sdk", "nltk", "httpx"),
+    "crawl": (
+        "scrapy",
+        "extruct",
+        "lxml",
+        "mwxml",
+        "protego",
+        "py7zr",
+        "dateutil",
+        "w3lib",
+        "httpx",
+        "tenacity",
+    ),
+    "review": ("label_studio_sdk", "nltk", "httpx", "tenacity"),
     "stanza": ("stanza",),
     "train": ("torch", "transformers", "accelerate", "safetensors", "sentence_transformers"),
     "report": ("matplotlib",),

@@ -25,6 +25,7 @@ _DESCRIPTION_CHARACTERS = 200
 class Page(Struct):
     description: str
     url: str | None
+    id: str | None = None
 
 
 class Mistake(Struct):
@@ -43,6 +44,20 @@ class Mistake(Struct):
     pages: dict[str, Page] = {}
     gold_span: Span | None = None
 
+    @property
+    def names(self) -> list[str]:
+        """The titles and ids under which a reader may look for it."""
+        names = [self.link.id, self.gold, *(page.id for page in self.pages.values())]
+        for candidate in self.link.candidates:
+            names += [candidate.entity, candidate.id, candidate.wikidata]
+        return [name for name in dict.fromkeys(names) if name]
+
+
+def _page(title: str, dataset: Dataset) -> Page:
+    entity = dataset.entity(title)
+    url = entity_url(entity, dataset.language or "en")
+    return Page(entity.description[:_DESCRIPTION_CHARACTERS], url, entity.id or entity.wikidata)
+
 
 def _mistake(
     kind: ErrorKind | Correction,
@@ -52,22 +67,17 @@ def _mistake(
     post: Post,
     dataset: Dataset,
 ) -> Mistake:
-    titles = filter(None, [gold, *(each.entity for each in link.candidates[:SHOWN_CANDIDATES])])
-    pages = {
-        each.title: Page(
-            each.description[:_DESCRIPTION_CHARACTERS], entity_url(each, dataset.language or "en")
-        )
-        for each in map(dataset.entity, titles)
-    }
-    posts = {each.id: each.text for each in (thread.posts[0], post)}
+    shown = [candidate.entity for candidate in link.candidates[:SHOWN_CANDIDATES]]
+    pages = {title: _page(title, dataset) for title in [gold, *shown] if title}
+    posts = {quoted.id: quoted.text for quoted in (thread.posts[0], post)}
     topics = [topic.name for topic in thread.topics]
     return Mistake(kind, gold, link, list(posts.values()), topics, post.url or None, pages)
 
 
 def mistakes(graded: Sequence[Graded], dataset: Dataset) -> Iterator[Mistake]:
-    for each in graded:
-        if kind := each.error_kind:
-            yield _mistake(kind, each.mention.gold, each.link, each.thread, each.post, dataset)
+    for case in graded:
+        if kind := case.error_kind:
+            yield _mistake(kind, case.mention.gold, case.link, case.thread, case.post, dataset)
 
 
 def raw_text_mistakes(found: EndToEnd, dataset: Dataset) -> Iterator[Mistake]:

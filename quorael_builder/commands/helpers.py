@@ -48,10 +48,13 @@ def report(
         ),
     ] = None,
     out: Annotated[Path, Option(help="The page to write.")] = Path("report.html"),
+    kb: Annotated[
+        Path | None, Option(help="Take a dataset's candidates from this knowledge base.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Write one self-contained HTML page."""
-    page = write_report(target or workspace_of(context), out)
+    page = write_report(target or workspace_of(context), out, kb=kb)
     show(
         {"path": str(page)}, [f"Wrote {page}."], f"open {page.resolve().as_uri()}", as_json=as_json
     )
@@ -60,5 +63,5 @@ def report(
 def doctor(context: Context, as_json: Json = False) -> None:
     """Check the libraries, GPU, models, knowledge base and Label Studio."""
     findings = run_doctor(workspace_of(context))
-    rows = [("ok" if each.ok else "--", each.check, each.detail) for each in findings]
+    rows = [("ok" if found.ok else "--", found.check, found.detail) for found in findings]
     show({"findings": findings}, table(rows), f"{qbuild(context)} status", as_json=as_json)

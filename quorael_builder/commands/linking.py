@@ -18,9 +18,9 @@ from db.common.errors import BadInputError
 from db.common.files import standard_input, suffix_of, write_jsonl
 from db.common.marks import own_file, require_own
 from db.common.origins import note_origin
+from db.datasets.inputs import CRAWLED_SUFFIXES
 from linker.results import Link
 from linker.team import is_leader
-from quorael_builder.api.inputs import CRAWLED_SUFFIXES
 from quorael_builder.api.linking import Linker
 from quorael_builder.api.serving import link_server
 from quorael_builder.commands.options import (

@@ -1,13 +1,8 @@
-"""Reports on a dataset, an evaluation and an experiment."""
+"""Reports on an evaluation and an experiment."""
 
-from collections import Counter
 from pathlib import Path
 
 from db.common.files import read_json, read_jsonl
-from db.common.records import Mention
-from db.datasets.card import QUORAEL
-from db.datasets.native import read_dataset
-from db.datasets.tally import Tally
 from linker.evaluation.mistakes import ERRORS_FILE, EVALUATION_FILE, RAW_TEXT_ERRORS_FILE, Mistake
 from linker.evaluation.scores import Evaluation
 from linker.evaluation.studies import EXPERIMENT_FILE, Experiment
@@ -25,65 +20,6 @@ _STUDY_HEADINGS = {
     "shuffled": "The texts of another thread, as a control",
     "curve": "Learning curve",
 }
-
-
-def _label_kind(mention: Mention) -> str:
-    if not mention.gold:
-        return "NIL" if mention.is_labelled else "Unlabelled"
-    if mention.gold_index is None:
-        return "No candidate"
-    return "A later candidate" if mention.gold_index else "The first candidate"
-
-
-def dataset_page(folder: Path) -> Page:
-    dataset = read_dataset(folder)
-    own = Tally(dataset.threads).size
-    size = [
-        (
-            "Topics, counted in each thread" if name == "topics" else name.title(),
-            f"{own[name]:,}",
-            f"{own[name] / own['threads']:.2f}",
-            f"{theirs:,}",
-        )
-        for name, theirs in QUORAEL.items()
-    ]
-    distinct = {topic.name for thread in dataset.threads for topic in thread.topics}
-    size.append(("Different topics", f"{len(distinct):,}", "", ""))
-    places = [(thread, *pair) for thread in dataset.threads for pair in thread.mentions()]
-    covered = {
-        "Parallel answers": sum(len(thread.posts) > 1 for thread, _, _ in places),
-        "Topics' questions": sum(
-            any(topic.questions for topic in thread.topics) for thread, _, _ in places
-        ),
-        "Author's history": sum(
-            bool(p.author and p.author.asked + p.author.answered) for _, p, _ in places
-        ),
-    }
-    outcomes = Counter(_label_kind(mention) for *_, mention in places)
-    shares = {name: count / max(1, len(places)) for name, count in covered.items()}
-    splits = ", ".join(f"{len(dataset.split(name))} {name}" for name in ("train", "dev", "test"))
-    sections = [
-        Section(
-            "Size",
-            [("", "This set", "Per thread", "QuoraEL"), *size],
-            notes=[f"Threads: {splits}."],
-        ),
-        Section(
-            "Coverage of auxiliary data",
-            [("", "Mentions"), *covered.items()],
-            plot=plots.share_bars(shares, "Mentions that have it"),
-        ),
-        Section(
-            "Ambiguity",
-            [("The label is", "Mentions"), *outcomes.most_common()],
-            plots.ambiguity_plot(Counter(len(mention.candidates) for *_, mention in places)),
-        ),
-    ]
-    golds = Counter(dataset.entity(m.gold).type for *_, m in places if m.gold)
-    if any(golds):
-        rows = [(name or "(no type)", count) for name, count in golds.most_common()]
-        sections.append(Section("Types", [("Type", "Mentions"), *rows]))
-    return Page(f"Dataset: {dataset.name}", sections)
 
 
 def _read_mistakes(path: Path) -> list[Mistake]:

@@ -1,20 +1,58 @@
 """The report on a workspace."""
 
+from collections import Counter
+
 from msgspec.structs import asdict
 
+from annotation.review.frequencies import Frequencies
 from annotation.review.quality import review_quality
 from db.corpus.counts import count_list_sizes
 from quorael_builder.api.corpus import status
 from quorael_builder.reports import plots
 from quorael_builder.reports.page import Page, Section
-from quorael_builder.reports.scores import agreement_rows, draft_rows, reviewer_rows
+from quorael_builder.reports.scores import Rows, agreement_rows, draft_rows, reviewer_rows
 from quorael_builder.workspace import Workspace, opened
+
+_LISTED = 100
+_LISTED_IN_A_CELL = 6
+
+
+def _commonest(counts: Counter[str]) -> str:
+    listed = [f"{name} ({count:,})" for name, count in counts.most_common(_LISTED_IN_A_CELL)]
+    more = ", …" if len(counts) > _LISTED_IN_A_CELL else ""
+    return ", ".join(listed) + more
+
+
+def _names(frequencies: Frequencies) -> Section:
+    names = frequencies.names()
+    inconsistent = sum(use.is_inconsistent for use in names)
+    rows: Rows = [("Name", "Mentions", "Inconsistent", "Labels")]
+    for use in names[: inconsistent + _LISTED]:
+        warning = "yes" if use.is_inconsistent else ""
+        rows.append((use.name, f"{use.spellings.total():,}", warning, _commonest(use.labels)))
+    note = (
+        f"{len(rows) - 1:,} of the {len(names):,} names that people labelled. On top are the "
+        f"{inconsistent:,} that reviewers labelled in more than one way. Such a name may have "
+        "several meanings, or show a mistake: `qbuild review mentions --name NAME` lists its uses."
+    )
+    return Section("Names", rows, notes=[note])
+
+
+def _entities(frequencies: Frequencies) -> Section:
+    entities = frequencies.entities
+    titles = sorted(entities, key=lambda title: (-entities[title].total(), title))[:_LISTED]
+    rows = [
+        (title, f"{entities[title].total():,}", _commonest(entities[title])) for title in titles
+    ]
+    note = f"The {len(titles):,} commonest of the {len(entities):,} entities that people linked."
+    return Section("Entities", [("Entity", "Mentions", "Names"), *rows], notes=[note])
 
 
 def workspace_page(workspace: Workspace) -> Page:
     with opened(workspace) as stores:
         sizes = count_list_sizes(stores.corpus)
         quality = review_quality(stores)
+        frequencies = Frequencies(stores)
     found = status(workspace)
     threads = max(1, found.threads)
     amounts = [
@@ -51,4 +89,6 @@ def workspace_page(workspace: Workspace) -> Page:
         sections.append(
             Section("Agreement", rows, notes=[f"Open disagreements: {quality.disagreements}."])
         )
+    if frequencies.names():
+        sections += [_names(frequencies), _entities(frequencies)]
     return Page(f"Workspace: {workspace.path.resolve().name}", sections)

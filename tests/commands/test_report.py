@@ -1,10 +1,13 @@
 """The HTML reports, in a real browser."""
 
 import re
+import shutil
 
 import pytest
+from playwright.sync_api import expect
 
 import quorael_builder as qb
+from db.common.records import candidate_titles
 from tests.support.namesakes import namesakes
 from tests.support.reviews import open_tasks, submit
 from tests.support.studio import corrected
@@ -15,10 +18,10 @@ MARKUP = "<img src=x onerror=document.title=1>"
 
 @pytest.fixture
 def opened(page, tmp_path):
-    def show(target):
+    def show(target, **options):
         requests = []
         page.on("request", lambda request: requests.append(request.url))
-        page.goto(address := qb.report(target, tmp_path / "report.html").as_uri())
+        page.goto(address := qb.report(target, tmp_path / "report.html", **options).as_uri())
         assert [url for url in requests if not url.startswith("data:")] == [address]
         assert page.evaluate("[...document.images].every(image => image.naturalWidth > 100)")
         return page.locator("h2").all_inner_texts()
@@ -38,7 +41,7 @@ def test_a_workspace_has_the_counts_of_status(crawled, opened, page, cli, tmp_pa
     tasks = {built.thread.id: built.task for built in open_tasks(crawled)}
     submit(
         crawled,
-        MARKUP,
+        "ann@example.org",
         [(tasks[t], corrected(tasks[t], {"Linux": "NONE"})) for t in ("forum/1", "forum/9")],
     )
     assert opened(crawled) == [
@@ -47,6 +50,8 @@ def test_a_workspace_has_the_counts_of_status(crawled, opened, page, cli, tmp_pa
         "Ambiguity",
         "Reviewers",
         "Drafts",
+        "Names",
+        "Entities",
     ]
     status = cli("-w", crawled.path, "status", "--json").json
     counts = {name: value for name, value in status.items() if isinstance(value, int)}
@@ -56,8 +61,63 @@ def test_a_workspace_has_the_counts_of_status(crawled, opened, page, cli, tmp_pa
     assert [counts[f"threads_{name}"] for name in ("reviewed", "partly_reviewed")] == [1, 1]
     hints = [each for each in stored_labels(crawled, "prefill") if each[2] == "hint"]
     assert hints and counts["mentions"] == counts["labels_from_prefill"]
-    assert page.get_by_role("cell", name=MARKUP).is_visible()
-    assert "which qbuild did not write" in cli("-w", crawled.path, "report", "--out", ".").err
+    assert page.get_by_role("cell", name="Reviewer 1").is_visible()
+    assert "ann@" not in page.content()
+    assert "would overwrite" in cli("-w", crawled.path, "report", "--out", ".").err
+
+
+def section(page, heading):
+    rows = page.locator("section", has=page.get_by_role("heading", name=heading)).locator("tr")
+    return [row.locator("td").all_inner_texts() for row in rows.all()[1:]]
+
+
+def test_names_that_reviewers_labelled_apart_come_first(workspace, kb_file, opened, page, tmp_path):
+    texts = ["Try Java.", "Java, then.", "Why Java?", "Use Linux.", "Is LINUX free?"]
+    rows = [{"thread": at, "text": text} for at, text in enumerate(texts)]
+    qb.crawl(workspace, write_rows(tmp_path / "forum.jsonl", rows))
+    shutil.copy(kb_file, workspace.kb_path)
+    qb.prefill(workspace, detector="dictionary")
+    tasks = [built.task for built in open_tasks(workspace)]
+    submit(workspace, "ann@example.org", [(t, corrected(t, {"LINUX": "NIL"})) for t in tasks])
+    opened(workspace)
+    names = section(page, "Names")
+    assert [(row[0].lower(), *row[1:3]) for row in names] == [
+        ("linux", "2", "yes"),
+        ("java", "3", ""),
+    ]
+    assert sorted(names[0][3].split(", ")) == ["Linux (1)", "NIL (1)"]
+    assert section(page, "Entities") == [
+        ["Java (programming language)", "3", "Java (3)"],
+        ["Linux", "1", "Linux (1)"],
+    ]
+
+
+def test_threads_that_wait_for_a_second_review_are_counted(crawled, opened, page):
+    qb.prefill(crawled, detector="dictionary")
+    answers = [(built.task, corrected(built.task)) for built in open_tasks(crawled, overlap=1.0)]
+    submit(crawled, "ann@example.org", answers)
+    submit(crawled, "bo@example.org", answers[:1])
+    assert qb.status(crawled).threads_awaiting_second_review == 2
+    opened(crawled)
+    assert ["Threads awaiting second review", "2"] in section(page, "Review progress")
+
+
+def test_a_dataset_has_its_recall_by_split_from_a_knowledge_base(kb_file, opened, page, tmp_path):
+    golds = {"train": ["Linux", "Albert Einstein", None], "test": ["Linux"]}
+    threads = []
+    for split, titles in golds.items():
+        mentions = [qb.Mention(6 * at, 6 * at + 5, title) for at, title in enumerate(titles)]
+        post = qb.Post(id="1", kind="question", text="Linux " * 3, mentions=mentions)
+        threads.append(qb.Thread(id=split, split=split, posts=[post]))
+    qb.write_dataset(qb.Dataset("bare", threads, {}), tmp_path / "d")
+    assert "Ambiguity" not in opened(tmp_path / "d")
+    assert "stores no candidates. For their recall, add --kb" in page.inner_text("body")
+    assert "Ambiguity" in opened(tmp_path / "d", kb=kb_file)
+    assert section(page, "Splits") == [
+        ["train", "1", "3", "2", "1", "2", "50.0%"],
+        ["test", "1", "1", "1", "0", "1", "100.0%"],
+        ["all", "2", "4", "3", "1", "2", "66.7%"],
+    ]
 
 
 @pytest.fixture
@@ -76,9 +136,9 @@ def dataset(tmp_path):
 
 
 def test_a_dataset_tells_different_topics_from_their_uses(dataset, tmp_path, opened, page):
-    assert opened(tmp_path / "d") == ["Size", "Coverage of auxiliary data", "Ambiguity"]
+    assert opened(tmp_path / "d") == ["Size", "Splits", "Coverage of auxiliary data", "Ambiguity"]
     table = {row[0]: row[1] for row in cells(page)}
-    assert (table["Topics, counted in each thread"], table["Different topics"]) == ("300", "3")
+    assert table["Topics"] == "300" and "Different topics: 3." in page.inner_text("body")
 
 
 def test_every_error_can_be_found_and_read(dataset, tmp_path, opened, page):
@@ -102,7 +162,7 @@ def test_every_error_can_be_found_and_read(dataset, tmp_path, opened, page):
     gold = dataset.threads[0].posts[0].mentions[0].gold
     errors.get_by_label("Search").fill(gold.upper())
     errors.locator("[name=topic]").select_option("topic 0")
-    wanted = [t for t in dataset.threads[::3] if t.posts[0].mentions[0].gold == gold]
+    wanted = [t for t in dataset.threads[::3] if gold in candidate_titles([t])]
     assert errors.locator("output").inner_text() == f"{len(wanted)} of 300 shown"
     (first := errors.locator(".mistake:visible").first).locator("summary").click()
     for words in ("A rival.", "ball match league", "None of these", "0.75", MARKUP):
@@ -110,6 +170,47 @@ def test_every_error_can_be_found_and_read(dataset, tmp_path, opened, page):
     links = first.locator("a").evaluate_all("all => all.map(each => each.href)")
     assert [each.split("/")[2] for each in links] == ["example.org", "en.wikipedia.org"]
     assert page.title().startswith("Evaluation")
+
+
+@pytest.fixture
+def errors(tmp_path, opened, page):
+    """Two errors. The first lies at the end of a long post, and has a rival that is not shown."""
+    rivals = [qb.Candidate(f"Rival {at}", 0.1) for at in range(8)]
+    texts = ["A line on marmalade.\n" * 200 + "Heron", "Heron"]
+    threads = []
+    for at, text in enumerate(texts):
+        mention = qb.Mention(
+            len(text) - 5, len(text), f"Gold {at}", candidates=rivals[: 8 - 6 * at]
+        )
+        post = qb.Post(id=f"post{at}", kind="question", text=text, mentions=[mention])
+        threads.append(qb.Thread(id=f"thread{at}", posts=[post]))
+    entities = {"Gold 0": qb.Entity("Gold 0", "", id="SKU-77")}
+    qb.write_dataset(qb.Dataset("birds", threads, entities), tmp_path / "d")
+    qb.evaluate(tmp_path / "d", "prior", split="all", out=tmp_path / "e")
+    opened(tmp_path / "e")
+    return page.locator(".mistake:visible")
+
+
+def test_search_reads_posts_ids_and_rivals(errors, page):
+    for words in ("MARMALADE. a line", "thread0", "post0", "sku-77", "rival 7"):
+        page.get_by_label("Search").fill(words)
+        assert ["Gold 0" in text for text in errors.all_inner_texts()] == [True], words
+
+
+def test_the_mention_is_in_sight_and_back_keeps_the_filter(errors, page, tmp_path):
+    page.get_by_label("Search").fill("marmalade")
+    errors.locator("summary").click()
+    in_sight = """() => {
+        const mark = document.querySelector(".mistake mark"), box = mark.getBoundingClientRect();
+        return document.elementFromPoint(box.x + 2, box.y + 2) === mark;
+    }"""
+    expect(errors.locator("mark")).to_be_in_viewport()
+    assert page.evaluate(in_sight)
+    (elsewhere := tmp_path / "elsewhere.html").write_text("<p>A post")
+    page.goto(elsewhere.as_uri())
+    page.go_back()
+    assert page.get_by_label("Search").input_value() == "marmalade"
+    assert page.inner_text("output") == "1 of 2 shown" and errors.locator("mark").is_visible()
 
 
 def test_an_experiment_has_every_column_and_reads_on_a_phone_in_the_dark(
