@@ -14,6 +14,8 @@ from pathlib import Path
 
 import torch
 import transformers as hf
+from linker.training.model import build_network
+from linker.training.preparing import prepare_labelled
 
 from benchmarks.measuring import measure
 from db.common.records import Author, Candidate, Dataset, Entity, Mention, Post, Thread, Topic
@@ -22,8 +24,6 @@ from linker.networks.paper import PaperNetwork
 from linker.networks.scoring import score
 from linker.settings import make_settings
 from linker.training.loop import Loop, batches_by_length
-from linker.training.model import build_network
-from linker.training.preparing import prepare_labelled
 from linker.training.train import make_accelerator
 from tests.support.models import make_tokenizer
 

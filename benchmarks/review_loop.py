@@ -12,10 +12,10 @@ from pathlib import Path
 
 import msgspec
 from matplotlib.figure import Figure
+from quorael_builder.api.learning import retrain
 
 import quorael_builder as qb
 from benchmarks.measuring import DATA
-from quorael_builder.api.learning import retrain
 from tests.support.reviews import open_tasks, submit
 from tests.support.studio import page
 

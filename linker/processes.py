@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from db.common.batches import batched
 from db.common.errors import QbuildError, ResourceError
@@ -45,10 +45,11 @@ def from_leader(work: Callable[[], Result]) -> Result:
         return work()
     from accelerate.utils import broadcast_object_list
 
+    outcome: list[Any] = [None, None]
     try:
-        outcome = [work() if is_leader() else None, None]
+        outcome[0] = work() if is_leader() else None
     except QbuildError as error:
-        outcome = [None, str(error)]
+        outcome[1] = str(error)
     result: Result
     result, failure = broadcast_object_list(outcome)
     if failure:

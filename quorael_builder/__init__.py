@@ -7,7 +7,14 @@ from linker.inputs.examples import Example
 from linker.pipeline import Detector, Ranker, Retriever
 from linker.results import Link, RankedCandidate
 from linker.spans import ScoredSpan
-from quorael_builder.api.corpus import crawl, forget, import_dataset, status
+from quorael_builder.api.corpus import (
+    crawl,
+    forget,
+    import_dataset,
+    remove_site,
+    rename_site,
+    status,
+)
 from quorael_builder.api.datasets import check, convert, export
 from quorael_builder.api.demo import demo
 from quorael_builder.api.doctor import doctor
@@ -67,6 +74,8 @@ __all__ = [
     "pull",
     "push",
     "read_dataset",
+    "remove_site",
+    "rename_site",
     "report",
     "reporting",
     "review_server",

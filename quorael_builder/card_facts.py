@@ -19,10 +19,11 @@ def _guidelines(workspace: Workspace) -> str:
 
 
 def card_facts(workspace: Workspace, stores: Stores, labels: Collection[str]) -> dict[str, Any]:
-    facts: dict[str, Any] = {}
+    given = workspace.settings.export
+    facts: dict[str, Any] = {"license": given.license, "authors": list(given.authors)}
     if "review" in labels:
         quality = review_quality(stores)
         measured = {"pre-linked": quality.prelinked.overall, "blind": quality.blind.overall}
         facts["agreement"] = msgspec.to_builtins(measured)
         facts["guidelines"] = _guidelines(workspace)
-    return facts
+    return {name: fact for name, fact in facts.items() if fact}

@@ -12,12 +12,13 @@ from db.common.errors import QbuildError
 from quorael_builder.commands import (
     corpus,
     datasets,
+    evaluation,
     helpers,
     kb,
     linking,
-    modelling,
     prefill,
     review,
+    sites,
     training,
 )
 from quorael_builder.console import reporting, say, warn
@@ -33,6 +34,7 @@ app = Typer(
     name="qbuild", no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
 )
 kb_app = Typer(no_args_is_help=True, help="Build and query the knowledge base.")
+site_app = Typer(no_args_is_help=True, help="Rename or remove a site of the corpus.")
 review_app = Typer(no_args_is_help=True, help="Correct the pre-links in Label Studio.")
 
 
@@ -72,12 +74,14 @@ def _add(group: Typer, *commands: Callable[..., None]) -> None:
 
 _add(app, helpers.demo, corpus.crawl, training.pretrain, prefill.prefill)
 _add(app, datasets.export, corpus.import_, datasets.convert, datasets.check)
-_add(app, training.train, modelling.evaluate, modelling.compare, modelling.experiment)
+_add(app, training.train, evaluation.evaluate, evaluation.compare, evaluation.experiment)
 _add(app, linking.link, linking.serve)
 _add(app, corpus.status, helpers.report, corpus.forget, helpers.doctor)
 _add(kb_app, kb.build, kb.import_, kb.suggest, kb.lookup, kb.info)
 _add(review_app, review.serve, review.push, review.pull, review.next_)
 _add(review_app, review.agreement, review.adjudicate, review.audit)
+_add(site_app, sites.rename, sites.remove)
+app.add_typer(site_app, name="site")
 app.add_typer(kb_app, name="kb")
 app.add_typer(review_app, name="review")
 

@@ -21,7 +21,7 @@ from rich.progress import (
 )
 
 from db.common.progress import Advance, showing
-from linker.team import is_leader
+from linker.processes import is_leader
 
 _LOG_EVERY_SECONDS = 30
 _PACKAGES = ("annotation", "crawler", "db", "linker", "quorael_builder")

@@ -72,6 +72,8 @@ class ExportSettings(Struct, frozen=True):
     labels: tuple[Literal[LabelSource, "shortened"], ...] = ("review",)
     format: str = "qbuild"
     real_ids: bool = False
+    license: str | None = None
+    authors: tuple[str, ...] = ()
 
 
 class Settings(Struct, frozen=True):
@@ -89,10 +91,6 @@ class Settings(Struct, frozen=True):
     export: ExportSettings = ExportSettings()
     train: dict[str, Any] = {}
 
-    @property
-    def chosen_language(self) -> str | None:
-        return self.language
-
 
 SECTIONS: dict[str, type[Struct]] = {
     "crawl": CrawlSettings,
@@ -101,7 +99,7 @@ SECTIONS: dict[str, type[Struct]] = {
     "export": ExportSettings,
     "train": LinkerSettings,
 }
-_LISTS = ("tags", "labels")
+_LISTS = ("tags", "labels", "authors")
 _CHOICES = ("detector", "order", "labels", "language", "screen")
 
 

@@ -61,12 +61,12 @@ def create_workspace(workspace: Workspace) -> None:
 
 def open_kb(workspace: Workspace, path: Path | None = None) -> KnowledgeBase:
     """Open the workspace's knowledge base, or the one at `path`, in the workspace's language."""
-    return KnowledgeBase(path or workspace.kb_path, language=workspace.settings.chosen_language)
+    return KnowledgeBase(path or workspace.kb_path, language=workspace.settings.language)
 
 
 def language_of(workspace: Workspace | None, otherwise: str | None = None) -> str:
     """The setting, or else what is given, or else the knowledge base's language."""
-    if chosen := (workspace and workspace.settings.chosen_language) or otherwise:
+    if chosen := (workspace and workspace.settings.language) or otherwise:
         return chosen
     if workspace and workspace.kb_path.exists():
         with open_kb(workspace) as kb:
@@ -106,7 +106,7 @@ def opened(
         if create or write or alone:
             stack.enter_context(corpus.claim(across_machines=alone))
         kb = stack.enter_context(open_kb(workspace)) if workspace.kb_path.exists() else None
-        stores = Stores(corpus, kb, language=workspace.settings.language)
+        stores = Stores(corpus, kb, language=language_of(workspace))
         yield stores
         if create or write:
             stores.pin_labels()

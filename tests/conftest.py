@@ -25,11 +25,12 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session", autouse=True)
-def clean_environment():
+def clean_environment(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         for name in list(os.environ):
             if name.startswith(("QBUILD_", "LABEL_STUDIO_")) and name != "QBUILD_CACHE":
                 patch.delenv(name)
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
         patch.setenv("QBUILD_CRAWL_DELAY", "0")
         patch.setenv("QBUILD_CONTACT", "operator@example.org")
         yield

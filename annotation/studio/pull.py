@@ -82,7 +82,8 @@ class Puller:
         with progress("Reading annotations", None) as advance:
             for batch in batched(tasks, 100):
                 ours = tasks_by_key(self.corpus, [remote.key for remote in batch])
-                texts, added, withdrawn = shown_texts(self.corpus, ours.values()), [], []
+                texts, withdrawn = shown_texts(self.corpus, ours.values()), []
+                added: list[tuple[Task, Review, dict[Place, Label]]] = []
                 for remote in batch:
                     if not (task := ours.get(remote.key)):
                         self._skip("tasks that are not from this corpus")
@@ -107,7 +108,7 @@ class Puller:
         submitted = {f"{origin}{one.id}": one for one in annotations if not one.was_cancelled}
         self._skip("skips", len(annotations) - len(submitted))
         # An old export file must not undo what a later pull brought.
-        as_of = as_utc(max(saved.updated_at for saved in [remote, *annotations]))
+        as_of = as_utc(max([remote.updated_at, *(saved.updated_at for saved in annotations)]))
         gone = [r for r in known if r.annotation not in submitted and r.submitted_at <= as_of]
         new = {}
         for name, annotation in submitted.items():

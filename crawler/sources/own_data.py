@@ -38,4 +38,4 @@ class OwnData:
                 download = _download(path, threads)
                 site = choose_site(job.corpus, download, options.site, insist=options.refresh)
                 placed = (replace(thread, site=site, is_whole=True) for thread in threads)
-                job.store(filter(job.accepts, placed))
+                job.store(thread for thread in placed if job.accepts(thread))

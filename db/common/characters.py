@@ -45,7 +45,8 @@ def _plain_character(character: str) -> str:
     if unicodedata.category(character) == "Pd":
         return "-"
     if styled := _STYLED_LETTER.fullmatch(unicodedata.name(character, "")):
-        return styled[1].lower() if character.islower() else styled[1]
+        letter: str = styled[1]
+        return letter.lower() if character.islower() else letter
     return unicodedata.normalize("NFKC", character)
 
 

@@ -100,7 +100,7 @@ class _Matcher:
             twice = next(name for name in headings if by_name[column_name(name)] != name)
             raise BadInputError(f"{self.path} has two fields named {twice}. Remove or rename one.")
         self.seen.update(by_name)
-        found = {}
+        found: dict[str, str] = {}
         for name in self.fields:
             rivals = [rival for rival in by_name if self.field_of.get(rival) == name]
             mapped = [by_name[rival] for rival in rivals if rival in self.mapped]
@@ -114,9 +114,8 @@ class _Matcher:
                     f"{name}, which takes one column. Leave one out."
                 )
             elif rivals:
-                found[mapped[0] if mapped else by_name[name if name in rivals else rivals[0]]] = (
-                    name
-                )
+                best = name if name in rivals else rivals[0]
+                found[mapped[0] if mapped else by_name[best]] = name
         return found
 
     def rename(self, row: Mapping[str, Any]) -> dict[str, Any]:
@@ -144,8 +143,9 @@ class _Matcher:
             return BadInputError(
                 f"{place}: the {self.key} is empty. Fill it in, or remove the row."
             )
+        keys = ", ".join(list(row)[:_MAX_NAMED])
         return BadInputError(
-            f"{place}: there is no {self.key} among the keys ({', '.join(list(row)[:_MAX_NAMED])}). "
+            f"{place}: there is no {self.key} among the keys ({keys}). "
             f"Name the key that holds it: --column KEY={self.key}."
         )
 

@@ -25,7 +25,7 @@ _ABBREVIATION = regex.compile(r"(?<=\b\p{L}{1,3})\. +")
 
 
 def _gaps(name: str) -> list[str]:
-    return _GAP.findall(join_initials(plain(name)))
+    return list(_GAP.findall(join_initials(plain(name))))
 
 
 def _gap_fits(written: str, listed: str) -> bool:

@@ -125,4 +125,4 @@ def mask_urls(text: str) -> str:
     """Blank out Wikipedia addresses, which give the answer away. Offsets do not move."""
     if "wikipedia.org" not in text.lower():
         return text
-    return _ADDRESS.sub(lambda match: MASK.ljust(len(match[0])), text)
+    return str(_ADDRESS.sub(lambda match: MASK.ljust(len(match[0])), text))

@@ -39,6 +39,7 @@ def _queries() -> dict[str, SelectBase]:
     pushed = select(TaskRow.thread_id).where(TaskRow.kind == "review").distinct()
     review = select(ReviewRow.id).where(ReviewRow.task_key == TaskRow.key, ~ReviewRow.withdrawn)
     started, unfinished = pushed.where(review.exists()), pushed.where(~review.exists())
+    readers = review.with_only_columns(func.count(ReviewRow.reviewer.distinct())).scalar_subquery()
     prefilled = select(RevisionRow.thread_id).where(RevisionRow.prefilled.is_not(None))
     return {
         "threads": select(ThreadRow.id),
@@ -53,6 +54,7 @@ def _queries() -> dict[str, SelectBase]:
         "threads_prefilled": prefilled.distinct(),
         "threads_pushed": pushed,
         "threads_reviewed": started.except_(unfinished),
+        "threads_awaiting_second_review": started.where(readers < TaskRow.reviewers),
         "threads_partly_reviewed": started.intersect(unfinished),
     }
 

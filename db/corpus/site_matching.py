@@ -52,9 +52,8 @@ class _Comparison:
     """The threads that a download and a stored site both have, by their ids."""
 
     def __init__(self, session: Session, site: str, download: Download) -> None:
-        query = select(ThreadRow.id, ThreadRow.title, RevisionRow.text, ThreadRow.created_at).join(
-            PostRow
-        )
+        query = select(ThreadRow.id, ThreadRow.title, RevisionRow.text, ThreadRow.created_at)
+        query = query.join_from(ThreadRow, PostRow, PostRow.thread_id == ThreadRow.id)
         query = query.join(RevisionRow, RevisionRow.id == PostRow.revision_id)
         query = query.where(PostRow.kind == "question", ThreadRow.title != "")
         rows = (

@@ -3,10 +3,11 @@
 from collections.abc import Iterable
 from functools import lru_cache, partial
 from operator import attrgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 from sqlalchemy import ColumnElement, select, update
+from sqlalchemy.orm import InstrumentedAttribute
 
 from db.common.batches import batched
 from db.common.records import DRAFT_SOURCES, Entity
@@ -17,7 +18,7 @@ from db.corpus.verdicts import LabelResolver
 from db.kb.pins import Follower, Pin, catalogue_keys, pin_of
 from db.kb.store import KnowledgeBase
 
-_PIN_COLUMNS = (
+_PIN_COLUMNS: tuple[InstrumentedAttribute[Any], ...] = (
     LabelRow.entity,
     LabelRow.page_id,
     LabelRow.wiki,
@@ -89,8 +90,8 @@ class Stores:
         if self.kb is None:
             return
         is_loose = LabelRow.wiki.is_(None) & LabelRow.catalogue.is_(None)
-        is_foreign = LabelRow.catalogue.is_not(None)
-        is_foreign &= LabelRow.catalogue.not_in(catalogue_keys(self.kb))
+        is_unknown = LabelRow.catalogue.not_in(catalogue_keys(self.kb))
+        is_foreign = LabelRow.catalogue.is_not(None) & is_unknown
         query = select(LabelRow.id, *_PIN_COLUMNS).where(
             LabelRow.entity.is_not(None),
             LabelRow.language.is_(None) | (LabelRow.language == self.language),

@@ -40,15 +40,14 @@ class Destination:
         files = self._files(form)
         if source and source.resolve() in {path.resolve() for path in (out, *files)}:
             raise BadInputError(f"The output would overwrite {source}. Give another path.")
-        card = self.folder / self.companion(CARD_FILE)
+        card, credits = (self.folder / self.companion(name) for name in (CARD_FILE, CREDITS_FILE))
         if not is_marked(card) and is_card_of(card, form):
             # A copy may lack the hidden marks. Its card then vouches for it.
-            credits = self.folder / self.companion(CREDITS_FILE)
             for path in filter(Path.is_file, [card, credits, *files]):
                 mark(path, _PURPOSE)
         # In a folder of splits, only the writing shows which names are needed.
         is_certain = self.is_one_file or form == NATIVE
-        require_own([card, *files] if is_certain else [card], _PURPOSE)
+        require_own([card, credits, *files] if is_certain else [card, credits], _PURPOSE)
 
     def _check_kind_of_path(self) -> None:
         out = self.out

@@ -85,7 +85,7 @@ def _wikidata_id(cell: str | None, place: str) -> str | None:
     )
 
 
-def _row(entity: ListedEntity, place: str, *, commas: bool) -> Row:
+def entity_row(entity: ListedEntity, place: str, *, commas: bool) -> Row:
     refuse_rounded_id(entity.id, "id", place)
     if (page_id := whole_number(entity.page_id, "page_id", place)) and page_id < 0:
         raise BadInputError(f"{place}: the page_id is negative. Leave it empty if it is unknown.")
@@ -121,4 +121,4 @@ def read_entity_list(path: Path, options: TableOptions) -> Iterator[tuple[str, R
     head = list(islice(records, _ROWS_THAT_SHOW_THE_SEPARATOR))
     commas = _commas_separate([entity for _, entity in head], path)
     for place, entity in chain(head, records):
-        yield place, _row(entity, place, commas=commas), entity.is_suggestion
+        yield place, entity_row(entity, place, commas=commas), entity.is_suggestion

@@ -16,8 +16,7 @@ from db.common.files import replacing
 from db.common.languages import has_lemmas
 from db.common.progress import progress
 from db.kb.catalogues import Changes, Placement
-from db.kb.entity_lists import ListedEntity, Row, read_entity_list
-from db.kb.entity_lists import _row as listed_row
+from db.kb.entity_lists import ListedEntity, Row, entity_row, read_entity_list
 from db.kb.entry_titles import store_entries
 from db.kb.own_rows import store_rows, stored_rows
 from db.kb.tables import CatalogueRow, InfoRow, NameRow, OwnEntityRow
@@ -65,7 +64,7 @@ def import_entities(
 
 def add_entity(kb_path: Path, title: str, description: str, aliases: Sequence[str]) -> None:
     """Add one entity without an id. An own entity of that title only gains the aliases."""
-    row = listed_row(ListedEntity(title, description, aliases=list(aliases)))
+    row = entity_row(ListedEntity(title, description, aliases=list(aliases)), title, commas=False)
     with _importing(kb_path, None) as job:
         job.add([(title, row, True)])
         job.store_catalogue("", None, replace=False)

@@ -28,9 +28,6 @@ class LineOptions(NamedTuple):
         return repr(self._replace(corpus_texts=list))
 
 
-DetectorOptions = LineOptions
-
-
 class NoDetector:
     """Finds nothing, for corpora whose spans were imported or come from authors' links."""
 

@@ -9,7 +9,7 @@ from db.common.characters import plain
 from db.common.languages import UNSPACED_LETTER
 from db.common.names import FUNCTION_WORDS
 from db.kb.store import KnowledgeBase, Sense
-from linker.detectors import DetectorOptions
+from linker.detectors import LineOptions
 from linker.detectors.lexicon import KnownPhrase, Lexicon
 from linker.detectors.usage import Usage, is_written_as_name
 from linker.spans import WORD, ScoredSpan, longest_first, opens_sentence
@@ -20,10 +20,9 @@ _ENOUGH_USES = 10
 
 
 class DictionaryDetector:
-    def __init__(self, kb: KnowledgeBase, options: DetectorOptions) -> None:
+    def __init__(self, kb: KnowledgeBase, options: LineOptions) -> None:
         self.kb = kb
         self.threshold = options.min_link_probability
-        self.identity = f"dictionary 2 {self.threshold}"
         self._lexicon = Lexicon(kb)
         self._corpus_usage = cache(lambda: Usage(options.corpus_texts()))
         self._own_senses = lru_cache(maxsize=2**16)(self._look_up_own)

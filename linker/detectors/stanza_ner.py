@@ -11,7 +11,7 @@ from stanza.resources.common import UnknownLanguageError
 from db.common.errors import BadInputError, ServiceError, first_line
 from db.common.languages import language_code
 from db.kb.store import KnowledgeBase
-from linker.detectors import DetectorOptions
+from linker.detectors import LineOptions
 from linker.detectors.lexicon import tagged_name
 from linker.spans import VALUE_TAGS, ScoredSpan
 
@@ -32,10 +32,9 @@ def _no_recogniser(language: str) -> BadInputError:
 
 
 class StanzaDetector:
-    def __init__(self, kb: KnowledgeBase, options: DetectorOptions) -> None:
+    def __init__(self, kb: KnowledgeBase, options: LineOptions) -> None:
         language, folder = language_code(kb.language), options.stanza_dir
         self.kb = kb
-        self.identity = f"stanza 2 {stanza.__version__} {language} {folder}"
         try:
             self.pipeline = _pipeline(language, folder)
         except (UnsupportedProcessorError, UnknownLanguageError):

@@ -7,7 +7,7 @@ from safetensors import SafetensorError
 
 from db.common.errors import ServiceError, first_line
 from db.kb.store import KnowledgeBase
-from linker.detectors import DetectorOptions
+from linker.detectors import LineOptions
 from linker.detectors.lexicon import tagged_name
 from linker.spans import VALUE_TAGS, ScoredSpan, longest_first
 
@@ -16,10 +16,9 @@ _OVERLAP = 1 / 8
 
 
 class TransformersDetector:
-    def __init__(self, kb: KnowledgeBase | None, options: DetectorOptions) -> None:
+    def __init__(self, kb: KnowledgeBase | None, options: LineOptions) -> None:
         name = options.ner_model
         self.kb = kb
-        self.identity = f"transformers 2 {name}"
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
         try:

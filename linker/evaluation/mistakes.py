@@ -9,9 +9,9 @@ from db.common.files import write_json, write_jsonl
 from db.common.marks import own_files, require_own
 from db.common.records import Dataset, Post, Span, Thread, mention_id
 from db.common.titles import entity_url
-from linker.corrections import Correction
 from linker.evaluation.end_to_end import EndToEnd
 from linker.evaluation.scores import ErrorKind, Evaluation, Graded
+from linker.metrics import Correction
 from linker.results import Link
 
 EVALUATION_FILE = "evaluation.json"

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from db.common import outputs
 from db.common.files import write_json, write_text
 from db.common.marks import own_files, refuse_to_replace, require_own
 from db.common.spreadsheets import write_table
@@ -18,11 +17,6 @@ _GAINS = {
 }
 PURPOSE = "an experiment"
 _LATEX_MARK = "% Made with qbuild. Needs the package booktabs."
-_SIGNATURES = {
-    "tables.md": r"\w+, \d+ folds by thread",
-    "tables.csv": "study,variant,",
-    "tables.tex": _LATEX_MARK,
-}
 
 
 def study_table(rows: Sequence[Row]) -> list[list[str]]:
@@ -48,7 +42,8 @@ def method_line(found: Experiment) -> str:
 def curve_advice(rows: Sequence[Row]) -> str:
     """The second row has half of the first one's labels."""
     half = rows[1].gain
-    verdict = "more labels should pay" if half.high < 0 else "a gain from more labels is not shown"
+    is_clear = half.high is not None and half.high < 0
+    verdict = "more labels should pay" if is_clear else "a gain from more labels is not shown"
     return f"With half the labels, accuracy changes by {in_points(half, '+')} points: {verdict}."
 
 
@@ -79,11 +74,6 @@ def _csv_rows(found: Experiment) -> Iterator[list[str | float | None]]:
             for each in (getattr(row, name) for name in ("accuracy", *_GAINS)):
                 cells += [each.value, each.low, each.high] if each else [None] * 3
             yield cells
-
-
-def require_own_tables(folder: Path) -> None:
-    for name, signature in _SIGNATURES.items():
-        outputs.require_own(folder / name, "an experiment's tables", signature)
 
 
 def write_tables(found: Experiment, folder: Path) -> None:

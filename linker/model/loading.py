@@ -7,9 +7,10 @@ from pathlib import Path
 from db.common.errors import BadInputError, first_line
 from db.common.records import Dataset
 from db.datasets.formats.predictions import read_predictions
+from linker.inputs.chunks import BaseScorer
 from linker.model.parts import Model
 from linker.pipeline import Ranker
-from linker.rankers.predictions import BaseScorer, Predictions
+from linker.rankers.predictions import Predictions
 
 Location = str | os.PathLike[str]
 

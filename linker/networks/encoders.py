@@ -72,7 +72,10 @@ class Encoder(nn.Module):
 
     def save_memory(self) -> None:
         # Recomputing must choose the same attention kernel as the first pass did.
-        options = {"use_reentrant": False, "context_fn": lambda: (nullcontext(), fused_attention())}
+        options: dict[str, Any] = {
+            "use_reentrant": False,
+            "context_fn": lambda: (nullcontext(), fused_attention()),
+        }
         if self.model.config.model_type == "xlnet":
             for layer in self.model.layer:
                 layer.forward = partial(checkpoint, layer.forward, **options)

@@ -1,21 +1,15 @@
 """Run a network over many mentions, in batches of like length."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from msgspec.structs import replace
 
-from db.common.records import Entity, Thread
 from linker.inputs.comparison import Vector
-from linker.inputs.examples import Example, make_examples
 from linker.networks.base import Network, Prepared, candidate_counts
 from linker.networks.devices import explaining_memory
-from linker.rankers.predictions import BaseScorer, attach_base_scores
-from linker.settings import LinkerSettings
 
-CHUNK_MENTIONS = 256
 # Without gradients to keep, several times as many mentions fit.
 _INFERENCE_FACTOR = 4
 # A CPU is quickest while a batch's activations stay in its cache.
@@ -32,33 +26,6 @@ class Scores(NamedTuple):
     def totals(self) -> Vector:
         totals: Vector = self.shares.sum(1)
         return totals
-
-
-def _without_guesses(bystander: Example) -> Example:
-    """A neighbour speaks through its priors, so candidates without one need not be read."""
-    candidates, entities = bystander.mention.candidates, bystander.entities
-    kept = [at for at, each in enumerate(candidates) if each.prior] or range(min(1, len(entities)))
-    bystander.mention = replace(bystander.mention, candidates=[candidates[at] for at in kept])
-    bystander.entities = [entities[at] for at in kept]
-    return bystander
-
-
-def example_chunks(
-    threads: Iterable[Thread],
-    entities: Mapping[str, Entity],
-    settings: LinkerSettings,
-    base: BaseScorer | None,
-) -> Iterator[list[Example]]:
-    """Yield the examples of a few whole threads at a time, which bounds memory."""
-    chunk: list[Example] = []
-    for thread in threads:
-        examples = make_examples([thread], entities, kinds=settings.read_kinds, bystanders=True)
-        chunk += (_without_guesses(e) if e.is_bystander and settings.prior else e for e in examples)
-        if len(chunk) >= CHUNK_MENTIONS:
-            yield attach_base_scores(chunk, base)
-            chunk = []
-    if chunk:
-        yield attach_base_scores(chunk, base)
 
 
 def _batch_size(network: Network[Any], prepared: Sequence[Prepared[Any]]) -> int:

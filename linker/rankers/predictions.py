@@ -1,30 +1,13 @@
 """Another linker's scores: graded as they are, or standing in for the base module."""
 
 import math
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from msgspec.structs import replace
 
-from db.common.errors import BadInputError
 from db.common.records import Candidate, Entity, Thread, mention_id
 from linker.inputs.examples import Example, make_examples
 from linker.results import Link, make_link
-
-BaseScorer = Callable[[Example], Sequence[float]]
-"""Gives a score for each of `example.entities`, in their order. Higher is better."""
-
-
-def attach_base_scores(examples: list[Example], base: BaseScorer | None) -> list[Example]:
-    for example in examples:
-        if base and example.entities and not example.is_bystander:
-            scores = [float(score) for score in base(example)]
-            if len(scores) != len(example.entities) or not all(map(math.isfinite, scores)):
-                raise BadInputError(
-                    f"The base linker gave {scores} for {example.name!r}. It must give one finite "
-                    f"number for each of the {len(example.entities)} candidates."
-                )
-            example.base_scores = scores
-    return examples
 
 
 class Predictions:

@@ -6,10 +6,10 @@ from typing import Any
 
 from db.common.errors import BadInputError
 from db.common.records import Entity, Thread
+from linker.inputs.chunks import BaseScorer, example_chunks
 from linker.networks.base import Network, Prepared
-from linker.networks.scoring import Scores, example_chunks, score
+from linker.networks.scoring import Scores, score
 from linker.rankers.calibration import Calibration
-from linker.rankers.predictions import BaseScorer
 from linker.results import Link, make_link
 
 

@@ -15,6 +15,7 @@ from db.common.records import Dataset, Thread, mentions_of
 from db.datasets.splits import hold_out
 from db.kb.store import KnowledgeBase
 from linker.detectors import LineOptions
+from linker.inputs.chunks import BaseScorer
 from linker.model.assembly import assemble
 from linker.model.card import read_card
 from linker.model.filling import fill_in
@@ -22,7 +23,7 @@ from linker.model.parts import Model
 from linker.networks.base import Prepared
 from linker.pipeline import lacks_candidates
 from linker.processes import process_count
-from linker.rankers.predictions import BaseScorer, Predictions
+from linker.rankers.predictions import Predictions
 from linker.settings import LinkerSettings
 
 logger = logging.getLogger(__name__)

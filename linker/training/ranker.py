@@ -7,10 +7,11 @@ from typing import Any
 
 from db.common.progress import progress
 from db.common.records import Thread, mentions_of
+from linker.inputs.chunks import example_chunks
 from linker.model.folder import TrainedModel
 from linker.networks.base import Network
 from linker.networks.devices import device_name, operations_per_second
-from linker.networks.scoring import example_chunks, score
+from linker.networks.scoring import score
 from linker.training.calibration import calibrate
 from linker.training.job import Job, gold_entities, learnable
 from linker.training.loop import Batch, Loop

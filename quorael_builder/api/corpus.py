@@ -40,6 +40,7 @@ class Status(Struct, kw_only=True):
     threads_pushed: int = 0
     threads_reviewed: int = 0
     threads_partly_reviewed: int = 0
+    threads_awaiting_second_review: int = 0
     disagreements: int = 0
     undecided: int = 0
     labels: dict[str, int] = {}

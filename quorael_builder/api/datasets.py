@@ -4,9 +4,8 @@ import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-import msgspec
 from msgspec import Struct
 
 from db.common.errors import BadInputError, MissingStepError
@@ -18,10 +17,12 @@ from db.datasets.formats.registry import FORMATS, NATIVE, format_name, read_form
 from db.datasets.publishing import CREDITS_FILE, Destination
 from db.datasets.spool import Spool, StreamedDataset
 from db.datasets.tally import Tally
-from linker.pipeline import add_candidates
-from linker.retrievers import kb_retrievers
-from linker.retrievers.enriching import enrich, lacks_candidates
-from quorael_builder.api.parts import optional_kb
+from linker.detectors import LineOptions
+from linker.model.assembly import assemble
+from linker.model.filling import fill_in
+from linker.model.parts import Model
+from linker.pipeline import add_candidates, lacks_candidates
+from quorael_builder.api.options import line_options, optional_kb
 from quorael_builder.extras import needs
 from quorael_builder.settings import overridden
 from quorael_builder.workspace import Location, Workspace, caps_of, opened
@@ -122,9 +123,8 @@ def make_export(
     """The candidates come from the knowledge base alone, and know nothing of the reviews."""
     from db.corpus.export import Exporter
 
-    retrieve = partial(
-        add_candidates, retrievers=kb_retrievers(stores.kb, typos=workspace.settings.typos)
-    )
+    line = assemble(Model(), stores.kb, line_options(workspace))
+    retrieve = partial(add_candidates, retrievers=line.retrievers)
     exporter = Exporter(stores, set(labels), retrieve, caps=caps_of(workspace), real_ids=real_ids)
     return exporter.run(_shortened(workspace, stores, labels) if "shortened" in labels else None)
 
@@ -144,6 +144,7 @@ def export(
     from db.corpus.counts import count_labels
     from db.corpus.export import Credit
     from db.corpus.state import EXPORTS, note_path
+    from quorael_builder.card_facts import card_facts
 
     given = overridden(workspace.settings.export, labels=labels, format=format, real_ids=real_ids)
     where = _destination(out, format_name(given.format), with_aux=with_aux)
@@ -161,17 +162,9 @@ def export(
                 f"No mention has a label from {', '.join(given.labels)}. "
                 f"Review some threads and run `qbuild review pull`{instead}."
             )
-        if "review" in given.labels:
-            from annotation.review.quality import review_quality
-
-            quality = review_quality(stores)
-            measured: dict[str, Any] = {
-                "pre-linked": quality.prelinked.overall,
-                "blind": quality.blind.overall,
-            }
-            made.dataset.about["agreement"] = msgspec.to_builtins(measured)
+        made.dataset.about |= card_facts(workspace, stores, given.labels)
         note_path(stores.corpus, EXPORTS, Path(out))
-    if lacks_candidates(made.dataset):
+    if lacks_candidates(made.dataset.threads):
         logger.warning(
             "No mention has candidates, so no linker can learn from this. "
             "Run `qbuild kb build` and export again."
@@ -199,7 +192,7 @@ def convert(
     notes = dict(reading.guessed + reading.left_out)
     had_extra = {title for title, entity in dataset.entities.items() if entity.extra}
     with optional_kb(None, kb) as base:
-        filled = enrich(base, dataset) if base else {}
+        filled = fill_in(dataset, base, assemble(Model(), base, LineOptions())) if base else {}
     if not extra_columns:
         _drop_extra_columns(e for e in dataset.entities.values() if e.title not in had_extra)
     notes |= {f"{what} filled in": count for what, count in filled.items()}

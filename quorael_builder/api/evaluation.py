@@ -15,9 +15,10 @@ from linker.evaluation.mistakes import require_replaceable
 from linker.evaluation.scores import Evaluation
 from linker.evaluation.studies import Experiment
 from linker.evaluation.tables import PURPOSE
+from linker.inputs.chunks import BaseScorer
 from linker.model.loading import load_model, model_folder
 from linker.pipeline import Detector, Ranker
-from linker.rankers.predictions import BaseScorer, Predictions
+from linker.rankers.predictions import Predictions
 from quorael_builder.api.options import asked_detector, line_options, optional_kb, training_settings
 from quorael_builder.extras import needs
 from quorael_builder.workspace import Location, Workspace

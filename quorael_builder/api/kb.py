@@ -118,7 +118,7 @@ def import_entities(
             kb_path,
             Path(entity_list),
             TableOptions(columns or {}, encoding),
-            language=workspace.settings.chosen_language,
+            language=workspace.settings.language,
             catalogue=catalogue,
             replace=bool(replace),
         )

@@ -12,12 +12,12 @@ from db.common.records import Span, Thread, text_thread
 from db.datasets.inputs import read_lines_of_threads
 from db.datasets.native import checked, is_dataset, stream_dataset
 from db.kb.store import KnowledgeBase
+from linker.inputs.chunks import BaseScorer
 from linker.model.assembly import assemble
 from linker.model.loading import load_model
 from linker.model.parts import Model
 from linker.pipeline import Detector, Pipeline, Ranker, Retriever, lacks_candidates
 from linker.processes import join_processes, share
-from linker.rankers.predictions import BaseScorer
 from linker.results import Link
 from quorael_builder.api.inputs import read_input
 from quorael_builder.api.options import asked_detector, line_options, optional_kb

@@ -56,7 +56,7 @@ def _prelink(
         folder = model_folder(str(model)).resolve() if loaded.card else None
         # `review next` goes on from what the user last chose.
         if is_leader() and folder != (workspace.path / ROUND_MODEL).resolve():
-            PRETRAINED_FOLDER.write(stores.corpus, folder and str(folder))
+            PRETRAINED_FOLDER.write(stores.corpus, str(folder) if folder else None)
             LAST_DETECTOR.write(stores.corpus, chosen if isinstance(chosen, str) else None)
     return counts
 

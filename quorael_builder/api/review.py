@@ -58,9 +58,6 @@ def review_server(
         yield server
 
 
-serve = review_server
-
-
 @contextmanager
 def _pushing(workspace: Workspace, stores: "Stores", kind: "TaskKind") -> Iterator["Pusher"]:
     from annotation.studio.push import ProjectOptions, Pusher

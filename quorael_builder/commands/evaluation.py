@@ -95,7 +95,14 @@ def compare(
 
     Example: qbuild compare dataset prior model other.jsonl
     """
-    found = api.compare(dataset, *models, split=split, all_threads=all_threads, kb=kb, workspace=workspace_of(context))
+    found = api.compare(
+        dataset,
+        *models,
+        split=split,
+        all_threads=all_threads,
+        kb=kb,
+        workspace=workspace_of(context),
+    )
     first, *others = found.models
     scores = [
         ("Linker", "Accuracy", "Difference", "Wins", "Losses"),

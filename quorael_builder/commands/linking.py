@@ -19,14 +19,15 @@ from db.common.files import standard_input, suffix_of, write_jsonl
 from db.common.marks import own_file, require_own
 from db.common.origins import note_origin
 from db.datasets.inputs import CRAWLED_SUFFIXES
+from linker.processes import is_leader
 from linker.results import Link
-from linker.team import is_leader
 from quorael_builder.api.linking import Linker
 from quorael_builder.api.serving import link_server
 from quorael_builder.commands.options import (
     Base,
     Columns,
     Detector,
+    Device,
     Encoding,
     Json,
     Kb,
@@ -79,6 +80,7 @@ def link(
     encoding: Encoding = None,
     base: Base = None,
     out: Annotated[Path | None, Option(help="Write the links here, as JSON Lines.")] = None,
+    _device: Device = None,
     as_json: Json = False,
 ) -> None:
     """Link new text, threads or a dataset.
@@ -127,6 +129,7 @@ def serve(
     kb: Kb = None,
     host: Annotated[str, Option(help="Any address but loopback needs a token.")] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535, help="0 takes any free one.")] = 8000,
+    _device: Device = None,
     as_json: Json = False,
 ) -> None:
     """Link over HTTP until Ctrl-C. The token, if any, comes from QBUILD_TOKEN.

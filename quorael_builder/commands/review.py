@@ -9,9 +9,9 @@ from typer import Context, Option
 
 from annotation.studio.outcomes import Pulled, Pushed
 from db.common.errors import ServiceError
-from quorael_builder.api import learning
 from quorael_builder.api import review as api
-from quorael_builder.commands.options import Detector, Json, Limit, qbuild, workspace_of
+from quorael_builder.api import rounds
+from quorael_builder.commands.options import Detector, Device, Json, Limit, qbuild, workspace_of
 from quorael_builder.console import counts, percent, show, table
 from quorael_builder.reports.scores import agreement_rows, draft_rows, reviewer_rows
 
@@ -117,10 +117,11 @@ def next_(
     ] = None,
     order: Annotated[str, Option(help=_ORDER_HELP)] = "uncertain",
     detector: Detector = None,
+    _device: Device = None,
     as_json: Json = False,
 ) -> None:
     """Do one round: pull, retrain light, pre-link, and push the next batch."""
-    done = learning.next_round(workspace_of(context), limit=limit, order=order, detector=detector)
+    done = rounds.next_round(workspace_of(context), limit=limit, order=order, detector=detector)
     lines = _pulled_lines(done.pulled) if done.pulled else []
     lines += [
         f"Pre-linked {done.prefilled.threads} threads with {done.model or 'no new model'}.",
@@ -162,7 +163,7 @@ def audit(
     as_json: Json = False,
 ) -> None:
     """List reviewed training labels that a model trained on the other folds contradicts."""
-    found = learning.audit(workspace_of(context), confidence=confidence, folds=folds, send=send)
+    found = rounds.audit(workspace_of(context), confidence=confidence, folds=folds, send=send)
     rows = [
         (d.post, d.text, d.label or "NIL", d.predicted, percent(d.probability))
         for d in found.doubts

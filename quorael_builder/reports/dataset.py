@@ -9,7 +9,11 @@ from db.datasets.label_counts import count_by_split, split_table
 from db.datasets.native import read_dataset
 from db.datasets.tally import Tally
 from db.kb.store import KnowledgeBase
-from linker.retrievers.enriching import enrich, lacks_candidates
+from linker.detectors import LineOptions
+from linker.model.assembly import assemble
+from linker.model.filling import fill_in
+from linker.model.parts import Model
+from linker.pipeline import lacks_candidates
 from quorael_builder.reports import plots
 from quorael_builder.reports.page import Page, Section
 
@@ -55,8 +59,8 @@ def dataset_page(folder: Path, kb: KnowledgeBase | None) -> Page:
     if kb:
         for mention in mentions:
             mention.candidates = []
-        enrich(kb, dataset)
-    has_candidates = bool(kb) or not lacks_candidates(dataset)
+        fill_in(dataset, kb, assemble(Model(), kb, LineOptions()))
+    has_candidates = bool(kb) or not lacks_candidates(dataset.threads)
     note = "The set stores no candidates. For their recall, add --kb with a knowledge base."
     if has_candidates:
         note = (

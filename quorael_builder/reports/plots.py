@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from linker.evaluation.scores import CalibrationBin
 from linker.evaluation.studies import Row
-from linker.training.card import Epoch
+from linker.model.card import Epoch
 
 BLUE, GREY = "#2563eb", "#6b7280"
 
@@ -81,8 +81,9 @@ def calibration_plot(bins: Sequence[CalibrationBin]) -> Figure:
 
 def _gains(rows: Sequence[Row]) -> tuple[list[float], list[list[float]]]:
     gains = [row.gain for row in rows]
-    below = [100 * max(0, gain.value - gain.low) for gain in gains]
-    above = [100 * max(0, gain.high - gain.value) for gain in gains]
+    ends = [(gain.value, *(gain.interval or (gain.value, gain.value))) for gain in gains]
+    below = [100 * max(0, value - low) for value, low, _ in ends]
+    above = [100 * max(0, high - value) for value, _, high in ends]
     return [100 * gain.value for gain in gains], [below, above]
 
 

@@ -1,5 +1,6 @@
 """Tables that the terminal and the HTML page both show. The first row of each is its header."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from linker.evaluation.end_to_end import Scores
@@ -12,15 +13,20 @@ if TYPE_CHECKING:
 Rows = list[tuple[object, ...]]
 
 
+def _interval(ends: tuple[float, float] | None, spell: Callable[[float], str] = percent) -> str:
+    if ends is None:
+        return "one thread gives no interval"
+    return f"95% interval {spell(ends[0])} to {spell(ends[1])}"
+
+
 def score_rows(found: Evaluation) -> Rows:
     """These rows need no header."""
-    low, high = map(percent, found.interval)
     abstaining = found.abstaining
     rows: Rows = [
         (
             "Accuracy",
             percent(found.accuracy),
-            f"{found.correct} right of {found.mentions}; 95% interval {low} to {high}",
+            f"{found.correct} right of {found.mentions}; {_interval(found.interval)}",
         ),
         ("The prior's accuracy", percent(found.prior_accuracy), ""),
         (
@@ -37,6 +43,9 @@ def score_rows(found: Evaluation) -> Rows:
     ]
     if unseen := found.unseen_entities:
         rows.append(("On unseen entities", percent(unseen.accuracy), f"{unseen.mentions} mentions"))
+    if own := found.drafted:
+        note = f"{own.mentions} mentions, counted nowhere else"
+        rows.append(("On threads that it drafted", percent(own.accuracy), note))
     rows += [
         (f"On the type {name}", percent(share.accuracy), f"{share.mentions} mentions")
         for name, share in found.by_type.items()
@@ -54,11 +63,11 @@ def score_rows(found: Evaluation) -> Rows:
 
 def _score_row(name: str, scores: Scores) -> tuple[str, str, str]:
     headline = "recall" if scores.f1 is None else "f1"
-    low, high = map(percent, scores.intervals[headline])
+    interval = _interval(scores.intervals.get(headline))
     if scores.f1 is None:
-        return f"{name} recall", percent(scores.recall), f"95% interval {low} to {high}"
+        return f"{name} recall", percent(scores.recall), interval
     parts = f"precision {percent(scores.precision)}, recall {percent(scores.recall)}"
-    return f"{name} F1", percent(scores.f1), f"95% interval {low} to {high}; {parts}"
+    return f"{name} F1", percent(scores.f1), f"{interval}; {parts}"
 
 
 def _end_to_end_rows(found: Evaluation) -> Rows:
@@ -68,8 +77,8 @@ def _end_to_end_rows(found: Evaluation) -> Rows:
         ("From raw text", "", f"spans by {found.detector}; {found.complete_posts} complete posts")
     ]
     rows += [_score_row("Detection", found.detection), _score_row("Linking", found.linking)]
-    if found.corrections_interval:
-        interval = "95% interval {:.1f} to {:.1f}".format(*found.corrections_interval)
+    if found.corrections_per_100 is not None:
+        interval = _interval(found.corrections_interval, "{:.1f}".format)
         rows.append(("Corrections per 100 mentions", f"{found.corrections_per_100:.1f}", interval))
     rows += [
         (f"Errors: {kind}", count, "") for kind, count in (found.errors or {}).items() if count

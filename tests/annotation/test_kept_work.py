@@ -151,9 +151,8 @@ def test_the_submit_button_sends_the_last_key_and_leaves_no_draft(
     screen, held = opening(pushing("Is Java on Linux?")), []
     page.route("**/drafts", lambda route: held.append(route))
     screen.press("Tab", "n")
+    page.get_by_role("button", name="Submit").first.click()
     with page.expect_response("**/annotations*"):
-        page.get_by_role("button", name="Submit").first.click()
-    with page.expect_response(lambda reply: reply.request.method == "DELETE"):
         held[0].continue_()
     assert exported(workspace) == [("Java", None), ("Linux", "Linux")]
     assert label_studio.lead.tasks(screen.pushed)[0]["drafts"] == []

@@ -115,13 +115,13 @@ def test_a_round_retrains_and_pre_links_the_next_batch_better(unlabelled, label_
     second = cli("-w", workspace.path, "review", "next", "--limit", 60, "--json").json
     assert (second["pushed"]["sent"], second["model"]) == (60, str(workspace.path / "review-model"))
     splits = {row.id: row.split for row in stored_rows(workspace)}
-    right = {True: [], False: []}
-    for task in label_studio.lead.tasks(first.pushed)[110:]:
-        thread = task["data"]["thread"]
-        right[splits[thread] == "train"].append(
-            task["predictions"][0]["result"][0]["value"]["labels"] == [page(gold[thread])]
-        )
-    assert all(right[True]) and not all(right[False])
+    shown = {
+        task["data"]["thread"]: task["predictions"][0]["result"][0]["value"]["labels"]
+        for task in label_studio.lead.tasks(first.pushed)[110:]
+    }
+    assert {splits[thread] for thread in shown} == {"train", "dev", "test"}
+    assert len(shown) == 60
+    assert shown == {thread: [page(gold[thread])] for thread in shown}
 
 
 def test_uncertain_threads_come_first(workspace, kb_file, tmp_path):

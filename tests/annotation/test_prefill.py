@@ -13,7 +13,7 @@ import quorael_builder as qb
 from annotation.review.layouts import MAX_TASK_CHARACTERS, SLOTS, plan_layouts
 from db.corpus.layout import Proposal
 from db.corpus.stored_threads import Revision, StoredPost, StoredThread
-from linker.detectors import DetectorOptions
+from linker.detectors import LineOptions
 from linker.detectors.token_classifier import TransformersDetector
 from linker.spans import tidy
 from tests.support.models import make_tokenizer
@@ -85,7 +85,7 @@ def test_a_token_classifier_reads_long_posts_to_the_end(tmp_path):
     model.save_pretrained(tmp_path)
     tokenizer.save_pretrained(tmp_path)
     text = ("😀 Linux Monday " + "word " * 50) * 5
-    found, nothing = TransformersDetector(None, DetectorOptions(None, str(tmp_path), 0)).find(
+    found, nothing = TransformersDetector(None, LineOptions(None, str(tmp_path), 0)).find(
         [text, ""]
     )
     assert [span[:2] for span in found] == [m.span() for m in re.finditer("Linux", text)]
@@ -170,8 +170,8 @@ def test_code_only_and_empty_posts_are_harmless(workspace, kb_file, tmp_path):
 def test_every_core_gives_what_one_does(crawled, tmp_path, monkeypatch):
     shutil.copytree(crawled.path, tmp_path / "copy")
     alone = qb.prefill(crawled, detector="dictionary")
-    monkeypatch.setattr("quorael_builder.api.prefill._WORTH_WORKERS", 0)
-    monkeypatch.setattr("db.corpus.database.THREADS_PER_BATCH", 1)
+    monkeypatch.setattr("annotation.prefill.running.WORTH_WORKERS", 0)
+    monkeypatch.setattr("annotation.prefill.running.THREADS_PER_BATCH", 1)
     assert qb.prefill(copy := qb.Workspace(tmp_path / "copy"), detector="dictionary") == alone
     assert stored_labels(copy, "prefill") == stored_labels(crawled, "prefill") != []
 

@@ -105,6 +105,7 @@ def test_the_next_reviewer_is_offered_found_pages_and_new_entities(
     screen.press("Tab")
     screen.type("physicist")
     screen.press("Enter")
+    page.locator('.qb-tag[data-label="Albert Einstein"]').wait_for()
     screen.drag("Snorkelwhiff")
     page.get_by_role("button", name="New entity").click()
     page.get_by_label("Title of the new entity").fill("America")

@@ -111,7 +111,7 @@ def test_a_dataset_is_checked_before_training(cli):
         thread.posts[0].mentions = []
     qb.write_dataset(dataset, "d")
     assert "no labels" in cli("train", "d", "--out", "m").err
-    assert "no linked mentions" in cli("evaluate", "d", "--model", "prior").err
+    assert "no mentions to score" in cli("evaluate", "d", "--model", "prior").err
     Path("d/manifest.json").write_text('{"format": "qbuild-dataset", "version": 2}')
     assert "newer qbuild" in cli("evaluate", "d", "--model", "prior").err
 
@@ -156,7 +156,7 @@ def test_users_text_cannot_steer_a_terminal_or_a_spreadsheet(cli):
     )
     assert "\ufffd[2J [red]x" in cli("kb", "lookup", "Widget").out
     cli("prefill", "--detector", "dictionary")
-    cli("export", "d", "--labels", "prefill")
+    cli("export", "d", "--labels", "prefill", "--real-ids")
     assert ",'=cmd()," in Path("d/attribution.csv").read_text()
     Path("README.md").write_text("Mine")
     assert "would overwrite" in cli("export", ".", "--labels", "prefill").err

@@ -40,7 +40,7 @@ def test_german_inflections(workspace, tmp_path):
         ("Katzen", "Katze"),
         ("Deutschen Bundestages", "Deutscher Bundestag"),
     ]
-    assert "multilingual" in training_settings(workspace, "light", {}).encoder
+    assert "multilingual" in training_settings(workspace, {"preset": "light"}).encoder
 
 
 def test_chinese_words(workspace, tmp_path):

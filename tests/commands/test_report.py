@@ -159,10 +159,15 @@ def test_every_error_can_be_found_and_read(dataset, tmp_path, opened, page):
     raw.locator("summary:visible").click()
     assert raw.locator("mark:visible").inner_text() == dataset.threads[-1].names()[0]
 
+    errors.get_by_label("Search").fill(MARKUP)
+    assert errors.locator("output").inner_text() == "299 of 300 shown"
+    errors.get_by_label("Search").fill(dataset.threads[5].posts[0].text[13:])
+    assert errors.locator("output").inner_text() == "2 of 300 shown"
+
     gold = dataset.threads[0].posts[0].mentions[0].gold
     errors.get_by_label("Search").fill(gold.upper())
     errors.locator("[name=topic]").select_option("topic 0")
-    wanted = [t for t in dataset.threads[::3] if gold in candidate_titles([t])]
+    wanted = [t for t in dataset.threads[::3] if gold == t.posts[0].mentions[0].gold]
     assert errors.locator("output").inner_text() == f"{len(wanted)} of 300 shown"
     (first := errors.locator(".mistake:visible").first).locator("summary").click()
     for words in ("A rival.", "ball match league", "None of these", "0.75", MARKUP):

@@ -47,7 +47,7 @@ def test_own_threads_and_entity_lists(workspace, tmp_path, save):
         workspace,
         saved(tmp_path / "e.csv", save("title,description,aliases\nWidget,Our thing,WX|Widge\n")),
     )
-    assert qb.lookup(workspace, "WX").entities == [qb.Entity("Widget", "Our thing")]
+    assert qb.lookup(workspace, "WX").entities == [qb.Entity("Widget", "Our thing", aliases=2)]
 
 
 @pytest.mark.parametrize(

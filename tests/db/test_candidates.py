@@ -32,8 +32,8 @@ def asked(kb, name, answer="", topics=()):
 
 def test_the_prior_is_the_share_of_links(kb):
     assert KbRetriever(kb).look_up("Python") == [
-        qb.Candidate("Python (programming language)", 0.75),
-        qb.Candidate("Pythonidae", 0.25),
+        qb.Candidate("Python (programming language)", 0.75, links=3),
+        qb.Candidate("Pythonidae", 0.25, links=1),
     ]
 
 

@@ -138,7 +138,7 @@ def test_an_experiment_runs_every_study_warns_and_resumes(cli, tiny, tmp_path):
     assert [len(rows) for rows in first.json["studies"].values()] == [5, 6, 3, 2]
     assert gains["topics"]["low"] > 0.2
     assert gains["users"]["value"] == 0
-    assert first.err.index("biases the scores") < first.err.index("Training the")
+    assert first.err.index("may be too high") < first.err.index("Training the")
     assert first.err.count("have a description") == 1
     assert "too small" in (tmp_path / "experiment" / "tables.md").read_text()
     assert (tmp_path / "experiment" / "k.png").read_bytes().startswith(b"\x89PNG")

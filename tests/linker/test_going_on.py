@@ -1,8 +1,8 @@
 """What training takes over from an earlier model, and from an export."""
 
 import quorael_builder as qb
-from linker.networks.scoring import example_chunks
-from linker.training.model import build_network
+from linker.inputs.chunks import example_chunks
+from linker.model.folder import build_network
 from tests.support.models import tiny_settings
 from tests.support.namesakes import namesakes
 

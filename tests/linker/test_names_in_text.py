@@ -10,7 +10,7 @@ from db.common.names import name_key
 from db.common.records import Post
 from db.common.titles import mask_urls
 from db.kb.store import KnowledgeBase
-from linker.detectors import DetectorOptions
+from linker.detectors import LineOptions
 from linker.detectors.dictionary import DictionaryDetector
 from linker.detectors.lexicon import tagged_name
 from linker.spans import searchable, word_runs, word_spans
@@ -45,7 +45,7 @@ def prose(text):
 
 
 def found(kb, text):
-    [spans] = DictionaryDetector(kb, DetectorOptions(None, "", 0.1)).find([prose(text)])
+    [spans] = DictionaryDetector(kb, LineOptions(None, "", 0.1)).find([prose(text)])
     return [text[span.start : span.end] for span in spans]
 
 

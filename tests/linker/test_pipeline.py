@@ -17,8 +17,7 @@ from linker.inputs.features.definition import define
 from linker.networks.vectors import FrozenEncoder
 from linker.results import make_link
 from linker.settings import PRESETS
-from linker.training.train import train_model
-from tests.support.models import probabilities, tiny_settings
+from tests.support.models import probabilities, tiny_settings, trained_ranker
 from tests.support.namesakes import namesakes
 from tests.support.threads import stored_labels
 
@@ -53,7 +52,7 @@ def test_own_parts_serve_link_and_prefill(crawled):
 @pytest.mark.parametrize("preset", PRESETS)
 def test_a_result_ignores_labels_other_threads_and_their_order(tiny, preset):
     dataset = namesakes("answers", 20)
-    model = train_model(dataset, tiny_settings(tiny, preset, epochs=1))
+    model = trained_ranker(dataset, tiny_settings(tiny, preset, epochs=1))
     together, changed = probabilities(model, dataset), copy.deepcopy(dataset)
     assert len({round(each, 3) for each in together.values()}) > 2
     changed.threads.reverse()

@@ -9,20 +9,25 @@ from hypothesis import strategies as st
 from rapidfuzz.distance import Indel, JaroWinkler
 
 from db.common.records import Candidate
-from linker.evaluation.scores import grade_split
+from linker.evaluation.scores import grade
 from linker.inputs.examples import make_examples
 from linker.inputs.selection import select_texts, similarity
+from linker.model.folder import build_network, read_model, write_model
 from linker.networks.attention import BLOCK_ATTENTION
 from linker.settings import PRESETS, make_settings
-from linker.training.model import Model, build_network
+from linker.training.job import Job
 from linker.training.train import train_model
-from tests.support.models import probabilities, tiny_settings
+from tests.support.models import probabilities, tiny_settings, trained_ranker
 from tests.support.namesakes import namesakes
 from tests.support.threads import WIKI
 
 
+def grade_test(linker, dataset):
+    return grade(linker, dataset.split("test"), dataset.entities)
+
+
 def accuracy(linker, dataset):
-    graded = grade_split(linker, dataset, "test")
+    graded = grade_test(linker, dataset)
     return sum(each.is_right for each in graded) / len(graded)
 
 
@@ -30,9 +35,11 @@ def accuracy(linker, dataset):
 @pytest.mark.parametrize("preset", PRESETS)
 def test_each_kind_of_auxiliary_text_is_learned(tiny, preset, kind):
     dataset = namesakes(kind)
-    assert accuracy(train_model(dataset, tiny_settings(tiny, preset, aux=kind)), dataset) >= 0.9
+    assert accuracy(trained_ranker(dataset, tiny_settings(tiny, preset, aux=kind)), dataset) >= 0.9
     assert (
-        accuracy(train_model(dataset, tiny_settings(tiny, preset, aux="none", epochs=2)), dataset)
+        accuracy(
+            trained_ranker(dataset, tiny_settings(tiny, preset, aux="none", epochs=2)), dataset
+        )
         == 0.5
     )
 
@@ -45,7 +52,7 @@ def test_fast_does_not_see_the_order_of_its_candidates(tiny, encoder):
         others = [title for title in dataset.entities if not title.startswith(mention.gold[:5])][:5]
         mention.candidates += [type(mention.candidates[0])(title, 0.01) for title in others]
         mention.candidates.sort(key=lambda candidate, gold=mention.gold: candidate.entity != gold)
-    linker = train_model(dataset, tiny_settings(tiny, "fast", encoder=tiny[encoder], epochs=2))
+    linker = trained_ranker(dataset, tiny_settings(tiny, "fast", encoder=tiny[encoder], epochs=2))
     shuffled = copy.deepcopy(dataset)
     for at, thread in enumerate(shuffled.threads):
         random.Random(at).shuffle(thread.posts[0].mentions[0].candidates)
@@ -82,15 +89,16 @@ def test_attention_in_blocks_equals_plain_attention(tiny, encoder):
 @pytest.mark.parametrize("preset", PRESETS)
 def test_a_saved_model_is_safetensors_and_answers_the_same(tiny, preset, tmp_path):
     dataset = namesakes("topics", 20)
-    linker = train_model(
-        dataset, tiny_settings(tiny, preset, epochs=1, nil=True, save_memory=True), out=tmp_path
-    )
+    settings = tiny_settings(tiny, preset, epochs=1, nil=True, save_memory=True)
+    model = train_model(Job(dataset, settings))
+    write_model(model, tmp_path)
+    linker = model.ranker
     assert {path.suffix for path in tmp_path.rglob("*") if path.is_file()} == {
         ".json",
         ".safetensors",
         ".md",
     }
-    assert probabilities(Model.load(tmp_path), dataset) == pytest.approx(
+    assert probabilities(read_model(tmp_path).ranker, dataset) == pytest.approx(
         probabilities(linker, dataset)
     )
     link = next(linker.rank(dataset.threads, dataset.entities))
@@ -112,7 +120,9 @@ def test_another_linkers_scores_stand_in_for_the_base(tiny, preset):
         return [float(entity.title == example.mention.gold) for entity in example.entities]
 
     dataset = namesakes("users", 40)
-    linker = train_model(dataset, tiny_settings(tiny, preset, aux="topics", epochs=3), base=oracle)
+    linker = trained_ranker(
+        dataset, tiny_settings(tiny, preset, aux="topics", epochs=3), base=oracle
+    )
     assert accuracy(linker, dataset) == 1
     assert set(linker.network.groups) - {"reader"} == {"base", "topics"}
 
@@ -120,7 +130,7 @@ def test_another_linkers_scores_stand_in_for_the_base(tiny, preset):
 @pytest.mark.parametrize("preset", PRESETS)
 def test_the_prior_can_be_switched_off_and_texts_merely_appended(tiny, preset):
     dataset = namesakes("answers", 20)
-    linker = train_model(
+    linker = trained_ranker(
         dataset, tiny_settings(tiny, preset, prior=False, append_aux=True, epochs=1)
     )
     changed = copy.deepcopy(dataset)
@@ -137,9 +147,7 @@ def test_none_of_these_is_learned_from_nil_and_from_missing_gold(tiny, preset):
     for at, thread in enumerate(dataset.threads[::3]):
         thread.posts[0].text = thread.posts[0].text[:7] + "Zzqxv" + thread.posts[0].text[12:]
         thread.posts[0].mentions[0].entity = None if at % 2 else "Someone else"
-    graded = grade_split(
-        train_model(dataset, tiny_settings(tiny, preset, epochs=8)), dataset, "test"
-    )
+    graded = grade_test(trained_ranker(dataset, tiny_settings(tiny, preset, epochs=8)), dataset)
     assert [each.link.entity is None for each in graded] == [
         each.mention.gold_index is None for each in graded
     ]
@@ -195,9 +203,9 @@ def test_the_paper_selects_the_most_similar_texts_best_first():
 _PROSE = st.lists(st.sampled_from(["the ", "beer ", "é", "水", "🍺", "\0", "Ale. "]), max_size=150)
 
 
-@given(_PROSE, _PROSE, st.integers(1, 5), st.booleans())
-def test_the_similarity_is_that_of_pythons_own_difflib(first, second, repeats, autojunk):
+@given(_PROSE, _PROSE, st.integers(1, 5))
+def test_the_similarity_is_that_of_pythons_own_difflib(first, second, repeats):
     context, text = "".join(first) * repeats, "".join(second)
-    ratio = SequenceMatcher(None, text, context, autojunk).ratio()
+    ratio = SequenceMatcher(None, text, context, autojunk=False).ratio()
     others = JaroWinkler.similarity(context, text) + Indel.normalized_similarity(context, text)
-    assert similarity(context, text, autojunk=autojunk) == pytest.approx((ratio + others) / 3)
+    assert similarity(context, text) == pytest.approx((ratio + others) / 3)

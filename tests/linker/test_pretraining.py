@@ -14,9 +14,10 @@ from crawler.wikipedia.dump_files import Wiki
 from crawler.wikipedia.excerpting import make_excerpt
 from crawler.wikipedia.wikitext import Wikitext
 from db.common.names import name_key
+from db.kb.store import KnowledgeBase
 from linker.inputs.examples import split_passages
+from linker.model.card import read_card
 from linker.spans import phrases
-from linker.training.card import read_card
 from linker.training.pretraining.articles import article_posts
 from linker.training.pretraining.unseen import UnseenKb
 from tests.support import wikis
@@ -46,7 +47,7 @@ def encyclopedia(workspace, tmp_path):
     return workspace
 
 
-def test_a_pretrained_model_pre_links_every_split_and_a_trained_one_only_train(
+def test_a_pretrained_model_pre_links_every_split_and_so_does_a_trained_one(
     cli, tiny, encyclopedia
 ):
     start = ["-w", encyclopedia.path]
@@ -65,11 +66,9 @@ def test_a_pretrained_model_pre_links_every_split_and_a_trained_one_only_train(
     )
     qb.prefill(encyclopedia, model="second")
     waiting = [thread for thread in stored_rows(encyclopedia) if not thread.tasks]
-    methods = {
-        (t.split == "train", t.posts[0].revision.mentions[0].label_from("prefill").method)
-        for t in waiting
-    }
-    assert methods == {(True, "model"), (False, "pretrained")}
+    methods = {t.posts[0].revision.mentions[0].label_from("prefill").method for t in waiting}
+    assert len({thread.split for thread in waiting}) > 1
+    assert methods == {f"model {read_card(Path('second')).id}"}
 
 
 def test_an_entity_list_alone_is_enough_to_pretrain(tiny, workspace, tmp_path):
@@ -110,7 +109,7 @@ def test_a_samples_own_links_are_out_of_its_prior(kb_file, monkeypatch):
             ("Linux", "Linux"): 2,
         }
     )
-    with UnseenKb(kb_file, own) as kb:
+    with KnowledgeBase(kb_file) as whole, UnseenKb(whole, own) as kb:
         weights = {
             key: sorted(each.weight for each in senses)
             for key, senses in kb.senses(["python", "us", "linux"]).items()

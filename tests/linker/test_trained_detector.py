@@ -8,13 +8,13 @@ import pytest
 
 import quorael_builder as qb
 from db.common.records import Rejection
-from linker.pipeline import Pipeline
+from linker.model.folder import read_model
+from linker.pipeline import Finder, Pipeline
 from linker.rankers.prior import PriorRanker
 from linker.settings import PRESETS, make_settings
 from linker.spans import ScoredSpan, Selection
-from linker.training.choosing import choose_selection
 from linker.training.detector import UNKNOWN, span_targets
-from linker.training.model import Model
+from linker.training.thresholds import choose_selection
 from tests.support.namesakes import FILLER, NAMES, namesakes
 from tests.support.threads import write_rows
 
@@ -44,8 +44,6 @@ def test_a_threshold_is_not_lowered_for_an_f1_that_costs_more_corrections():
     scores = {"sure": 0.9, "maybe": 0.3, "not": 0.3}
 
     class Scripted:
-        selection = Selection(0.1)
-
         def find(self, texts):
             return [[ScoredSpan(0, len(text), scores[text])] for text in texts]
 
@@ -55,7 +53,9 @@ def test_a_threshold_is_not_lowered_for_an_f1_that_costs_more_corrections():
         return qb.Thread(id=str(number), posts=[post])
 
     dev = [thread(*pair) for pair in enumerate(["sure"] * 4 + ["maybe"] * 4 + ["not"] * 5)]
-    line = Pipeline(Scripted(), [], lambda _: {}, PriorRanker())
+    line = Pipeline(
+        Finder(Scripted, Selection(0.1)), Finder(Scripted), [], lambda _: {}, PriorRanker()
+    )
     assert choose_selection(line, dev, is_reviewed=True) == (Selection(0.5), 8 / 12)
     assert choose_selection(line, dev, is_reviewed=False) == (Selection(0.25), 16 / 21)
 
@@ -129,7 +129,7 @@ def test_a_detector_keeps_an_encoder_of_its_own(cli, tiny, workspace, guidelines
     assert not other.json["detector"] and "does not carry over" in other.err
     shutil.rmtree("first")
     assert qb.evaluate(guidelines, "kept", detector="model", kb=kb[1]).detection.f1 == 1
-    detector = Model.load(Path("kept")).detector_network
+    detector = read_model(Path("kept")).detector
     assert detector.frozen.encoder.model.config.model_type == "roberta"
 
 

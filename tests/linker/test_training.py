@@ -7,8 +7,8 @@ import torch
 from safetensors.torch import load_file
 
 import quorael_builder as qb
+from linker.model.card import read_card
 from linker.networks.light import LightNetwork
-from linker.training.card import read_card
 from linker.training.loop import Loop, rate_factor
 from tests.support.namesakes import namesakes
 from tests.support.shared import run_until
@@ -138,7 +138,7 @@ def test_out_of_memory_names_the_setting(cli, tiny, dataset, monkeypatch):
 
 def test_a_slow_preset_says_so_before_it_starts(cli, tiny, dataset, monkeypatch):
     monkeypatch.setattr(
-        "linker.training.train.operations_per_second", lambda device, mixed_precision: 1e3
+        "linker.training.ranker.operations_per_second", lambda device, mixed_precision: 1e3
     )
     log = cli(
         "train",

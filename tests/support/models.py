@@ -178,3 +178,10 @@ def tiny_settings(tiny, preset, **changes):
 def probabilities(linker, dataset):
     links = linker.rank(dataset.threads, dataset.entities)
     return {(link.id, each.entity): each.probability for link in links for each in link.candidates}
+
+
+def trained_ranker(dataset, settings, **job):
+    from linker.training.job import Job
+    from linker.training.train import train_model
+
+    return train_model(Job(dataset, settings, **job)).ranker

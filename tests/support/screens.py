@@ -101,7 +101,8 @@ class Screen:
 
     def submit(self):
         def is_saved(reply):
-            return "/annotations" in reply.url and reply.request.method in ("POST", "PATCH")
+            is_annotation = "/annotations" in reply.url and "/drafts" not in reply.url
+            return is_annotation and reply.request.method in ("POST", "PATCH")
 
         with self.page.expect_response(is_saved):
             self.press("Control+Enter")
@@ -131,10 +132,11 @@ class OwnScreen(Screen):
             self.close_guidelines()
 
     def leave(self):
-        """Go to the task list, without loading the page anew."""
-        self.page.locator(".lsf-breadcrumbs a, .lsf-breadcrumbs__label").nth(1).click()
+        """Go to the list of projects, without loading the page anew."""
+        self.page.locator(".lsf-breadcrumbs__label").first.click()
 
     def come_back(self):
+        self.page.locator(f'a[href$="/projects/{project_of(self.pushed)}/data"]').first.click()
         self.page.get_by_text("Label All Tasks").click()
         self.close_guidelines()
 

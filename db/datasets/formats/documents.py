@@ -55,7 +55,7 @@ class WriteJob:
 
     @cached_property
     def _wiki(self) -> str | None:
-        """The name of the wiki that the page ids come from, such as `simplewiki`, if it is known."""
+        """The wiki that the page ids come from, such as `simplewiki`, if it is known."""
         facts = self.dataset.about.get("knowledge_base") or {}
         return self.dataset.about.get("wiki") or facts.get("source")
 

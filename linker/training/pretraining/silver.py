@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from db.common.names import FUNCTION_WORDS
 from db.common.records import Mention, Post, Span
 from db.kb.store import KnowledgeBase
-from linker.detectors import DetectorOptions
+from linker.detectors import LineOptions
 from linker.detectors.dictionary import DictionaryDetector
 from linker.retrievers.names import KnownNames
 from linker.spans import longest_first, opens_sentence, searchable, tidy, word_spans
@@ -34,7 +34,7 @@ def capitalised_runs(text: str) -> Iterator[Span]:
 class SilverLabeller:
     def __init__(self, kb: KnowledgeBase, texts: Sequence[str]) -> None:
         self.sure, self.possible = (
-            DictionaryDetector(kb, DetectorOptions(None, "", probability, lambda: texts))
+            DictionaryDetector(kb, LineOptions(None, "", probability, lambda: texts))
             for probability in (SURE_LINK_PROBABILITY, POSSIBLE_LINK_PROBABILITY)
         )
         self.names = KnownNames(kb)

@@ -1,1 +1,0 @@
-from linker.metrics import Correction as Correction

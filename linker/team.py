@@ -1,1 +1,0 @@
-from linker.processes import is_leader as is_leader

@@ -1,1 +1,0 @@
-from linker.model.card import Epoch as Epoch
