@@ -1,7 +1,8 @@
 """The line that every command runs: find spans, retrieve candidates, rank them."""
 
+import copy
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
 from typing import Protocol, runtime_checkable
@@ -9,20 +10,21 @@ from typing import Protocol, runtime_checkable
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from db.common.batches import rare_collections
+from db.common.batches import bounded_batches, rare_collections
 from db.common.progress import progress
 from db.common.records import (
-    MAX_CANDIDATES,
     Candidate,
     Entity,
     Mention,
     Post,
     Thread,
     candidate_titles,
-    mentions_of,
+    text_thread,
 )
+from db.common.thread_parts import parts_of
+from linker.candidates import Retriever, add_candidates
 from linker.inputs.examples import Proposal
-from linker.results import Link
+from linker.results import Link, placed
 from linker.spans import ScoredSpan, Selection, longest_first, searchable
 
 # Little enough that the encoder's states are still at hand when the ranker asks for them.
@@ -34,15 +36,12 @@ Spread = Callable[
 ]
 
 
+Refinement = Callable[[str, list[ScoredSpan]], list[ScoredSpan]]
+
+
 class Detector(Protocol):
     def find(self, texts: Sequence[str]) -> list[list[ScoredSpan]]:
         """List the mentions of each text. Code and addresses have been blanked out of it."""
-        ...
-
-
-class Retriever(Protocol):
-    def retrieve(self, thread: Thread) -> Iterable[Sequence[Candidate]]:
-        """Give further candidates for each of `thread.mentions()`, which has those found so far."""
         ...
 
 
@@ -66,53 +65,43 @@ def without_spans(thread: Thread) -> Thread:
     return replace(thread, posts=[replace(post, mentions=[], **hidden) for post in thread.posts])
 
 
+def _characters(thread: Thread) -> int:
+    return sum(len(post.text) for post in thread.posts)
+
+
 def passes(threads: Iterable[Thread]) -> Iterator[list[Thread]]:
     """Group whole threads, so that a pass holds a bounded amount of text, or one long thread."""
-    batch: list[Thread] = []
-    characters = 0
-    for thread in threads:
-        size = sum(len(post.text) for post in thread.posts)
-        if batch and (characters + size > CHARACTERS_PER_PASS or len(batch) == THREADS_PER_PASS):
-            yield batch
-            batch, characters = [], 0
-        batch.append(thread)
-        characters += size
-    if batch:
-        yield batch
-
-
-def add_candidates(thread: Thread, retrievers: Iterable[Retriever]) -> None:
-    """Ask each retriever in turn. A new candidate's prior is taken out of the earlier ones'."""
-    posts = [
-        replace(post, mentions=post.mentions + (post.neighbours or [])) for post in thread.posts
-    ]
-    thread = replace(thread, posts=posts)
-    for retriever in retrievers:
-        for mention, found in zip(mentions_of([thread]), retriever.retrieve(thread), strict=True):
-            listed = {candidate.entity for candidate in mention.candidates}
-            if new := [candidate for candidate in found if candidate.entity not in listed]:
-                rest = max(0.0, 1 - sum(candidate.prior for candidate in new))
-                earlier = [replace(each, prior=each.prior * rest) for each in mention.candidates]
-                ranked = sorted(earlier + new, key=lambda candidate: -candidate.prior)
-                mention.candidates = ranked[:MAX_CANDIDATES]
+    return bounded_batches(threads, _characters, CHARACTERS_PER_PASS, THREADS_PER_PASS)
 
 
 @dataclass
 class Finder:
-    """With a `selection`, the detector proposes overlapping spans, and the ranker helps choose."""
+    """With a `selection`, the detector proposes overlapping spans, and the ranker helps choose.
+
+    Each of the `refinements` in turn may add to a text's spans, drop some, or change their scores.
+    """
 
     make_detector: Callable[[], Detector]
     selection: Selection | None = None
+    refinements: list[Refinement] = field(default_factory=list)
 
     @cached_property
     def detector(self) -> Detector:
         """Loading one is slow and may fail, and text with given spans needs none."""
         return self.make_detector()
 
+    def refine(self, text: str, spans: list[ScoredSpan]) -> list[ScoredSpan]:
+        for refinement in self.refinements:
+            spans = refinement(text, spans)
+        return spans
+
+    def _find(self, posts: Sequence[Post]) -> Iterator[list[ScoredSpan]]:
+        for texts in bounded_batches(map(searchable, posts), len, CHARACTERS_PER_PASS):
+            yield from map(self.refine, texts, self.detector.find(texts))
+
     def new_mentions(self, posts: Sequence[Post]) -> Iterator[list[Mention]]:
         """None overlaps a mention that is given, or a rejected span."""
-        found = self.detector.find(list(map(searchable, posts))) if posts else []
-        for post, spans in zip(posts, found, strict=True):
+        for post, spans in zip(posts, self._find(posts), strict=True):
             taken = [mention.span for mention in post.mentions]
             taken += [(rejected.start, rejected.end) for rejected in post.rejected or ()]
             scores = {(start, end): score for start, end, score in sorted(spans)}
@@ -129,6 +118,7 @@ class Pipeline:
     """`linker.model.assembly` makes it. The threads that it is given are filled in place.
 
     `neighbour_finder` is what found the other mentions of the threads that the ranker learned from.
+    `retrievers` find candidates for mentions without any, and `further` ones add to any list.
     `describe` gives the entities of some titles.
     """
 
@@ -137,6 +127,7 @@ class Pipeline:
     retrievers: Sequence[Retriever]
     describe: Callable[[set[str]], Mapping[str, Entity]]
     ranker: Ranker
+    further: Sequence[Retriever] = ()
 
     def find_spans(self, posts: Sequence[Post]) -> None:
         for post, new in zip(posts, self.finder.new_mentions(posts), strict=True):
@@ -149,9 +140,16 @@ class Pipeline:
         for post, new in zip(posts, self.neighbour_finder.new_mentions(posts), strict=True):
             post.neighbours = new
 
+    def add_candidates(self, thread: Thread) -> None:
+        add_candidates(thread, self.retrievers, self.further)
+
+    def look_up(self, name: str) -> list[Candidate]:
+        self.add_candidates(thread := text_thread(name, [(0, len(name))]))
+        return thread.posts[0].mentions[0].candidates
+
     def retrieve(self, threads: Sequence[Thread]) -> Mapping[str, Entity]:
         for thread in threads:
-            add_candidates(thread, self.retrievers)
+            self.add_candidates(thread)
         return self.describe(candidate_titles(threads))
 
     def rank(self, threads: Sequence[Thread]) -> Iterator[tuple[Post, list[Link]]]:
@@ -168,7 +166,15 @@ class Pipeline:
             yield from (link for _, link in kept)
 
     def run(self, threads: Sequence[Thread]) -> list[Link]:
-        """Link one pass. A thread that comes without mentions goes through the detector."""
+        """Link one pass. A thread that is longer than a pass should be is linked in parts."""
+        if len(threads) > 1 or _characters(threads[0]) <= CHARACTERS_PER_PASS:
+            return self._run(threads)
+        parts = parts_of(threads[0])
+        # The parts share their question, which each would fill in.
+        return [link for p in parts for link in placed(self._run([copy.deepcopy(p.thread)]), p)]
+
+    def _run(self, threads: Sequence[Thread]) -> list[Link]:
+        """A thread that comes without mentions goes through the detector."""
         marked = [thread for thread in threads if thread.names()]
         self.find_neighbours([thread for thread in marked if lacks_candidates([thread])])
         self.find_spans([post for thread in threads if not thread.names() for post in thread.posts])

@@ -1,11 +1,13 @@
 """What a ranker answers for each mention."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import zip_longest
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from db.common.records import mention_id
+from db.common.thread_parts import Part
 from linker.inputs.examples import Example
 
 
@@ -23,6 +25,7 @@ class RankedCandidate(Struct):
     type: str | None = None
     url: str | None = None
     extra: dict[str, str] = {}
+    scores: dict[str, float] = {}
 
 
 class Link(Struct, kw_only=True):
@@ -62,7 +65,10 @@ def make_link(
     none_probability: float = 0.0,
     abstains: bool = False,
 ) -> Link:
-    """Make a link to the likeliest candidate. The lists are in the order of the candidates."""
+    """Make a link to the likeliest candidate. The lists are in the order of the candidates.
+
+    It abstains where "none" is likelier than every candidate.
+    """
     columns = zip_longest(example.mention.candidates, example.entities, probabilities, shares)
     ranked = [
         RankedCandidate(
@@ -73,11 +79,13 @@ def make_link(
             wikidata=entity.wikidata,
             shares=own_shares or {},
             via=candidate.via,
+            scores=candidate.scores,
             **entity.listing,
         )
         for candidate, entity, probability, own_shares in columns
     ]
     ranked.sort(key=lambda candidate: -candidate.probability)
+    abstains = abstains or not ranked or none_probability > ranked[0].probability
     start, end = example.mention.span
     return Link(
         id=mention_id(example.thread, example.post, example.mention),
@@ -86,8 +94,17 @@ def make_link(
         start=start,
         end=end,
         text=example.post.text[start:end],
-        entity=ranked[0].entity if ranked and not abstains else None,
-        entity_id=ranked[0].id if ranked and not abstains else None,
+        entity=ranked[0].entity if not abstains else None,
+        entity_id=ranked[0].id if not abstains else None,
         none_probability=none_probability if ranked else 1.0,
         candidates=ranked,
     )
+
+
+def placed(links: Iterable[Link], part: Part) -> Iterator[Link]:
+    """Turn the links of a part of a thread into those of the whole thread."""
+    for link in links:
+        if (offset := part.starts.get(link.post)) is not None:
+            thread, start, end = part.thread.id, link.start + offset, link.end + offset
+            link_id = f"{thread}|{link.post}|{start}|{end}"
+            yield replace(link, id=link_id, thread=thread, start=start, end=end)

@@ -32,6 +32,7 @@ class LinkerSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     append_aux: bool = False
     prior: bool = True
     nil: bool = True
+    memory: bool = True
     external_base: bool = False
     context_tokens: Annotated[int, Meta(ge=16)] = 128
     description_tokens: Annotated[int, Meta(ge=8)] = 128
@@ -65,6 +66,7 @@ PRESETS: dict[Preset, LinkerSettings] = {
         encoder="xlnet/xlnet-base-cased",
         aux_encoder="allenai/longformer-base-4096",
         nil=False,
+        memory=False,
         detect=False,
         epochs=10,
         batch_size=2,
@@ -118,6 +120,21 @@ def without_paths(settings: LinkerSettings) -> LinkerSettings:
     )
 
 
+def without_reader(settings: LinkerSettings) -> LinkerSettings:
+    """Turn `fast` into `light`, for a ranker that has no labels to learn from."""
+    if settings.preset != "fast":
+        return settings
+    light = PRESETS["light"]
+    schedule = ("epochs", "batch_size", "accumulate", "learning_rate")
+    return msgspec.structs.replace(
+        settings,
+        preset="light",
+        encoder=settings.aux_encoder or light.encoder,
+        aux_encoder=None,
+        **{name: getattr(light, name) for name in schedule},
+    )
+
+
 def parse_aux(text: str) -> tuple[AuxKind, ...]:
     names = {name.strip().lower() for name in text.split(",")}
     if names == {"none"}:
@@ -145,7 +162,8 @@ def make_settings(
     if not is_english(language):
         start = msgspec.structs.replace(start, **_BEYOND_ENGLISH[start.preset])
     if init and init.preset == start.preset:
-        own = {name: getattr(start, name) for name in ("epochs", "learning_rate", "detect")}
+        kept = ("epochs", "learning_rate", "detect", "memory")
+        own = {name: getattr(start, name) for name in kept}
         start = msgspec.structs.replace(init, **own)
     given = {name: value for name, value in changes.items() if value is not None}
     if init:

@@ -3,8 +3,9 @@
 from db.common.errors import QbuildError
 from db.common.records import Author, Candidate, Dataset, Entity, Mention, Post, Thread, Topic
 from db.datasets.native import read_dataset, write_dataset
+from linker.candidates import Retriever
 from linker.inputs.examples import Example
-from linker.pipeline import Detector, Ranker, Retriever
+from linker.pipeline import Detector, Ranker
 from linker.results import Link, RankedCandidate
 from linker.spans import ScoredSpan
 from quorael_builder.api.corpus import (

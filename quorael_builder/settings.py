@@ -83,6 +83,7 @@ class Settings(Struct, frozen=True):
     database: str | None = None
     kb: str = "kb.db"
     language: Annotated[str, Meta(pattern=r"^[a-z-]{2,12}$")] | None = None
+    mentions: Literal["concepts", "names"] = "concepts"
     typos: bool = True
     dumps_url: str = "https://dumps.wikimedia.org"
     crawl: CrawlSettings = CrawlSettings()
@@ -100,7 +101,7 @@ SECTIONS: dict[str, type[Struct]] = {
     "train": LinkerSettings,
 }
 _LISTS = ("tags", "labels", "authors")
-_CHOICES = ("detector", "order", "labels", "language", "screen")
+_CHOICES = ("detector", "order", "labels", "language", "mentions", "screen")
 
 
 def setting_names() -> list[str]:

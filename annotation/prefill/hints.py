@@ -1,13 +1,13 @@
 """Mark a few likely missed mentions, which the screen shows in grey."""
 
-from annotation.prefill.feedback import Feedback
+from db.common.characters import plain
 from db.common.names import name_key
 from db.common.records import Mention, Thread
 from db.kb.store import KnowledgeBase
 from linker.detectors import LineOptions, NoDetector
 from linker.detectors.dictionary import DictionaryDetector
-from linker.pipeline import Detector
-from linker.spans import longest_first, searchable, word_runs, word_spans
+from linker.pipeline import Detector, Finder
+from linker.spans import ScoredSpan, longest_first, searchable, word_runs, word_spans
 
 # A hint costs a glance, so a post gets only a few.
 MAX_HINTS_PER_POST = 3
@@ -25,17 +25,16 @@ def make_hinter(
     return DictionaryDetector(kb, options)
 
 
-def add_hints(thread: Thread, hinter: Detector, feedback: Feedback) -> None:
-    """Add hints as mentions. The thread's names come first."""
-    texts, names = list(map(searchable, thread.posts)), set(thread.names())
-    keys = map(name_key, names)
-    openings = {key[:size] for key in keys for size in range(len(key))}
+def add_hints(thread: Thread, hinter: Detector, finder: Finder, language: str) -> None:
+    """Add hints as mentions. The thread's names come first. `finder` has a say, as in its own."""
+    texts, names = list(map(searchable, thread.posts)), set(map(plain, thread.names()))
+    openings = {key[:size] for key in map(name_key, names) for size in range(len(key) + 1)}
     for post, text, hinted in zip(thread.posts, texts, hinter.find(texts), strict=True):
-        runs = word_runs(text, word_spans(text), openings.__contains__)
-        repeats = [(a, b) for _, _, (a, b), _ in runs if text[a:b] in names]
-        likely = repeats + [(start, end) for start, end, _ in hinted]
-        wanted = [(a, b) for a, b in likely if not feedback.rejects(text[a:b])]
-        free = longest_first(wanted, [mention.span for mention in post.mentions])
+        runs = word_runs(text, word_spans(text), openings.__contains__, language=language)
+        repeats = [run.span for run in runs if plain(text[slice(*run.span)]) in names]
+        likely = finder.refine(text, [ScoredSpan(*span) for span in repeats] + hinted)
+        taken = [mention.span for mention in post.mentions]
+        free = longest_first([(start, end) for start, end, _ in likely], taken)
         for span in sorted(free, key=lambda span: span not in repeats)[:MAX_HINTS_PER_POST]:
             post.mentions.append(Mention(*span))
         post.mentions.sort(key=lambda mention: mention.span)

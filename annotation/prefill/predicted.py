@@ -1,7 +1,7 @@
 """Take another linker's spans and links as the pre-links."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
 
@@ -15,20 +15,18 @@ from db.corpus.splitting import assign_splits
 from db.corpus.stored_threads import FROM_PREDICTIONS, Label, StoredThread
 from db.corpus.with_kb import Stores
 from db.datasets.formats.predictions import Predicted, predicted_spans
-from linker.pipeline import Retriever, add_candidates
+from linker.pipeline import Pipeline
 from linker.rankers.predictions import as_probabilities
 from linker.spans import longest_first
 
 
 class PredictedDraft:
-    def __init__(
-        self, stores: Stores, predicted: Predicted, path: Path, retrievers: Sequence[Retriever]
-    ) -> None:
-        self.stores, self.predicted, self.path, self.retrievers = (
+    def __init__(self, stores: Stores, predicted: Predicted, path: Path, line: Pipeline) -> None:
+        self.stores, self.predicted, self.path, self.line = (
             stores,
             predicted,
             path,
-            retrievers,
+            line,
         )
         self.spans = predicted_spans(predicted.scores)
         self.resolve = lru_cache(maxsize=2**16)(stores.kb.resolve if stores.kb else str)
@@ -67,7 +65,7 @@ class PredictedDraft:
         posts = [post_record(thread, post, post.revision, Caps()) for post in thread.posts]
         for post in posts:
             post.mentions = self._fitting(thread, post)
-        add_candidates(record := thread_record(thread, posts, Caps()), self.retrievers)
+        self.line.add_candidates(record := thread_record(thread, posts, Caps()))
         readings = self.stores.resolver(thread).readings
         self.counts["threads"] += 1
         for stored, post in zip(thread.posts, posts, strict=True):

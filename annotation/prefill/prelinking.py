@@ -5,18 +5,18 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from annotation.prefill.feedback import CorrectedDetector, Feedback
 from annotation.prefill.hints import add_hints, make_hinter
-from db.common.records import Mention, Post, Rejection, mention_id
-from db.corpus.database import digest
+from db.common.records import Mention, Post, Rejection, Thread, mention_id
 from db.corpus.prelinks import Prelink, PrelinkedText
 from db.corpus.reading import Caps, post_record, thread_record
 from db.corpus.stored_threads import Label, StoredPost, StoredThread
 from db.corpus.with_kb import Stores
+from linker.candidates import Retriever
 from linker.detectors import LineOptions
 from linker.model.assembly import assemble
 from linker.model.parts import Model
-from linker.pipeline import Detector, Identified, Retriever, passes
+from linker.pipeline import Detector, Identified, passes
+from linker.provenance import digest
 from linker.results import Link
 
 
@@ -27,14 +27,13 @@ def _identity(part: object) -> str:
 
 @dataclass(frozen=True)
 class Method:
-    """A way to pre-link. With `learns`, the model also remembers the corpus's reviews."""
+    """A way to pre-link."""
 
     model: Model
     detector: str | Detector
     retrievers: Sequence[Retriever]
     options: LineOptions
     caps: Caps
-    learns: bool
 
     def signature(self) -> tuple[object, ...]:
         """Changes whenever the same threads and knowledge base could give another result."""
@@ -44,6 +43,7 @@ class Method:
             detector if isinstance(detector, str) else _identity(detector),
             list(map(_identity, self.retrievers)),
             self.options.identity,
+            digest(self.model.memory.traces),
         )
 
 
@@ -64,20 +64,13 @@ def _draft(thread: StoredThread, post: StoredPost, caps: Caps) -> Post:
 class Prefiller:
     def __init__(self, stores: Stores, method: Method) -> None:
         self.stores, self.caps, kb = stores, method.caps, stores.kb
-        self.feedback = feedback = Feedback.collect(stores) if method.learns else Feedback()
         self.line = assemble(
-            method.model,
-            kb,
-            method.options,
-            detector=method.detector,
-            retrievers=[*method.retrievers, feedback],
+            method.model, kb, method.options, detector=method.detector, retrievers=method.retrievers
         )
         self.line.describe = stores.entities
         self.hinter = make_hinter(self.line.finder.detector, kb, method.options)
-        if self.hinter:
-            self.line.finder.detector = CorrectedDetector(self.line.finder.detector, feedback)
-        self.signature = digest(kb and kb.info(), feedback.identity, *method.signature())
-        self.name = "learned" if feedback.identity else "dictionary"
+        self.signature = digest(kb and kb.info(), *method.signature())
+        self.name = "learned" if method.model.memory.traces else "dictionary"
         if card := method.model.card:
             self.name = f"{'pretrained' if card.pretrained else 'model'} {card.id}"
         self.counts: Counter[str] = Counter()
@@ -110,8 +103,7 @@ class Prefiller:
             links |= {link.id: link for link in self.line.link(batch)}
         if self.hinter:
             for draft in drafts:
-                add_hints(draft, self.hinter, self.feedback)
-            self.line.retrieve(drafts)
+                self._add_hints(draft, self.hinter)
         texts = []
         for thread, draft in zip(threads, drafts, strict=True):
             for stored, post in zip(thread.posts, draft.posts, strict=True):
@@ -122,6 +114,13 @@ class Prefiller:
                     ]
                     texts.append(PrelinkedText(stored.revision, self.signature, prelinks))
         return texts
+
+    def _add_hints(self, draft: Thread, hinter: Detector) -> None:
+        linked = [(mention, mention.candidates) for _, mention in draft.mentions()]
+        add_hints(draft, hinter, self.line.finder, self.stores.language)
+        self.line.add_candidates(draft)
+        for mention, candidates in linked:
+            mention.candidates = candidates
 
     def _label(self, mention: Mention, link: Link | None) -> Prelink:
         """A mention that was not linked is a hint."""

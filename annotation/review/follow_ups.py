@@ -8,6 +8,7 @@ from db.corpus.stored_threads import StoredThread
 from db.corpus.tasks import store_tasks, unsettled_thread_ids
 from db.corpus.verdicts import LabelResolver
 from db.corpus.with_kb import Stores
+from linker.model.assembly import plain_line
 from linker.retrievers.search import Search
 
 
@@ -32,7 +33,7 @@ def _questions(
 
 def queue_follow_ups(stores: Stores) -> None:
     corpus, tasks = stores.corpus, []
-    search = Search(stores.kb) if stores.kb else None
+    search = Search(stores.kb, plain_line(stores.kb).look_up) if stores.kb else None
     for threads in corpus.threads(unsettled_thread_ids(corpus)):
         for thread in threads:
             if not _awaits_a_reviewer(thread):

@@ -10,7 +10,7 @@ from db.common.languages import base_keys
 from db.common.names import name_key
 from db.corpus.tasks import reviewed_thread_ids
 from db.corpus.with_kb import Stores
-from linker.retrievers import KbRetriever
+from linker.model.assembly import plain_line
 
 # One slip in a name of seven letters or more.
 _MIN_SIMILARITY = 85
@@ -59,18 +59,18 @@ def _spelling_groups(counts: Counter[str], language: str) -> list[list[str]]:
 def suggest(stores: Stores) -> list[Suggestion]:
     mentions = list(_nil_mentions(stores))
     counts, examples = Counter(name for name, _ in mentions), dict(reversed(mentions))
-    retriever = KbRetriever(stores.kb) if stores.kb else None
+    line = plain_line(stores.kb)
     found: dict[str, Suggestion] = {}
     for names in _spelling_groups(counts, stores.language):
-        candidates = retriever.look_up(names[0]) if retriever else []
-        title = names[0]
-        if candidates and candidates[0].via in _RESPELLINGS:
-            title = candidates[0].entity
+        candidates, title = line.look_up(names[0]), names[0]
+        respelled = [candidate.entity for candidate in candidates if candidate.via in _RESPELLINGS]
+        if respelled and not any(candidate.prior for candidate in candidates):
+            title = respelled[0]
         elif stores.kb and stores.kb.entities([title]):
             # The reviewers saw that entity, and said that this is another.
             title += " (new)"
         own_id = stores.entity_id(title)
-        line = found.setdefault(title, Suggestion(title, own_id, [], "", 0, examples[names[0]]))
-        line.aliases += [name for name in names if name != title]
-        line.suggested += sum(counts[name] for name in names)
-    return sorted(found.values(), key=lambda line: (-line.suggested, line.title))
+        row = found.setdefault(title, Suggestion(title, own_id, [], "", 0, examples[names[0]]))
+        row.aliases += [name for name in names if name != title]
+        row.suggested += sum(counts[name] for name in names)
+    return sorted(found.values(), key=lambda row: (-row.suggested, row.title))

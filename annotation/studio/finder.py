@@ -13,6 +13,8 @@ from db.common.records import Entity
 from db.corpus.database import digest
 from db.kb.own_entities import add_entity
 from db.kb.store import KnowledgeBase
+from linker.model.assembly import plain_line
+from linker.pipeline import Pipeline
 from linker.retrievers.search import Search, is_address, wikipedia_title
 
 _FOUND_FOR_A_NAME = 5
@@ -33,13 +35,18 @@ class Finder:
     `finds_file` has the titles that were found for each name, under a digest of the name.
     """
 
-    def __init__(self, open_kb: Callable[[], KnowledgeBase], finds_file: Path) -> None:
-        self.open_kb, self.finds_file = open_kb, finds_file
+    def __init__(
+        self,
+        open_kb: Callable[[], KnowledgeBase],
+        finds_file: Path,
+        line_for: Callable[[KnowledgeBase], Pipeline] = plain_line,
+    ) -> None:
+        self.open_kb, self.finds_file, self.line_for = open_kb, finds_file, line_for
 
     def search(self, typed: str) -> list[Card]:
         """The address of an article gives that article, even if the knowledge base lacks it."""
         with self.open_kb() as kb:
-            if found := Search(kb).find(typed):
+            if found := Search(kb, self.line_for(kb).look_up).find(typed):
                 return [card_of(entity, kb.language) for entity in found]
             title = wikipedia_title(typed, kb)
             return [_card(kb, title)] if title and not kb.is_disambiguation(title) else []

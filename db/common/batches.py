@@ -1,7 +1,7 @@
 """Work through long jobs a batch at a time."""
 
 import gc
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import islice
@@ -35,3 +35,20 @@ def rare_collections() -> Iterator[None]:
         yield
     finally:
         gc.set_threshold(*usual)
+
+
+def bounded_batches(
+    items: Iterable[T], size_of: Callable[[T], int], room: int, count: int | None = None
+) -> Iterator[list[T]]:
+    """Group up to `count` items whose sizes fit in `room`. A larger item stands alone."""
+    batch: list[T] = []
+    filled = 0
+    for item in items:
+        size = size_of(item)
+        if batch and (filled + size > room or len(batch) == count):
+            yield batch
+            batch, filled = [], 0
+        batch.append(item)
+        filled += size
+    if batch:
+        yield batch

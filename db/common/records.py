@@ -52,13 +52,15 @@ class Entity(Struct, omit_defaults=True):
 class Candidate(Struct, omit_defaults=True):
     """`via` says how it was found. Unless it says otherwise, the mention is one of its names.
 
-    `links` counts the knowledge base's links from that name to it.
+    `links` counts the knowledge base's links from that name to it. `scores` has what each
+    retriever made of it, by the retriever's name; another linker's candidate has none.
     """
 
     entity: str
     prior: Annotated[float, Meta(ge=0, le=1)]
     via: str = "name"
     links: Count = 0
+    scores: dict[str, float] = {}
 
 
 class Mention(Struct):

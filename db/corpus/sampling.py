@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from db.common.records import Mention, Thread
-from db.corpus.export import labelled_thread_ids
+from db.corpus.export import Exporter, labelled_thread_ids
 from db.corpus.reading import Caps, post_record, thread_record
 from db.corpus.splitting import assign_splits
 from db.corpus.with_kb import Stores
@@ -41,3 +41,9 @@ def training_threads(stores: Stores, caps: Caps) -> Iterator[Thread]:
     assign_splits(corpus, everything := corpus.thread_ids())
     ids = dict.fromkeys(_sample(labelled_thread_ids(corpus, ["author-link"])) + _sample(everything))
     return (thread for thread in linked_threads(stores, ids, caps) if thread.split == "train")
+
+
+def reviewed_threads(stores: Stores, caps: Caps) -> list[Thread]:
+    """Give the threads that reviewers have read, with their labels and no candidates."""
+    exporter = Exporter(stores, {"review"}, lambda thread: None, caps=caps, real_ids=True)
+    return list(exporter.run(None).dataset.threads)

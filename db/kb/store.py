@@ -13,12 +13,13 @@ from db.common.errors import MissingStepError
 from db.common.records import Entity
 from db.common.sqlite import BUSY_SECONDS, explain_sqlite
 from db.common.titles import title_spellings
-from db.kb.word_index import LINKS_PER_ALIAS
 
 # Weights for a name that no link uses: an own title; a page, redirect or alias; a looser hint.
 OWN_TITLE_WEIGHT = 0.75
 DECLARED_WEIGHT = 0.5
 HINTED_WEIGHT = 0.1
+# A redirect is somebody's own idea, so it says more about fame than one more link does.
+LINKS_PER_ALIAS = 3
 VERSION = "kb_0004"
 
 
@@ -64,6 +65,7 @@ class KnowledgeBase:
         listed = self.query("SELECT value FROM info WHERE key = 'namespaces'")
         self.namespaces = frozenset[str](json.loads(listed[0][0]) if listed else ())
         self.has_own_entities = bool(self.query("SELECT 1 FROM own_entities LIMIT 1"))
+        self.is_catalogue = self.has_own_entities and self.wiki is None
 
     def __enter__(self) -> Self:
         return self

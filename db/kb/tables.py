@@ -77,6 +77,18 @@ class OwnEntityRow(Base):
     retired: Mapped[bool] = mapped_column(server_default=false())
 
 
+class OwnNameRow(Base):
+    """A name or the description of an own entity. `id` is `db.kb.own_names.name_id(text)`."""
+
+    __tablename__ = "own_names"
+    __table_args__ = _CLUSTERED
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    title: Mapped[str] = mapped_column(primary_key=True, index=True)
+    text: Mapped[str]
+    is_name: Mapped[bool]
+
+
 class SenseRow(Base):
     """One spelling of a name, for one entity. `key` is `db.common.names.name_key(name)`.
 

@@ -4,9 +4,8 @@ import sqlite3
 from collections.abc import Iterable
 
 from db.common.names import acronyms, fold_words, name_key, without_qualifier
-
-# A redirect is somebody's own idea, so it says more about fame than one more link does.
-LINKS_PER_ALIAS = 3
+from db.kb.own_names import list_own_names
+from db.kb.store import LINKS_PER_ALIAS
 
 _OWN_NAMES = """
     SELECT title AS entity, NULL AS alias, 1 AS own FROM own_entities
@@ -58,6 +57,7 @@ def _index(connection: sqlite3.Connection, names: str, links: str, wanted: str) 
     connection.create_function("compact_forms", 1, compact_forms, deterministic=True)
     for step in _STEPS:
         connection.execute(step.format(names=names, links=links).format(wanted=wanted))
+    list_own_names(connection, wanted)
 
 
 def index_all(connection: sqlite3.Connection) -> None:

@@ -22,6 +22,7 @@ class LineOptions(NamedTuple):
     min_link_probability: float = 0.1
     corpus_texts: Callable[[], Iterable[str]] = list
     typos: bool = True
+    names_only: bool = False
 
     @property
     def identity(self) -> str:

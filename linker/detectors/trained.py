@@ -6,11 +6,9 @@ from typing import Any, NamedTuple
 import torch
 
 from db.common.batches import batched
-from db.kb.store import KnowledgeBase
-from linker.detectors.name_facts import NameFacts
-from linker.detectors.proposals import SPAN_FEATURES, WORD_SHAPES, read_spans
+from linker.detectors.proposals import SPAN_FEATURES, WORD_SHAPES, SpanReader
 from linker.networks.base import Network
-from linker.networks.span_scorer import SpanScorer
+from linker.networks.span_scorer import SpanInputs, SpanScorer
 from linker.networks.vectors import FrozenEncoder
 from linker.spans import ScoredSpan
 
@@ -32,24 +30,25 @@ def build_detector_network(ranking: Network[Any], encoder: str) -> DetectorNetwo
     return DetectorNetwork(scorer.to(ranking.device), frozen)
 
 
-class TrainedDetector:
-    """It gives every span that scores `floor` or more, even where they overlap.
+@torch.inference_mode()
+def score_spans(
+    scorer: SpanScorer, inputs: Sequence[SpanInputs], floor: float
+) -> list[list[ScoredSpan]]:
+    """Give every span that scores `floor` or more, even where they overlap."""
+    scorer.eval()
+    found = []
+    for batch in batched(inputs, 16):
+        scores = scorer(batch).sigmoid().mean(1).split([len(text.spans) for text in batch])
+        for text, own in zip(batch, scores, strict=True):
+            pairs = zip(text.spans, own.tolist(), strict=True)
+            found.append([ScoredSpan(*span, score) for span, score in pairs if score >= floor])
+    return found
 
-    `kb` is None for a scorer that was trained without a knowledge base.
-    """
 
-    def __init__(self, network: DetectorNetwork, kb: KnowledgeBase | None, floor: float) -> None:
-        self.network, self.floor = network, floor
-        self.names = NameFacts(kb) if kb else None
+class TrainedDetector(NamedTuple):
+    scorer: SpanScorer
+    reader: SpanReader
+    floor: float
 
-    @torch.inference_mode()
     def find(self, texts: Sequence[str]) -> list[list[ScoredSpan]]:
-        scorer, frozen = self.network
-        scorer.eval()
-        found, floor = [], self.floor
-        for batch in batched(read_spans(texts, frozen, self.names), 16):
-            scores = scorer(batch).sigmoid().mean(1).split([len(each.spans) for each in batch])
-            for inputs, own in zip(batch, scores, strict=True):
-                pairs = zip(inputs.spans, own.tolist(), strict=True)
-                found.append([ScoredSpan(*span, score) for span, score in pairs if score >= floor])
-        return found
+        return score_spans(self.scorer, self.reader.read(texts), self.floor)

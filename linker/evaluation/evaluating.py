@@ -16,10 +16,10 @@ from linker.evaluation.end_to_end import EndToEnd, score_end_to_end
 from linker.evaluation.mistakes import write_evaluation
 from linker.evaluation.scores import Evaluation, Graded, grade, share_of, summarise
 from linker.model.assembly import assemble
-from linker.model.filling import add_neighbours, fill_in
+from linker.model.filling import add_neighbours, fill_for_model
 from linker.model.parts import Model
-from linker.model.provenance import learned_ids
 from linker.pipeline import Detector, lacks_candidates, without_spans
+from linker.provenance import learned_ids
 from linker.rankers.predictions import Predictions
 
 logger = logging.getLogger(__name__)
@@ -73,13 +73,13 @@ class Examiner:
     options: LineOptions
 
     def grade(self, dataset: Dataset) -> list[Graded]:
-        """A dataset without candidates is filled in place with the knowledge base's."""
-        line = assemble(self.model, self.kb, self.options)
-        is_file = isinstance(self.model.ranker, Predictions)
-        if self.kb and lacks_candidates(dataset.threads) and not is_file:
-            fill_in(dataset, self.kb, line)
-            add_neighbours(dataset, line)
-        return grade(line.ranker, dataset.threads, dataset.entities)
+        """The dataset is filled in place with the candidates that the model finds."""
+        if not isinstance(self.model.ranker, Predictions):
+            is_bare = lacks_candidates(dataset.threads)
+            fill_for_model(dataset, self.model, self.kb, self.options)
+            if self.kb and is_bare:
+                add_neighbours(dataset, assemble(self.model, self.kb, self.options))
+        return grade(self.model.ranker, dataset.threads, dataset.entities)
 
     def warnings(self, graded: Sequence[Graded]) -> Iterator[str]:
         ranker = self.model.ranker

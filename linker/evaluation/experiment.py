@@ -22,7 +22,7 @@ from linker.evaluation.studies import (
 from linker.evaluation.tables import require_own_experiment, write_experiment
 from linker.inputs.examples import make_examples
 from linker.model.card import read_card
-from linker.model.provenance import digest, learned_ids
+from linker.provenance import digest, learned_ids
 from linker.rankers.predictions import Predictions
 from linker.rankers.prior import PriorRanker
 from linker.settings import AuxKind, LinkerSettings

@@ -16,8 +16,8 @@ from linker.evaluation.shuffling import shuffled_threads
 from linker.evaluation.studies import Outcome, Variant
 from linker.inputs.examples import make_examples
 from linker.model.card import read_card
-from linker.model.provenance import digest
 from linker.processes import from_leader, is_leader
+from linker.provenance import digest
 from linker.rankers.predictions import Predictions
 from linker.settings import AUX_KINDS, LinkerSettings
 from linker.training.job import Job, PreparedThreads
@@ -89,7 +89,7 @@ class Runs:
             return from_leader(lambda: read_json(result, list[Outcome]))
         dataset = self._dataset(variant, self.folds[fold])
         checkpoint = result.with_suffix(".safetensors")
-        settings = replace(settings, detect=False)
+        settings = replace(settings, detect=False, memory=False)
         job = Job(dataset, settings, init=self.init, base=base, prepared=prepared)
         graded = grade(train_model(job, checkpoint).ranker, dataset.split("test"), dataset.entities)
         outcomes = list(_outcomes(graded, dataset))

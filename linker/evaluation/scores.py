@@ -9,7 +9,7 @@ from msgspec import Struct
 from db.common.progress import progress
 from db.common.records import DRAFT_SOURCES, Dataset, Entity, Mention, Post, Thread
 from linker.evaluation.end_to_end import EndToEnd, Recall, Scores
-from linker.evaluation.intervals import estimate
+from linker.evaluation.intervals import Estimate, estimate
 from linker.model.card import Epoch, ModelCard
 from linker.pipeline import Ranker
 from linker.results import Link
@@ -86,6 +86,7 @@ class Evaluation(Struct, kw_only=True):
 
     The fields up to `training` are for given spans. Those after it are from raw text. `drafted`
     is the accuracy on the threads that the model pre-linked itself, which count nowhere else.
+    `with_nil` is the accuracy over NIL mentions too, where abstaining is right on those alone.
     """
 
     version: int = 1
@@ -105,6 +106,7 @@ class Evaluation(Struct, kw_only=True):
     drafted: Share | None = None
     by_type: dict[str, Share] = {}
     nil_mentions: int
+    with_nil: Estimate | None = None
     abstaining: Abstaining
     calibration_error: float
     calibration: list[CalibrationBin]
@@ -195,6 +197,7 @@ def summarise(
     seen = set(card.seen_entities if card else ())
     unseen = share_of([each for each in linked if each.mention.gold not in seen])
     abstained = [each.should_abstain for each in graded if each.link.entity is None]
+    answers = [case.link.entity == case.mention.gold for case in graded]
     bins = _calibration(graded)
     gaps = sum(each.mentions * abs(each.confidence - each.accuracy) for each in bins)
     return Evaluation(
@@ -213,6 +216,7 @@ def summarise(
         unseen_entities=unseen if card else None,
         by_type=_by_type(linked, dataset),
         nil_mentions=len(graded) - len(linked),
+        with_nil=estimate(answers, [case.thread.id for case in graded]),
         abstaining=Abstaining(
             len(abstained),
             precision=_mean(abstained),

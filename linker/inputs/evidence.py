@@ -9,10 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from db.common.records import overlaps
+from db.common.records import Candidate, overlaps
 from linker.inputs.comparison import Comparison, Piece, Texts, Vector, mention_piece
 from linker.inputs.examples import Example, Proposal, nearest
 from linker.inputs.features.definition import Feature
+from linker.inputs.likeness import label_counts, likeness
 from linker.settings import AuxKind, LinkerSettings
 
 MAX_NEIGHBOURS = 64
@@ -24,12 +25,18 @@ Embed = Callable[[Iterable[Piece]], dict[Piece, Vector]]
 
 @dataclass
 class Evidence:
-    """features: [candidates, features]; entities: [candidates, width]; mention: [width]."""
+    """features: [candidates, features]; entities: [candidates, width]; mention: [width].
+
+    `labels` counts the name's remembered labels: those of each candidate, and then NIL. `doubt` is
+    the logit of "none of these" before any training.
+    """
 
     features: Tensor
     entities: Tensor
     mention: Tensor
     aux: AuxTexts
+    labels: Tensor
+    doubt: float
 
 
 def _pieces(examples: Sequence[Example], settings: LinkerSettings) -> Iterator[Piece]:
@@ -69,6 +76,12 @@ def _append_to_context(mention: Comparison, aux: AuxTexts) -> None:
     mention.texts = {"context": Texts(mention.example.view.passages + selected, mention.known)}
 
 
+def _doubt(candidates: Sequence[Candidate]) -> float:
+    """It is even where the nearest name is half alike, and high where all are mere guesses."""
+    cosines = [1.0 if found.prior else likeness(found) or 0.3 for found in candidates]
+    return max(-2.5, 20 * (0.5 - max(cosines)))
+
+
 def _evidence(mention: Comparison, aux: AuxTexts, features: Sequence[Feature]) -> Evidence:
     subjects = {make: make(mention) for make in {feature.subject for feature in features}}
     matrix = np.zeros((len(mention.profiles), len(features)), np.float32)
@@ -76,7 +89,9 @@ def _evidence(mention: Comparison, aux: AuxTexts, features: Sequence[Feature]) -
         if (subject := subjects[feature.subject]) is not None:
             matrix[:, column] = feature.value(subject)
     entities, own = (torch.from_numpy(v).half() for v in (mention.vectors, mention.mention_vector))
-    return Evidence(torch.from_numpy(matrix), entities, own, aux)
+    candidates = mention.example.mention.candidates
+    labels = torch.tensor(label_counts(candidates), dtype=torch.float32)
+    return Evidence(torch.from_numpy(matrix), entities, own, aux, labels, _doubt(candidates))
 
 
 def gather_evidence(

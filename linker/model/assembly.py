@@ -4,57 +4,123 @@ from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pkgutil import resolve_name
+from typing import TYPE_CHECKING
 
 from db.common.errors import BadInputError, MissingStepError
 from db.common.languages import warn_if_unserved
 from db.common.records import Entity
 from db.kb.store import KnowledgeBase
+from linker.candidates import Retriever
 from linker.detectors import DETECTORS, LineOptions, NoDetector
+from linker.detectors.refinements import NamesOnly, SettledNames, with_abbreviations
+from linker.memory import Memory
 from linker.model.parts import Model
-from linker.pipeline import Detector, Finder, Pipeline, Retriever
-from linker.retrievers import KbRetriever
+from linker.pipeline import Detector, Finder, Pipeline
+from linker.retrievers.catalogue import Catalogue
+from linker.retrievers.compact import CompactForms
+from linker.retrievers.names import KnownNames
+from linker.retrievers.namesakes import Namesakes
+from linker.retrievers.parts import NameParts
+from linker.retrievers.remembered import Remembered
+from linker.retrievers.surroundings import Surroundings
+from linker.retrievers.typos import Typos
+from linker.retrievers.words import TitleWords
 from linker.settings import AUX_KINDS
 
+if TYPE_CHECKING:
+    from linker.detectors.proposals import SpanReader
 
-def default_detector(model: Model) -> str:
+
+def default_detector(model: Model, kb: KnowledgeBase | None) -> str:
+    """Stanza knows people and places, and nothing of a catalogue."""
+    if kb and kb.is_catalogue:
+        return "model" if model.detector or model.name_encoder else "dictionary"
     return "model" if model.detector else "stanza"
 
 
-def _own_finder(model: Model, kb: KnowledgeBase | None) -> Finder:
+def span_reader(model: Model, kb: KnowledgeBase | None) -> "SpanReader":
+    from linker.detectors.name_facts import NameFacts
+    from linker.detectors.proposals import SpanReader
+
+    card = model.card and model.card.detector
+    assert model.detector and card
+    names = NameFacts(kb) if kb and card.uses_knowledge_base else None
+    memory = model.memory if card.reads_memory else Memory()
+    return SpanReader(model.detector.frozen, names, memory, card.is_wide)
+
+
+def _own_finder(model: Model, kb: KnowledgeBase | None, options: LineOptions) -> Finder:
     if model.card is None:
         raise BadInputError("`--detector model` needs a trained model. Give --model its folder.")
-    if not (model.detector and (card := model.card.detector)):
-        raise MissingStepError(
-            "This model has no detector of its own, which `light` and `fast` learn from complete "
-            "posts. Choose another --detector, or train with --init from a model that "
-            "`qbuild pretrain` made."
-        )
-    if card.uses_knowledge_base and kb is None:
-        raise MissingStepError("This model's detector reads a knowledge base. Give --kb FILE.")
-    from linker.detectors.trained import TrainedDetector
+    if model.detector and (card := model.card.detector):
+        if card.uses_knowledge_base and kb is None:
+            raise MissingStepError("This model's detector reads a knowledge base. Give --kb FILE.")
+        from linker.detectors.trained import TrainedDetector
 
-    names = kb if card.uses_knowledge_base else None
-    return Finder(
-        partial(TrainedDetector, model.detector, names, card.selection.threshold), card.selection
+        parts = (model.detector.scorer, span_reader(model, kb), card.selection.threshold)
+        return Finder(partial(TrainedDetector, *parts), card.selection)
+    if model.name_encoder and kb and kb.is_catalogue:
+        from linker.detectors.meaning import MeaningDetector
+
+        return Finder(partial(MeaningDetector, kb, options, model.name_encoder))
+    raise MissingStepError(
+        "This model has no detector of its own, which `light` and `fast` learn from complete "
+        "posts. Choose another --detector, or train with --init from a model that "
+        "`qbuild pretrain` made."
     )
 
 
-def _finder(
-    choice: str | Detector, model: Model, kb: KnowledgeBase | None, options: LineOptions
+def _named_finder(
+    name: str, model: Model, kb: KnowledgeBase | None, options: LineOptions
 ) -> Finder:
-    if not isinstance(choice, str):
-        return Finder(lambda: choice)
-    if choice == "none":
-        return Finder(NoDetector)
-    if choice == "model":
-        return _own_finder(model, kb)
+    if name == "model":
+        return _own_finder(model, kb, options)
     if kb is None:
         raise MissingStepError(
             "Finding mentions needs a knowledge base. Run `qbuild kb build simplewiki` or `qbuild "
             "kb import FILE` first. For spans that come with candidates, use `--detector none`."
         )
     warn_if_unserved(kb.language)
-    return Finder(lambda: resolve_name(DETECTORS[choice])(kb, options))
+    return Finder(lambda: resolve_name(DETECTORS[name])(kb, options))
+
+
+def _finder(
+    choice: str | Detector, model: Model, kb: KnowledgeBase | None, options: LineOptions
+) -> Finder:
+    if choice == "none":
+        return Finder(NoDetector)
+    if isinstance(choice, str):
+        finder = _named_finder(choice, model, kb, options)
+        finder.refinements += [NamesOnly(kb)] if options.names_only else []
+        finder.refinements.append(with_abbreviations)
+    else:
+        finder = Finder(lambda: choice)
+    if model.memory.traces:
+        card = model.card.detector if model.card and choice == "model" else None
+        # A detector that has learned what one label is worth is overruled only by two.
+        finder.refinements.append(
+            SettledNames(model.memory, 2 if card and card.reads_memory else 1)
+        )
+    return finder
+
+
+def _searchers(model: Model, kb: KnowledgeBase, options: LineOptions) -> list[Retriever]:
+    known = KnownNames(kb)
+    retrievers: list[Retriever] = [known, CompactForms(kb)]
+    retrievers += [Typos(kb)] if options.typos else []
+    retrievers += [NameParts(kb), TitleWords(kb)]
+    retrievers.append(Surroundings(known.look_up, _kinds(model) if model.card else AUX_KINDS))
+    if kb.has_own_entities and (model.card is None or model.card.reads_likeness):
+        retrievers.append(Namesakes(kb, _kinds(model)))
+        if options.typos or model.name_encoder:
+            across_posts = "answers" in _kinds(model)
+            retrievers.append(Catalogue(kb, model.name_encoder, across_posts=across_posts))
+    return retrievers
+
+
+def _kinds(model: Model) -> Sequence[str]:
+    """The kinds of auxiliary data that may shape the scores. An export's must suit any model."""
+    return model.card.settings.read_kinds if model.card else ()
 
 
 def assemble(
@@ -67,15 +133,23 @@ def assemble(
     entities: Mapping[str, Entity] | None = None,
 ) -> Pipeline:
     """`detector` None is the model's default. `entities` describe a dataset's own candidates."""
-    kinds = model.card.settings.read_kinds if model.card else AUX_KINDS
-    ours = [KbRetriever(kb, typos=options.typos, kinds=kinds)] if kb else []
+    further = list(retrievers)
+    if model.memory.traces:
+        across_posts = "answers" in _kinds(model)
+        further.append(Remembered(model.memory, kb, model.name_encoder, across_posts=across_posts))
     return Pipeline(
-        finder=_finder(detector or default_detector(model), model, kb, options),
+        finder=_finder(detector or default_detector(model, kb), model, kb, options),
         neighbour_finder=_finder("model" if kb and model.detector else "none", model, kb, options),
-        retrievers=[*ours, *retrievers],
+        retrievers=_searchers(model, kb, options) if kb else [],
+        further=further,
         describe=partial(_describe, kb, dict(entities or {})),
         ranker=model.ranker,
     )
+
+
+def plain_line(kb: KnowledgeBase | None, options: LineOptions | None = None) -> Pipeline:
+    """The line with no model and no detector, which knows only what is listed."""
+    return assemble(Model(), kb, options or LineOptions())
 
 
 def _describe(

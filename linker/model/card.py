@@ -8,8 +8,8 @@ from msgspec import Struct, field
 
 from db.common.errors import BadInputError, NewerFormatError
 from db.common.files import read_json, to_record, write_json, write_text
-from linker.model.provenance import digest
 from linker.model.upgrading import upgrade_card
+from linker.provenance import digest
 from linker.rankers.calibration import Calibration
 from linker.settings import LinkerSettings
 from linker.spans import Selection
@@ -18,6 +18,7 @@ FORMAT = "qbuild-model"
 VERSION = 3
 CARD_FILE = "linker.json"
 CARD_PAGE = "README.md"
+MEMORY_FILE = "memory.json"
 # The Hugging Face Hub reads this, so the folder can be uploaded as it is.
 _HUB_HEADER = (
     "---\nlibrary_name: qbuild\npipeline_tag: token-classification\ntags: [entity-linking]\n---\n"
@@ -32,11 +33,16 @@ class Epoch(Struct):
 
 
 class DetectorCard(Struct):
-    """`dev_f1` is that of detection, on the dev posts that are complete."""
+    """`dev_f1` is that of detection, on complete posts that it had not learned from.
+
+    One that `reads_memory` was trained with it. One that `is_wide` scores every short phrase.
+    """
 
     uses_knowledge_base: bool
     selection: Selection = Selection()
     dev_f1: float | None = None
+    reads_memory: bool = False
+    is_wide: bool = False
 
 
 class ModelCard(Struct, kw_only=True):
@@ -61,12 +67,19 @@ class ModelCard(Struct, kw_only=True):
     seen_entities: list[str]
     learned_threads: list[str]
     detector: DetectorCard | None = None
+    remembered_labels: int = 0
     pretrained: bool = False
     run: str = ""
 
     @property
-    def dev_accuracy(self) -> float:
-        return self.history[self.best_epoch - 1].dev_accuracy
+    def dev_accuracy(self) -> float | None:
+        """None if this training left the ranker as it was."""
+        return self.history[self.best_epoch - 1].dev_accuracy if self.history else None
+
+    @property
+    def reads_likeness(self) -> bool:
+        """A ranker that never met near names among its candidates is not offered any."""
+        return "name.unlikeness" in self.features
 
     @property
     def id(self) -> str:
@@ -83,7 +96,8 @@ class Trained(Struct):
     train_mentions: int
     dev_mentions: int
     best_epoch: int
-    dev_accuracy: float
+    dev_accuracy: float | None
+    remembered_labels: int
     detector: bool
     detector_f1: float | None
 
@@ -97,6 +111,7 @@ class Trained(Struct):
             dev_mentions=card.dev_mentions,
             best_epoch=card.best_epoch,
             dev_accuracy=card.dev_accuracy,
+            remembered_labels=card.remembered_labels,
             detector=bool(card.detector),
             detector_f1=card.detector.dev_f1 if card.detector else None,
         )
@@ -117,11 +132,18 @@ def read_card(folder: Path) -> ModelCard:
 
 def write_card(card: ModelCard, folder: Path) -> None:
     write_json(folder / CARD_FILE, card)
+    accuracy = "not measured, since the ranker was not trained"
+    if card.dev_accuracy is not None:
+        accuracy = f"{card.dev_accuracy:.1%} at epoch {card.best_epoch}, the one kept"
+    memory = (
+        f"{MEMORY_FILE} holds {card.remembered_labels} names in the words of the posts' authors"
+    )
     facts = {
         "Data set": card.dataset,
         "Knowledge base": (card.knowledge_base or {}).get("source", "not recorded"),
         "Mentions": f"{card.train_mentions} train, {card.dev_mentions} dev",
-        "Dev accuracy": f"{card.dev_accuracy:.1%} at epoch {card.best_epoch}, the one kept",
+        "Dev accuracy": accuracy,
+        "Memory": memory if card.remembered_labels else "none",
         "Detector": "its own" if card.detector else "none",
         "Device": card.device,
         **card.versions,

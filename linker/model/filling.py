@@ -10,6 +10,9 @@ from db.common.progress import track
 from db.common.records import Dataset, Entity, Thread, candidate_titles, mentions_of
 from db.datasets.spool import AnyDataset, Spool, StreamedDataset
 from db.kb.store import KnowledgeBase
+from linker.detectors import LineOptions
+from linker.model.assembly import assemble
+from linker.model.parts import Model
 from linker.pipeline import Pipeline, lacks_candidates, passes
 
 
@@ -94,3 +97,23 @@ def add_neighbours(dataset: Dataset, line: Pipeline) -> None:
     for batch in passes(track(waiting, "Finding neighbours")):
         line.find_neighbours(batch)
         dataset.entities = {**line.retrieve(batch), **dataset.entities}
+
+
+def fill_for_model(
+    dataset: Dataset, model: Model, kb: KnowledgeBase | None, options: LineOptions
+) -> None:
+    """Give a dataset the candidates that the model would find. Another linker's lists stay."""
+    mentions = mentions_of(dataset.threads)
+    ours = [mention for mention in mentions if any(found.scores for found in mention.candidates)]
+    if kb and lacks_candidates(dataset.threads):
+        fill_in(dataset, kb, assemble(model, kb, options))
+        return
+    # Without a catalogue, the knowledge base would give the same lists again.
+    searched = kb if kb and ours and kb.has_own_entities else None
+    for mention in ours if searched else ():
+        mention.candidates = []
+    line = assemble(model, searched, options)
+    for batch in passes(track(dataset.threads, "Finding candidates")):
+        line.retrieve(batch)
+    titles = candidate_titles(dataset.threads) - dataset.entities.keys()
+    dataset.entities = {**(kb.entities(titles) if kb else {}), **dataset.entities}

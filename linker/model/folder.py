@@ -12,17 +12,21 @@ from safetensors import SafetensorError
 from safetensors.torch import load, save_file
 
 from db.common.errors import BadInputError, NewerFormatError, ResourceError, first_line
-from db.common.files import staging
+from db.common.files import read_json, staging, write_json
 from db.common.marks import refuse_to_replace
+from linker.detectors.proposals import SPAN_FEATURES
 from linker.detectors.trained import build_detector_network
 from linker.inputs.features import FEATURES, select_features
-from linker.model.card import CARD_FILE, CARD_PAGE, ModelCard, read_card, write_card
+from linker.memory import Memory, Trace
+from linker.model.card import CARD_FILE, CARD_PAGE, MEMORY_FILE, ModelCard, read_card, write_card
 from linker.model.parts import Model
+from linker.model.upgrading import upgrade_detector
 from linker.networks.base import Network
 from linker.networks.devices import default_device
 from linker.networks.encoders import Encoder
 from linker.networks.fast import FastNetwork
 from linker.networks.light import LightNetwork
+from linker.networks.name_encoder import NameEncoder
 from linker.networks.paper import PaperNetwork
 from linker.rankers.trained import TrainedRanker
 from linker.settings import LinkerSettings
@@ -31,7 +35,9 @@ CHECKPOINT_FILE = "checkpoint.safetensors"
 HEAD_FILE = "head.safetensors"
 DETECTOR_FILE = "detector.safetensors"
 DETECTOR_ENCODER = "detector_encoder"
-_PARTS = ("encoder", "aux_encoder", DETECTOR_ENCODER, HEAD_FILE, DETECTOR_FILE, CARD_PAGE)
+NAMES_FILE = "names.safetensors"
+_OPTIONAL_FILES = (DETECTOR_FILE, NAMES_FILE, MEMORY_FILE)
+_PARTS = ("encoder", "aux_encoder", DETECTOR_ENCODER, HEAD_FILE, CARD_PAGE, *_OPTIONAL_FILES)
 _NETWORKS: dict[str, type[Network[Any]]] = {
     "paper": PaperNetwork,
     "fast": FastNetwork,
@@ -43,6 +49,17 @@ _NETWORKS: dict[str, type[Network[Any]]] = {
 class TrainedModel(Model):
     ranker: TrainedRanker
     card: ModelCard
+
+    def keep_nothing(self) -> None:
+        if frozen := self.ranker.network.frozen:
+            frozen.keeping = "nothing"
+
+
+def around(network: Network[Any], card: ModelCard) -> TrainedModel:
+    """Make a model that has a ranker, and has learned nothing else."""
+    encoder = NameEncoder(network.frozen) if network.frozen and card.reads_likeness else None
+    ranker = TrainedRanker(network, card.calibration)
+    return TrainedModel(ranker=ranker, card=card, name_encoder=encoder)
 
 
 def build_network(settings: LinkerSettings, features: Iterable[str] = FEATURES) -> Network[Any]:
@@ -88,12 +105,17 @@ def read_model(folder: Path) -> TrainedModel:
     network = build_network(replace(card.settings, **encoders), card.features)
     with _weights(folder / HEAD_FILE) as head:
         network.load_state_dict({key: head[key] for key in _head_state(network)}, strict=False)
-    model = TrainedModel(ranker=TrainedRanker(network, card.calibration), card=card)
+    model = around(network, card)
+    if card.remembered_labels:
+        model.memory = Memory(read_json(folder / MEMORY_FILE, list[Trace]))
+    if model.name_encoder:
+        with _weights(folder / NAMES_FILE) as weights:
+            model.name_encoder.adapter = weights.get("adapter")
     if card.detector:
         encoder = str(folder / DETECTOR_ENCODER) if card.settings.detector_encoder else ""
         model.detector = build_detector_network(network, encoder)
         with _weights(folder / DETECTOR_FILE) as weights:
-            model.detector.scorer.load_state_dict(weights)
+            model.detector.scorer.load_state_dict(upgrade_detector(weights, SPAN_FEATURES))
     return model
 
 
@@ -120,12 +142,17 @@ def write_model(model: TrainedModel, folder: Path) -> None:
         for field, encoder in network.encoders().items():
             encoder.save(scratch / field)
         save_file(_head_state(network), scratch / HEAD_FILE)
+        if model.card.remembered_labels:
+            write_json(scratch / MEMORY_FILE, model.memory.traces)
+        if model.name_encoder:
+            adapter = model.name_encoder.adapter
+            save_file({} if adapter is None else {"adapter": adapter}, scratch / NAMES_FILE)
         if model.detector:
             save_file(model.detector.scorer.state_dict(), scratch / DETECTOR_FILE)
             if model.card.settings.detector_encoder:
                 model.detector.frozen.save(scratch / DETECTOR_ENCODER)
         # The card comes last, so that a half-replaced folder is never taken for a model.
-        (folder / CARD_FILE).unlink(missing_ok=True)
-        (folder / DETECTOR_FILE).unlink(missing_ok=True)
+        for name in (CARD_FILE, *_OPTIONAL_FILES):
+            (folder / name).unlink(missing_ok=True)
     write_card(model.card, folder)
     (folder / CHECKPOINT_FILE).unlink(missing_ok=True)

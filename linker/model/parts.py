@@ -3,12 +3,14 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from linker.memory import Memory
 from linker.model.card import ModelCard
 from linker.pipeline import Ranker
 from linker.rankers.prior import PriorRanker
 
 if TYPE_CHECKING:
     from linker.detectors.trained import DetectorNetwork
+    from linker.networks.name_encoder import NameEncoder
 
 
 @dataclass
@@ -18,3 +20,8 @@ class Model:
     ranker: Ranker = field(default_factory=PriorRanker)
     card: ModelCard | None = None
     detector: "DetectorNetwork | None" = None
+    name_encoder: "NameEncoder | None" = None
+    memory: Memory = field(default_factory=Memory)
+
+    def keep_nothing(self) -> None:
+        """Let no vector reach the disk: even an entity's tells what was asked about."""

@@ -1,9 +1,12 @@
-"""All that is known about the cards of earlier formats."""
+"""All that is known about the models of earlier formats."""
 
 from pathlib import PureWindowsPath
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from linker.model.provenance import whole_train_split
+from linker.provenance import whole_train_split
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 _TEXTS = "present gist closest closest_few title_words all_title_words spelled_out full_name words "
 _TEXTS += "names"
@@ -25,6 +28,18 @@ _FORMAT_1_FEATURES = {
 }
 
 
+def upgrade_detector(weights: dict[str, "Tensor"], features: int) -> dict[str, "Tensor"]:
+    """A detector of format 2 knows nothing of the last features, which are the memory's."""
+    from torch.nn.functional import pad
+
+    return {
+        name: pad(tensor, (0, features - tensor.shape[1]))
+        if name.endswith(("features.0.weight", "direct.weight"))
+        else tensor
+        for name, tensor in weights.items()
+    }
+
+
 def upgrade_card(fields: dict[str, Any]) -> dict[str, Any]:
     """Bring the fields of `linker.json` up to date. The file stays as it is."""
     version, settings = fields.get("version"), fields.get("settings")
@@ -40,6 +55,7 @@ def upgrade_card(fields: dict[str, Any]) -> dict[str, Any]:
     if version in (1, 2):
         for dropped in ("autojunk", "mention_context"):
             settings.pop(dropped, None)
+        settings["memory"] = False
         for field in ("encoder", "aux_encoder", "detector_encoder"):
             if (path := PureWindowsPath(settings.get(field) or "")).anchor:
                 settings[field] = path.name

@@ -62,6 +62,16 @@ class NoneHead(nn.Module):
         self.layers = nn.Sequential(
             nn.Linear(features + 2, 16), nn.GELU(), nn.Dropout(dropout), nn.Linear(16, 1)
         )
+        for weights in self.layers[-1].parameters():
+            nn.init.zeros_(weights)
+
+    @torch.no_grad()
+    def inherit(self, other: "NoneHead", ours: Tensor, theirs: Tensor) -> None:
+        """`ours` and `theirs` are the columns of the features that both read."""
+        state = other.state_dict()
+        first, old = self.state_dict()["layers.0.weight"].clone(), state["layers.0.weight"]
+        first[:, ours], first[:, -2:] = old[:, theirs], old[:, -2:]
+        self.load_state_dict(state | {"layers.0.weight": first})
 
     def forward(self, features: Tensor, scores: Tensor, counts: Sequence[int]) -> Tensor:
         # Detached, so that learning to abstain cannot cost accuracy.
@@ -77,6 +87,7 @@ class Network(nn.Module, ABC, Generic[Inputs]):
 
     groups: list[str]
     frozen: FrozenEncoder | None = None
+    weighs_labels = False
 
     def __init__(self, settings: LinkerSettings, features: Sequence[Feature]) -> None:
         super().__init__()

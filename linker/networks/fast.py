@@ -16,9 +16,10 @@ from linker.inputs.evidence import Evidence, gather_evidence
 from linker.inputs.examples import Context, Example
 from linker.inputs.features.definition import Feature
 from linker.networks.attention import BLOCK_ATTENTION, additive_mask
-from linker.networks.base import BatchScores, Network, NoneHead, Prepared, candidate_counts
+from linker.networks.base import BatchScores, Prepared, candidate_counts
 from linker.networks.encoders import Encoder
-from linker.networks.feature_scorer import WEIGHT_DECAY, FeatureScorer
+from linker.networks.feature_network import FeatureNetwork
+from linker.networks.feature_scorer import WEIGHT_DECAY
 from linker.networks.vectors import FrozenEncoder
 from linker.settings import LinkerSettings
 
@@ -41,9 +42,7 @@ class FastInputs:
     layout: Tensor
 
 
-class FastNetwork(Network[FastInputs]):
-    frozen: FrozenEncoder
-
+class FastNetwork(FeatureNetwork[FastInputs]):
     def __init__(self, settings: LinkerSettings, features: Sequence[Feature]) -> None:
         super().__init__(settings, features)
         precision = settings.mixed_precision
@@ -54,12 +53,7 @@ class FastNetwork(Network[FastInputs]):
                 "steer. Choose a ModernBERT, BERT or RoBERTa encoder, or --preset paper."
             )
         self.reader.model.set_attn_implementation(BLOCK_ATTENTION)
-        small = settings.aux_encoder or settings.encoder
-        self.frozen = FrozenEncoder(
-            small, mixed_precision=precision, entity_tokens=settings.entity_tokens
-        )
-        self.ranker = FeatureScorer(features, self.frozen.encoder.width, settings.dropout)
-        self.none_head = NoneHead(self.ranker.width + 1, settings.dropout)
+        self.build_scorer(settings.aux_encoder or settings.encoder, further_scores=1)
         self.head = nn.Linear(2 * self.reader.width, 1, bias=False)
         nn.init.zeros_(self.head.weight)
         self.dropout = nn.Dropout(settings.dropout)
@@ -69,7 +63,7 @@ class FastNetwork(Network[FastInputs]):
         return {"encoder": self.reader, "aux_encoder": self.frozen}
 
     def parameter_groups(self) -> list[dict[str, Any]]:
-        small = [*self.ranker.parameters(), *self.none_head.parameters()]
+        small = self.small_parameters()
         rate = self.settings.learning_rate
         return [
             {"params": list(self.reader.parameters()), "lr": rate, "weight_decay": 0.01},
@@ -151,7 +145,8 @@ class FastNetwork(Network[FastInputs]):
         return torch.cat(centred)
 
     def forward(self, batch: Sequence[Prepared[FastInputs]]) -> BatchScores:
-        shares, features = self.ranker([prepared.inputs.evidence for prepared in batch])
+        evidence = [prepared.inputs.evidence for prepared in batch]
+        shares, features = self.ranker(evidence)
         read = self._read(batch)[:, None]
         # Trained on their sum, the reader would learn the set by heart and starve the ranker.
         members = torch.cat([shares.sum(1, keepdim=True), read], 1)
@@ -162,7 +157,7 @@ class FastNetwork(Network[FastInputs]):
             start = PRIOR_WEIGHT * (torch.tensor(priors, device=self.device) + 1e-4).log()
             members[:, 1] += start
             shares[:, self.groups.index("prior")] += start
-        shares = shares / 2
-        features = torch.cat([features, read], 1)
-        none = self.none_head(features, shares.sum(1), candidate_counts(batch))
-        return BatchScores(shares, members, none)
+        averaged = self.with_labels(shares / 2, evidence)
+        members = members + (averaged - shares / 2).sum(1, keepdim=True)
+        none = self.none_logits(torch.cat([features, read], 1), averaged.sum(1), evidence)
+        return BatchScores(averaged, members, none)

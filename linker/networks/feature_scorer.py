@@ -28,6 +28,7 @@ class FeatureScorer(nn.Module):
     scale: Tensor
     owns: Tensor
     sees: Tensor
+    starts: Tensor
 
     def __init__(self, features: Sequence[Feature], vector_width: int, dropout: float) -> None:
         super().__init__()
@@ -40,7 +41,9 @@ class FeatureScorer(nn.Module):
         self.register_buffer("owns", owns.float(), persistent=False)
         self.register_buffer("sees", sees.float(), persistent=False)
         self.register_buffer("mean", torch.zeros(self.width))
-        self.register_buffer("scale", torch.ones(self.width))
+        self.register_buffer("scale", torch.zeros(self.width))
+        starts = torch.tensor([feature.start for feature in features] + [0] * len(features))
+        self.register_buffer("starts", (owns * starts).float(), persistent=False)
         self.inherited = torch.zeros(self.width, dtype=torch.bool)
         self.hidden = nn.Linear(self.width, HIDDEN_UNITS * len(self.groups))
         self.output = nn.Parameter(torch.randn(len(self.groups), HIDDEN_UNITS) / 16)
@@ -71,8 +74,11 @@ class FeatureScorer(nn.Module):
         )
 
     @torch.no_grad()
-    def inherit(self, other: "FeatureScorer") -> None:
-        """Take over what another scorer has learned about the features that both have."""
+    def inherit(self, other: "FeatureScorer") -> tuple[Tensor, Tensor]:
+        """Take over what another has learned about the features that both have.
+
+        Return the columns of those features: in this scorer, and in the other.
+        """
         places = {name: at for at, name in enumerate(other.names)}
         pairs = [(at, places[name]) for at, name in enumerate(self.names) if name in places]
         pairs += [(ours + len(self.names), theirs + len(places)) for ours, theirs in pairs]
@@ -86,6 +92,7 @@ class FeatureScorer(nn.Module):
             self.output[row], self.hidden.bias[units] = other.output[source], other.hidden.bias[old]
             self.hidden.weight[units, ours] = other.hidden.weight[old, theirs]
         self.fit.load_state_dict(other.fit.state_dict())
+        return ours, theirs
 
     def _terms(self, standard: Tensor) -> Tensor:
         """Give each group a small network's output, plus a weighted sum of its own features."""
@@ -107,7 +114,8 @@ class FeatureScorer(nn.Module):
         """Return the shares, [candidates, groups], and the standardised features."""
         rows = _inputs(batch).to(self.mean.device)
         standard = (rows - self.mean) * self.scale
-        terms = dict(zip(self.groups, self._terms(standard).unbind(1), strict=True))
+        summed = self._terms(standard) + rows @ self.starts.T
+        terms = dict(zip(self.groups, summed.unbind(1), strict=True))
         for kind in terms.keys() & AUX_KINDS:
             column = self.names.index(f"{kind}.present")
             has_texts, was_trained = rows[:, column] > 0, self.mean[column] > 0

@@ -6,25 +6,18 @@ from typing import Any
 from linker.inputs.evidence import Evidence, gather_evidence
 from linker.inputs.examples import Example
 from linker.inputs.features.definition import Feature
-from linker.networks.base import BatchScores, Network, NoneHead, Prepared, candidate_counts
+from linker.networks.base import BatchScores, Prepared
 from linker.networks.encoders import Encoder
-from linker.networks.feature_scorer import WEIGHT_DECAY, FeatureScorer
+from linker.networks.feature_network import FeatureNetwork
+from linker.networks.feature_scorer import WEIGHT_DECAY
 from linker.networks.vectors import FrozenEncoder
 from linker.settings import LinkerSettings
 
 
-class LightNetwork(Network[Evidence]):
-    frozen: FrozenEncoder
-
+class LightNetwork(FeatureNetwork[Evidence]):
     def __init__(self, settings: LinkerSettings, features: Sequence[Feature]) -> None:
         super().__init__(settings, features)
-        self.frozen = FrozenEncoder(
-            settings.encoder,
-            mixed_precision=settings.mixed_precision,
-            entity_tokens=settings.entity_tokens,
-        )
-        self.ranker = FeatureScorer(features, self.frozen.encoder.width, settings.dropout)
-        self.none_head = NoneHead(self.ranker.width, settings.dropout)
+        self.build_scorer(settings.encoder)
         self.groups = self.ranker.groups
 
     def encoders(self) -> dict[str, Encoder | FrozenEncoder]:
@@ -46,7 +39,8 @@ class LightNetwork(Network[Evidence]):
         self.ranker.adapt([prepared.inputs for prepared in training])
 
     def forward(self, batch: Sequence[Prepared[Evidence]]) -> BatchScores:
-        shares, features = self.ranker([prepared.inputs for prepared in batch])
+        evidence = [prepared.inputs for prepared in batch]
+        shares, features = self.ranker(evidence)
+        shares = self.with_labels(shares, evidence)
         scores = shares.sum(1)
-        none = self.none_head(features, scores, candidate_counts(batch))
-        return BatchScores(shares, scores[:, None], none)
+        return BatchScores(shares, scores[:, None], self.none_logits(features, scores, evidence))

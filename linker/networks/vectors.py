@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -19,7 +19,7 @@ from linker.networks.pooling import Pooler
 from linker.networks.vector_cache import VectorCache
 
 MAX_TOKENS = 128
-_RECENT_TOKENS = 150_000
+_RECENT_TOKENS, _RECENT_VECTORS = 150_000, 50_000
 _CPU_BATCH_TOKENS, _GPU_BATCH_TOKENS = 1500, 24_000
 
 
@@ -39,13 +39,19 @@ class Reading(NamedTuple):
 
 
 class FrozenEncoder:
-    """Not a torch module, which keeps its weights out of optimisers and checkpoints."""
+    """Not a torch module, which keeps its weights out of optimisers and checkpoints.
+
+    `keeping` says whose vectors go to the cache on disk. A vector gives its text away.
+    """
+
+    keeping: Literal["everything", "entities", "nothing"] = "entities"
 
     def __init__(
         self, name: str, *, mixed_precision: bool, entity_tokens: int = MAX_TOKENS
     ) -> None:
         self.entity_tokens = entity_tokens
         self._recent: dict[str, Reading] = {}
+        self._at_hand: dict[bytes, bytes] = {}
         self.encoder = Encoder(name, mixed_precision=mixed_precision).eval().requires_grad_(False)
         self.pooler = Pooler(name, self.encoder.width)
 
@@ -74,13 +80,19 @@ class FrozenEncoder:
             f"{limit} {piece.start} {piece.end} {piece.is_entity} {piece.text}".encode()
         ).digest()
 
+    def _keeps(self, piece: Piece) -> bool:
+        return self.keeping == "everything" or (self.keeping == "entities" and piece.is_entity)
+
     def embed(self, pieces: Iterable[Piece]) -> dict[Piece, Vector]:
         """Return a unit vector for each piece."""
         keys = {piece: self._key(piece) for piece in dict.fromkeys(pieces)}
-        stored = self._cache.get(list(keys.values()))
-        fresh = self._compute([piece for piece, key in keys.items() if key not in stored])
-        self._cache.put(new := {keys[piece]: vector for piece, vector in fresh})
-        stored |= new
+        if len(self._at_hand) > _RECENT_VECTORS:
+            self._at_hand.clear()
+        stored = self._at_hand
+        stored |= self._cache.get([key for key in keys.values() if key not in stored])
+        fresh = dict(self._compute([piece for piece, key in keys.items() if key not in stored]))
+        stored |= {keys[piece]: vector for piece, vector in fresh.items()}
+        self._cache.put({keys[piece]: fresh[piece] for piece in fresh if self._keeps(piece)})
         packed = np.frombuffer(b"".join(stored[key] for key in keys.values()), np.float16)
         vectors = torch.tensor(packed).float().view(len(keys), self.encoder.width).numpy()
         return dict(zip(keys, vectors, strict=True))

@@ -8,12 +8,9 @@ Floats = NDArray[np.floating]
 
 
 class Calibration(Struct):
-    """The linker abstains where the probability of "none" exceeds `threshold`."""
-
     temperature: float = 1.0
     none_scale: float = 1.0
     none_shift: float = 0.0
-    threshold: float = 1.0
 
     def candidate_probabilities(self, totals: Floats) -> Floats:
         weights = np.exp((totals - totals.max()).astype(float) / self.temperature)

@@ -1,10 +1,20 @@
 """The dictionary baseline: take the candidate that the name most often links to."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from db.common.records import Entity, Thread
-from linker.inputs.examples import make_examples
+from linker.inputs.examples import Example, make_examples
+from linker.inputs.likeness import label_counts
+from linker.memory import BELIEF_WEIGHT
 from linker.results import Link, make_link
+
+
+def with_labels(example: Example, beliefs: Sequence[float]) -> list[float]:
+    """Update the probabilities of the candidates, and last of "none", by the name's labels."""
+    counts = label_counts(example.mention.candidates)
+    pairs = zip(counts, beliefs, strict=True)
+    total = sum(counts) + BELIEF_WEIGHT
+    return [(count + BELIEF_WEIGHT * belief) / total for count, belief in pairs]
 
 
 class PriorRanker:
@@ -14,9 +24,8 @@ class PriorRanker:
 
     def rank(self, threads: Iterable[Thread], entities: Mapping[str, Entity]) -> Iterator[Link]:
         for example in make_examples(threads, entities, kinds=()):
-            named = [float(each.via == "name") for each in example.mention.candidates]
+            named = [float(found.via == "name") for found in example.mention.candidates]
             weights = example.priors if any(example.priors) else named
-            if total := sum(weights):
-                yield make_link(example, [weight / total for weight in weights])
-            else:
-                yield make_link(example, weights, none_probability=1.0, abstains=True)
+            weights = [*weights, float(not any(weights))]
+            *shares, none = with_labels(example, [weight / sum(weights) for weight in weights])
+            yield make_link(example, shares, none_probability=none)

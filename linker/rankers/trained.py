@@ -10,6 +10,7 @@ from linker.inputs.chunks import BaseScorer, example_chunks
 from linker.networks.base import Network, Prepared
 from linker.networks.scoring import Scores, score
 from linker.rankers.calibration import Calibration
+from linker.rankers.prior import with_labels
 from linker.results import Link, make_link
 
 
@@ -42,13 +43,9 @@ class TrainedRanker:
         probabilities = (1 - none) * calibration.candidate_probabilities(scores.totals)
         shares = (scores.shares - scores.shares.mean(0)) / calibration.temperature
         named = [dict(zip(self.network.groups, row, strict=True)) for row in shares.tolist()]
-        abstains = none > calibration.threshold
-        link = make_link(
-            prepared.example,
-            probabilities.tolist(),
-            named,
-            none_probability=none,
-            abstains=abstains,
-        )
+        beliefs = [*probabilities.tolist(), none]
+        if not self.network.weighs_labels:
+            beliefs = with_labels(prepared.example, beliefs)
+        link = make_link(prepared.example, beliefs[:-1], named, none_probability=beliefs[-1])
         link.auxiliary = {str(kind): texts for kind, texts in prepared.aux.items()}
         return link

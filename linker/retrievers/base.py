@@ -2,35 +2,34 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from itertools import islice
+from functools import lru_cache
 
-from db.common.records import MAX_CANDIDATES, Candidate
+from db.common.records import Candidate, Thread
 from db.kb.store import KnowledgeBase
-
-# Places that guesses from the name leave free, so that the thread never has to displace one.
-THREAD_PLACES = 3
 
 
 def guesses(titles: Iterable[str], via: str) -> list[Candidate]:
-    """A guess has no prior: only a ranker that reads the text may choose it."""
-    return [Candidate(title, 0.0, via) for title in dict.fromkeys(titles)]
+    """A guess has no prior: only a ranker that reads the text may choose it. The first is best."""
+    ranked = enumerate(dict.fromkeys(titles), 1)
+    return [Candidate(title, 0.0, via, scores={via: round(1 / rank, 3)}) for rank, title in ranked]
 
 
-class NameRetriever(ABC):
+class ByName(ABC):
     """A retriever that reads nothing but the mention's words."""
 
     def __init__(self, kb: KnowledgeBase) -> None:
         self.kb = kb
+        self.look_up = lru_cache(maxsize=2**13)(self.find)
 
     @abstractmethod
-    def look_up(self, name: str) -> list[Candidate]: ...
+    def find(self, name: str) -> list[Candidate]: ...
 
     def is_needed(self, found: list[Candidate]) -> bool:
-        return len(found) < MAX_CANDIDATES - THREAD_PLACES
+        return True
 
-    def extend(self, name: str, found: list[Candidate]) -> list[Candidate]:
-        if not self.is_needed(found):
-            return found
-        listed = {candidate.entity for candidate in found}
-        new = (each for each in self.look_up(name) if each.entity not in listed)
-        return [*found, *islice(new, MAX_CANDIDATES - THREAD_PLACES - len(found))]
+    def retrieve(self, thread: Thread) -> list[list[Candidate]]:
+        pairs = zip(thread.names(), thread.mentions(), strict=True)
+        return [
+            self.look_up(" ".join(name.split())) if self.is_needed(mention.candidates) else []
+            for name, (_, mention) in pairs
+        ]

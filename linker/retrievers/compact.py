@@ -2,15 +2,15 @@
 
 from db.common.names import is_acronym, name_key
 from db.common.records import Candidate
-from linker.retrievers.base import NameRetriever, guesses
+from linker.retrievers.base import ByName, guesses
 
 MAX_GUESSES = 6
 # A shorter word in lower case would be taken for the initials of something.
 _MIN_RUN_TOGETHER = 7
 
 
-class CompactForms(NameRetriever):
-    def look_up(self, name: str) -> list[Candidate]:
+class CompactForms(ByName):
+    def find(self, name: str) -> list[Candidate]:
         if is_acronym(name):
             word, via = name_key(name.removesuffix("s")), "acronym"
         else:

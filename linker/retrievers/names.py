@@ -8,7 +8,7 @@ from db.common.languages import base_keys
 from db.common.names import name_key
 from db.common.records import MAX_CANDIDATES, Candidate
 from db.kb.store import Sense
-from linker.retrievers.base import NameRetriever
+from linker.retrievers.base import ByName
 
 # How many links' worth of belief comes from the other spellings, and from the base forms.
 SPELLINGS_WEIGHT = 4.0
@@ -26,8 +26,8 @@ def _smoothed(senses: Iterable[Sense], wider: Shares, weight: float) -> Shares:
     return {title: count / total for title, count in counts.items()}
 
 
-class KnownNames(NameRetriever):
-    def look_up(self, name: str) -> list[Candidate]:
+class KnownNames(ByName):
+    def find(self, name: str) -> list[Candidate]:
         key, bases = name_key(name), base_keys(name, self.kb.language)
         senses = self.kb.senses({key, *bases})
         inflected = [sense for base in sorted(bases - {key}) for sense in senses[base]]
@@ -37,4 +37,8 @@ class KnownNames(NameRetriever):
         for sense in (*senses[key], *inflected):
             links[sense.title] += int(sense.weight)
         kept = heapq.nsmallest(MAX_CANDIDATES, priors, key=lambda title: (-priors[title], title))
-        return [Candidate(title, round(priors[title], 6), links=links[title]) for title in kept]
+        rounded = {title: round(priors[title], 6) for title in kept}
+        return [
+            Candidate(title, prior, links=links[title], scores={"name": prior})
+            for title, prior in rounded.items()
+        ]

@@ -2,18 +2,18 @@
 
 from db.common.names import FUNCTION_WORDS, MAX_NAME_WORDS
 from db.common.records import Candidate
-from linker.retrievers.base import NameRetriever, guesses
+from linker.retrievers.base import ByName, guesses
 from linker.retrievers.names import KnownNames
 
 MAX_GUESSES = 6
 _FOR_EACH_PART = 2
 
 
-class NameParts(NameRetriever):
-    def look_up(self, name: str) -> list[Candidate]:
+class NameParts(ByName):
+    def find(self, name: str) -> list[Candidate]:
         words, known = name.replace("-", " ").split(), KnownNames(self.kb)
         sizes = range(min(len(words) - 1, MAX_NAME_WORDS), 0, -1)
         parts = [" ".join(part) for size in sizes for part in (words[-size:], words[:size])]
-        found = (known.look_up(part) for part in parts if part.lower() not in FUNCTION_WORDS)
+        found = (known.find(part) for part in parts if part.lower() not in FUNCTION_WORDS)
         titles = (each.entity for own in found for each in own[:_FOR_EACH_PART])
         return guesses(titles, "part")[:MAX_GUESSES]

@@ -2,13 +2,13 @@
 
 import math
 import re
+from collections.abc import Callable
 
 from db.common.names import fold_words, name_key, without_qualifier
-from db.common.records import MAX_CANDIDATES, Entity
+from db.common.records import MAX_CANDIDATES, Candidate, Entity
 from db.common.titles import is_article, parse_url, title_in
 from db.kb.descriptions import described_by
 from db.kb.store import KnowledgeBase, Match
-from linker.retrievers import KbRetriever
 
 MAX_CHARACTERS, _MAX_ADDRESS_CHARACTERS = 200, 2000
 # A single letter starts too many words to search in time.
@@ -39,8 +39,10 @@ def _merit(match: Match, key: str) -> float:
 
 
 class Search:
-    def __init__(self, kb: KnowledgeBase) -> None:
-        self.kb, self._retriever = kb, KbRetriever(kb)
+    """`look_up` gives a name's candidates, as the line does."""
+
+    def __init__(self, kb: KnowledgeBase, look_up: Callable[[str], list[Candidate]]) -> None:
+        self.kb, self._look_up = kb, look_up
 
     def _completions(self, text: str) -> list[str]:
         key, words = name_key(text), fold_words(text)
@@ -57,10 +59,12 @@ class Search:
         exact = self.kb.resolve(text)
         if self.kb.is_disambiguation(exact):
             text = without_qualifier(exact)
-        candidates = self._retriever.look_up(text)
+        candidates = self._look_up(text)
         known = [found.entity for found in candidates if found.prior][:_KNOWN_MEANINGS_FIRST]
-        guesses = [found.entity for found in candidates]
-        return [*known[:1], exact, *known, *self._completions(text), *guesses]
+        titles = [*known[:1], exact, *known, *self._completions(text)]
+        if len(self._linkable(titles)) < _FEW:
+            titles += self._described(text)
+        return titles + [found.entity for found in candidates]
 
     def _described(self, text: str) -> list[str]:
         """One word may be of the title, and the others may say which of its namesakes is meant."""
@@ -87,7 +91,7 @@ class Search:
         title = self.kb.resolve(title) if title else address
         if not self.kb.is_disambiguation(title):
             return [title]
-        meanings = self._retriever.look_up(without_qualifier(title))
+        meanings = self._look_up(without_qualifier(title))
         return [meaning.entity for meaning in meanings if meaning.prior]
 
     def _linkable(self, titles: list[str]) -> list[Entity]:
@@ -103,8 +107,4 @@ class Search:
         if not (text := typed[:MAX_CHARACTERS]):
             return []
         by_id = self.kb.title_at(text)
-        titles = [by_id] if by_id else self._named(text)
-        found = self._linkable(titles)
-        if by_id or len(found) >= _FEW:
-            return found
-        return self._linkable(titles + self._described(text))
+        return self._linkable([by_id] if by_id else self._named(text))

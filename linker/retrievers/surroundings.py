@@ -12,9 +12,10 @@ from functools import cached_property
 from db.common.names import acronyms, is_acronym, name_key, spellings_out, without_qualifier
 from db.common.records import Candidate, Post, Thread
 from linker.inputs.words import stems
-from linker.retrievers.base import THREAD_PLACES, guesses
+from linker.retrievers.base import guesses
 
 _CAPITALISED_RUN = re.compile(r"\b[A-Z][\w.'’-]*(?: [A-Z][\w'’-]*\.?){1,3}")
+_MAX_GUESSES = 3
 # These bound the work for one mention, however long its thread is.
 _MAX_LONGER_NAMES = 8
 _SEARCHED_CHARACTERS = 20_000
@@ -74,11 +75,11 @@ class Surroundings:
         return found
 
     def _guess(self, name: str, places: list[_Place], known: list[Candidate]) -> list[Candidate]:
-        listed = {candidate.entity for candidate in known}
+        listed = {candidate.entity for candidate in known if candidate.prior}
         new: list[Candidate] = []
         for place in places:
             meant = (each for form in place.longer_forms(name) for each in self.look_up(form)[:2])
             titles = [each.entity for each in meant if each.entity not in listed]
             new += guesses((title for title in titles if _fits(name, title)), place.via)
             listed.update(titles)
-        return new[:THREAD_PLACES]
+        return new[:_MAX_GUESSES]

@@ -3,16 +3,16 @@
 from db.common.names import base_forms, name_key
 from db.common.records import Candidate
 from db.kb.near_misses import near_misses
-from linker.retrievers.base import NameRetriever, guesses
+from linker.retrievers.base import ByName, guesses
 
 MAX_GUESSES = 5
 
 
-class Typos(NameRetriever):
+class Typos(ByName):
     def is_needed(self, found: list[Candidate]) -> bool:
         return not found
 
-    def look_up(self, name: str) -> list[Candidate]:
+    def find(self, name: str) -> list[Candidate]:
         # NB-4420 is another part than NB-4410, and no slip.
         if any(map(str.isdigit, name)):
             return []

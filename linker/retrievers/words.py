@@ -5,7 +5,7 @@ import math
 from db.common.names import content_words, fold_words, without_possessive, without_qualifier
 from db.common.records import Candidate
 from db.kb.store import Match
-from linker.retrievers.base import NameRetriever, guesses
+from linker.retrievers.base import ByName, guesses
 
 MAX_GUESSES = 10
 _SEARCHED = 40
@@ -21,8 +21,8 @@ def _merit(match: Match, words: list[str]) -> float:
     return math.log1p(match.fame) - 1.5 * added + 1.5 * has_same_head
 
 
-class TitleWords(NameRetriever):
-    def look_up(self, name: str) -> list[Candidate]:
+class TitleWords(ByName):
+    def find(self, name: str) -> list[Candidate]:
         words = content_words(fold_words(without_possessive(name)))
         merits: dict[str, float] = {}
         for column, handicap in (("title", 0.0), ("aliases", 1.0)):

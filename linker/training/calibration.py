@@ -4,41 +4,38 @@ from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.optimize import minimize, minimize_scalar
 
 from linker.rankers.calibration import Calibration, Floats
 
-_TEMPERATURES = np.geomspace(0.25, 8, 61)
 # Pulls each fit towards "no change" about as hard as a few mentions would, for tiny dev sets.
 _CAUTION = 1.0
 
 
 def fit_temperature(totals: Sequence[Floats], golds: Sequence[int]) -> tuple[float, float]:
     """Return the best temperature, and the mean cross-entropy at it."""
-    losses = _CAUTION * np.log(_TEMPERATURES) ** 2
-    for scores, gold in zip(totals, golds, strict=True):
-        losses += np.logaddexp.reduce((scores - scores[gold]) / _TEMPERATURES[:, None], axis=1)
-    best = losses.argmin()
-    return float(_TEMPERATURES[best]), float(losses[best] / max(1, len(golds)))
+    gaps = np.full((len(golds), max(map(len, totals), default=1)), -np.inf)
+    for row, scores, gold in zip(gaps, totals, golds, strict=True):
+        row[: len(scores)] = scores - scores[gold]
+
+    def loss(log_temperature: float) -> float:
+        entropy = np.logaddexp.reduce(gaps / np.exp(log_temperature), axis=1).sum()
+        return float(entropy + _CAUTION * log_temperature**2)
+
+    best = minimize_scalar(loss, bounds=np.log([0.25, 8]))
+    return float(np.exp(best.x)), float(best.fun / max(1, len(golds)))
 
 
 def fit_none(logits: Floats, is_none: NDArray[np.bool_]) -> tuple[float, float]:
     """Platt scaling: return the scale and shift of the logit of "none"."""
 
-    def loss(scale: float, shift: float) -> float:
+    def loss(line: Floats) -> float:
+        scale, shift = line
         fitted = (scale * logits + shift) * np.where(is_none, -1, 1)
         return float(np.logaddexp(0, fitted).sum() + _CAUTION * ((scale - 1) ** 2 + shift**2 / 4))
 
-    grid = [(scale / 10, shift / 10) for scale in range(1, 21) for shift in range(-40, 41)]
-    return min(grid, key=lambda pair: loss(*pair))
-
-
-def fit_threshold(
-    probabilities: Floats, is_none: NDArray[np.bool_], is_right: NDArray[np.bool_]
-) -> float:
-    """Choose the threshold with the most right answers and right abstentions; then the highest."""
-    thresholds = np.arange(100, 4, -5) / 100
-    right = [np.where(probabilities > each, is_none, is_right).sum() for each in thresholds]
-    return float(thresholds[np.argmax(right)])
+    scale, shift = minimize(loss, [1, 0], bounds=[(0.1, 2), (-4, 4)]).x
+    return float(scale), float(shift)
 
 
 def calibrate(
@@ -50,8 +47,5 @@ def calibrate(
     calibration = Calibration(temperature)
     if nones:
         is_none = np.array([gold is None for gold in golds])
-        is_right = np.array([s.argmax() == gold for s, gold in zip(totals, golds, strict=True)])
         calibration.none_scale, calibration.none_shift = fit_none(np.array(nones), is_none)
-        probabilities = np.array([calibration.none_probability(logit) for logit in nones])
-        calibration.threshold = fit_threshold(probabilities, is_none, is_right)
     return calibration

@@ -1,5 +1,6 @@
 """Teach the span scorer what a mention is."""
 
+import copy
 import random
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
@@ -12,28 +13,34 @@ from torch.nn import functional
 from db.common.batches import batched
 from db.common.errors import MissingStepError
 from db.common.progress import progress, track
-from db.common.records import Post, Span, Thread
-from db.kb.store import KnowledgeBase
-from linker.detectors.proposals import read_spans
-from linker.detectors.trained import TrainedDetector, build_detector_network
+from db.common.records import Post, Span, Thread, mentions_of
+from db.datasets.splits import deal_folds
+from linker.detectors.proposals import SpanReader, needs_wide_spans
+from linker.detectors.trained import build_detector_network, score_spans
+from linker.model.assembly import span_reader
 from linker.model.card import DetectorCard
 from linker.model.folder import TrainedModel
-from linker.networks.span_scorer import SpanInputs
+from linker.networks.span_scorer import SpanInputs, SpanScorer
 from linker.spans import Selection, searchable
+from linker.training.job import Job
 from linker.training.loop import rate_factor
+from linker.training.thresholds import THRESHOLDS, Proposed, Tuning, with_complete_posts
 
 # Word states are held in memory, at about 1.5 kB each.
 MAX_CHARACTERS = 1_500_000
-MIN_MENTIONS = 20
+MIN_MENTIONS, CAUTIOUS_MENTIONS = 20, 100
+# With a smaller dev split, the threshold is chosen by cross-validation, on so much text at most.
+ENOUGH_DEV_MENTIONS, FOLDS, ENOUGH_CHARACTERS = 200, 4, 60_000
 EPOCHS = 10
 MIN_STEPS, MAX_STEPS = 200, 1500
-BATCH_SPANS = 500
+BATCH_WORDS = 300
 LEARNING_RATE = 2e-3
 WEIGHT_DECAY = 0.1
 UNKNOWN = -1.0
 
 
 class Lesson(NamedTuple):
+    post: Post
     inputs: SpanInputs
     targets: Tensor
 
@@ -57,10 +64,10 @@ def span_targets(post: Post, spans: Sequence[Span]) -> list[float]:
     return list(map(target, spans))
 
 
-def teaching_posts(threads: Sequence[Thread]) -> list[Post]:
+def teaching_posts(threads: Sequence[Thread], least: int = MIN_MENTIONS) -> list[Post]:
     """Give none unless some posts are complete: links alone teach that anything is a mention."""
     posts = [post for thread in threads for post in thread.posts]
-    if sum(len(post.mentions) for post in posts if post.complete) < MIN_MENTIONS:
+    if sum(len(post.mentions) for post in posts if post.complete) < least:
         return []
     useful = [post for post in posts if post.complete or post.rejected or post.mentions]
     random.Random(0).shuffle(useful)
@@ -68,12 +75,11 @@ def teaching_posts(threads: Sequence[Thread]) -> list[Post]:
     return useful[: max(1, sum(total <= MAX_CHARACTERS for total in totals))]
 
 
-def _lessons(detector: TrainedDetector, posts: Sequence[Post]) -> Iterator[Lesson]:
+def _lessons(reader: SpanReader, posts: Sequence[Post]) -> Iterator[Lesson]:
     for batch in track(list(batched(posts, 200)), "Reading posts"):
-        read = read_spans(list(map(searchable, batch)), detector.network.frozen, detector.names)
-        for post, inputs in zip(batch, read, strict=True):
+        for post, inputs in zip(batch, reader.read(list(map(searchable, batch))), strict=True):
             if inputs.spans:
-                yield Lesson(inputs, torch.tensor(span_targets(post, inputs.spans)))
+                yield Lesson(post, inputs, torch.tensor(span_targets(post, inputs.spans)))
 
 
 def _batches(lessons: list[Lesson], shuffler: random.Random) -> Iterator[list[Lesson]]:
@@ -81,17 +87,15 @@ def _batches(lessons: list[Lesson], shuffler: random.Random) -> Iterator[list[Le
     while True:
         for lesson in shuffler.sample(lessons, len(lessons)):
             batch.append(lesson)
-            if sum(len(each.targets) for each in batch) >= BATCH_SPANS:
+            if sum(len(taken.inputs.states) for taken in batch) >= BATCH_WORDS:
                 yield batch
                 batch = []
 
 
-def fit_detector(detector: TrainedDetector, posts: Sequence[Post], seed: int) -> None:
-    if not (lessons := list(_lessons(detector, posts))):
-        return
-    spans = sum(len(lesson.targets) for lesson in lessons)
-    steps = min(MAX_STEPS, max(MIN_STEPS, EPOCHS * spans // BATCH_SPANS))
-    scorer = detector.network.scorer.train()
+def _fit(scorer: SpanScorer, lessons: list[Lesson], seed: int) -> SpanScorer:
+    words = sum(len(lesson.inputs.states) for lesson in lessons)
+    steps = min(MAX_STEPS, max(MIN_STEPS, EPOCHS * words // BATCH_WORDS))
+    scorer.train()
     optimizer = torch.optim.AdamW(scorer.parameters(), LEARNING_RATE, weight_decay=WEIGHT_DECAY)
     torch.manual_seed(seed)
     with progress("Training the detector", steps) as advance:
@@ -107,21 +111,58 @@ def fit_detector(detector: TrainedDetector, posts: Sequence[Post], seed: int) ->
             optimizer.step()
             optimizer.zero_grad()
             advance(1)
+    return scorer
 
 
-def train_detector(
-    model: TrainedModel, threads: Sequence[Thread], kb: KnowledgeBase | None
-) -> None:
-    """Train the model's detector, or a new one. Without lessons, it stays as it is."""
-    card, posts = model.card, teaching_posts(threads)
-    if card.detector and card.detector.uses_knowledge_base and kb is None:
+def _out_of_fold(
+    scorer: SpanScorer, lessons: list[Lesson], threads: Sequence[Thread], seed: int
+) -> Proposed:
+    """Score each thread's spans with a copy of the scorer that learned from the other folds."""
+    proposed: Proposed = {}
+    for fold in deal_folds(threads, FOLDS):
+        ids = {id(post) for thread in fold for post in thread.posts}
+        held = [lesson for lesson in lessons if id(lesson.post) in ids]
+        if held and (rest := [lesson for lesson in lessons if id(lesson.post) not in ids]):
+            trained = _fit(copy.deepcopy(scorer), rest, seed)
+            spans = score_spans(trained, [lesson.inputs for lesson in held], THRESHOLDS[0])
+            proposed |= zip((searchable(lesson.post) for lesson in held), spans, strict=True)
+        if sum(map(len, proposed)) > ENOUGH_CHARACTERS:
+            break
+    return proposed
+
+
+def train_detector(model: TrainedModel, job: Job) -> Tuning | None:
+    """Train the model's detector, or a new one, and return what to choose its threshold on.
+
+    Without enough lessons, the detector stays as it is.
+    """
+    card, threads = model.card, job.span_threads or job.dataset.threads
+    if card.detector and card.detector.uses_knowledge_base and job.kb is None:
         raise MissingStepError(
             "The detector of the --init model reads a knowledge base. Give --kb FILE, or set "
             "train.detect = false to train the ranker alone."
         )
+    train = [thread for thread in threads if thread.split not in ("dev", "test")]
+    posts = teaching_posts(train, CAUTIOUS_MENTIONS if job.is_cautious else MIN_MENTIONS)
     network, encoder = model.ranker.network, card.settings.detector_encoder
-    if posts and (encoder or network.frozen):
-        model.detector = model.detector or build_detector_network(network, encoder)
-        selection = card.detector.selection if card.detector else Selection(0.4)
-        card.detector = DetectorCard(kb is not None, selection)
-        fit_detector(TrainedDetector(model.detector, kb, 0.0), posts, card.settings.seed)
+    if not (posts and (encoder or network.frozen)):
+        return None
+    model.detector = model.detector or build_detector_network(network, encoder)
+    names = [post.text[m.start : m.end] for post in posts for m in post.mentions]
+    card.detector = DetectorCard(
+        uses_knowledge_base=job.kb is not None,
+        selection=card.detector.selection if card.detector else Selection(0.4),
+        reads_memory=bool(model.memory.traces),
+        is_wide=needs_wide_spans(names),
+    )
+    lessons, scorer = list(_lessons(span_reader(model, job.kb), posts)), model.detector.scorer
+    dev = with_complete_posts(job.dataset.split("dev"))
+    dev = dev or with_complete_posts([thread for thread in threads if thread.split == "dev"])
+    tuning = Tuning(dev)
+    if len(mentions_of(dev)) < min(ENOUGH_DEV_MENTIONS, len(names)) and not card.pretrained:
+        proposed = _out_of_fold(scorer, lessons, train, card.settings.seed)
+        scored = [t for t in train if any(searchable(post) in proposed for post in t.posts)]
+        tuning = Tuning(dev + with_complete_posts(scored), proposed)
+    if lessons:
+        _fit(scorer, lessons, card.settings.seed)
+    return tuning

@@ -16,10 +16,9 @@ from db.datasets.splits import hold_out
 from db.kb.store import KnowledgeBase
 from linker.detectors import LineOptions
 from linker.inputs.chunks import BaseScorer
-from linker.model.assembly import assemble
+from linker.model.assembly import plain_line
 from linker.model.card import read_card
 from linker.model.filling import fill_in
-from linker.model.parts import Model
 from linker.networks.base import Prepared
 from linker.pipeline import lacks_candidates
 from linker.processes import process_count
@@ -37,6 +36,7 @@ class Job:
 
     In pretraining, the detector learns from `span_threads`. Jobs that differ only in split or seed
     may share `prepared`, which holds the examples of each thread by the identity of its posts.
+    If the job `is_cautious`, a part that has few labels to learn from stays as it is.
     """
 
     dataset: Dataset
@@ -46,6 +46,7 @@ class Job:
     init: Path | None = None
     base: BaseScorer | None = None
     span_threads: Sequence[Thread] | None = None
+    is_cautious: bool = False
     prepared: PreparedThreads = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -57,6 +58,7 @@ class Job:
             self.settings,
             process_count(),
             self.options.typos,
+            self.options.names_only,
             self.kb and self.kb.info(),
             self.init and read_card(self.init),
             self.base.scores if isinstance(self.base, Predictions) else None,
@@ -74,7 +76,7 @@ def merge_datasets(
     whole = Dataset(" + ".join(dataset.name for dataset in datasets), [], {})
     for number, dataset in enumerate(datasets, 1):
         if kb and lacks_candidates(dataset.threads):
-            fill_in(dataset, kb, assemble(Model(), kb, options))
+            fill_in(dataset, kb, plain_line(kb, options))
         used = {thread.id for thread in whole.threads}
         whole.threads += [
             replace(t, id=f"{t.id} ({number})") if t.id in used else t for t in dataset.threads
@@ -94,26 +96,35 @@ def gold_entities(threads: Sequence[Thread]) -> list[str]:
     return [mention.gold for mention in mentions_of(threads) if mention.gold]
 
 
+def learned_threads(dataset: Dataset) -> list[Thread]:
+    """A thread with no split is learned too."""
+    return [thread for thread in dataset.threads if thread.split not in ("dev", "test")]
+
+
+def require_labels(dataset: Dataset, *, teaches_spans: bool, has_kb: bool) -> None:
+    train = learned_threads(dataset)
+    labelled = len(gold_entities(train))
+    if learnable(train) or (teaches_spans and not labelled) or (labelled and has_kb):
+        return
+    raise MissingStepError(
+        f"None of the {labelled} training labels in {dataset.name} is among its mention's "
+        "candidates. Build a knowledge base that covers them (`qbuild kb build`), and export."
+        if labelled
+        else f"The dataset {dataset.name} has no labels in its train split. Review more "
+        "threads and export again, or use the authors' links: `export --labels author-link`."
+    )
+
+
 def train_and_dev(dataset: Dataset) -> tuple[list[Thread], list[Thread]]:
-    """Return the threads to learn from and those to choose by. One with no split is learned."""
-    train = [thread for thread in dataset.threads if thread.split not in ("dev", "test")]
-    dev = dataset.split("dev")
-    if not learnable(train):
-        labelled = len(gold_entities(train))
-        raise MissingStepError(
-            f"None of the {labelled} training labels in {dataset.name} is among its mention's "
-            "candidates. Build a knowledge base that covers them (`qbuild kb build`), and export."
-            if labelled
-            else f"The dataset {dataset.name} has no labels in its train split. Review more "
-            "threads and export again, or use the authors' links: `export --labels author-link`."
-        )
+    """Return the threads for the ranker to learn from, and those to choose its epoch by."""
+    train, dev = learned_threads(dataset), dataset.split("dev")
     if learnable(dev):
         return train, dev
     rest, held = hold_out([thread for thread in train if learnable([thread])], 1 / 8)
     if not rest:
         logger.warning("Too few threads for a dev split: dev scores come from the training set.")
         return train, train
-    logger.warning("The dev split has no usable labels; %d training threads stand in.", len(held))
+    logger.info("There is no dev split, so %d training threads stand in for it.", len(held))
     held_ids = {thread.id for thread in held}
     return [thread for thread in train if thread.id not in held_ids], held
 
@@ -126,7 +137,7 @@ def warn_about_data(dataset: Dataset) -> None:
             "the linker sees little but titles. Export with a fuller knowledge base, or fill them "
             "in with `qbuild convert --kb`."
         )
-    train = [thread for thread in dataset.threads if thread.split not in ("dev", "test")]
+    train = learned_threads(dataset)
     if learnable(train) * 2 < len(gold_entities(train)):
         logger.warning(
             f"Only {learnable(train)} of the {len(gold_entities(train))} training links are among "

@@ -13,10 +13,13 @@ from linker.networks.base import Network
 from linker.networks.devices import device_name, operations_per_second
 from linker.networks.scoring import score
 from linker.training.calibration import calibrate
-from linker.training.job import Job, gold_entities, learnable
+from linker.training.job import Job, gold_entities, learnable, learned_threads, train_and_dev
 from linker.training.loop import Batch, Loop
 
 logger = logging.getLogger(__name__)
+
+# With fewer links to learn from, training makes a ranker worse.
+CAUTIOUS_LINKS = 100
 
 
 def warn_if_slow(network: Network[Any], threads: Sequence[Thread], job: Job) -> None:
@@ -54,13 +57,18 @@ def prepare_labelled(network: Network[Any], threads: Sequence[Thread], job: Job)
     return [prepared for thread in threads for prepared in known[id(thread.posts)]]
 
 
-def train_ranker(
-    model: TrainedModel,
-    train: Sequence[Thread],
-    dev: Sequence[Thread],
-    job: Job,
-    checkpoint: Path | None,
-) -> None:
+def teaches_ranker(job: Job) -> bool:
+    threads = learned_threads(job.dataset)
+    if job.is_cautious:
+        return len(gold_entities(threads)) >= CAUTIOUS_LINKS
+    return bool(gold_entities(threads))
+
+
+def train_ranker(model: TrainedModel, job: Job, checkpoint: Path | None) -> None:
+    """With too few links to learn from, the ranker stays as it is."""
+    if not (teaches_ranker(job) and learnable(learned_threads(job.dataset))):
+        return
+    train, dev = train_and_dev(job.dataset)
     network, card = model.ranker.network, model.card
     training = prepare_labelled(network, train, job)
     if not job.settings.nil:

@@ -1,4 +1,4 @@
-"""Choose the detector's threshold, and how far the ranker has a say, on dev."""
+"""Choose the detector's threshold, and how far the ranker has a say."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,18 +6,41 @@ from typing import NamedTuple
 import numpy as np
 
 from db.common.progress import track
-from db.common.records import Post, Thread
+from db.common.records import Post, Thread, mentions_of
 from linker.metrics import corrections, f1, tally_links, tally_spans
 from linker.model.assembly import assemble
 from linker.model.folder import TrainedModel
 from linker.model.parts import Model
-from linker.pipeline import Pipeline, choose, passes, without_spans
+from linker.pipeline import Detector, Pipeline, choose, passes, without_spans
 from linker.results import Link
-from linker.spans import Selection
+from linker.spans import ScoredSpan, Selection
 from linker.training.job import Job
 
 THRESHOLDS = [step / 20 for step in range(2, 17)]
 RANKER_WEIGHTS = (0.0, 0.25, 0.5, 0.75)
+
+
+Proposed = dict[str, list[ScoredSpan]]
+
+
+class Tuning(NamedTuple):
+    """The threads to choose on. For texts that the detector learned from, `proposed` stands in."""
+
+    threads: list[Thread]
+    proposed: Proposed | None = None
+
+
+class _StandIn(NamedTuple):
+    detector: Detector
+    proposed: Proposed
+
+    def find(self, texts: Sequence[str]) -> list[list[ScoredSpan]]:
+        others = iter(self.detector.find([text for text in texts if text not in self.proposed]))
+        return [self.proposed[text] if text in self.proposed else next(others) for text in texts]
+
+
+def with_complete_posts(threads: Sequence[Thread]) -> list[Thread]:
+    return [thread for thread in threads if any(post.complete for post in thread.posts)]
 
 
 class _Ranked(NamedTuple):
@@ -77,13 +100,14 @@ def choose_selection(
     return best, _outcome(ranked, best).detection_f1
 
 
-def tune_selection(model: TrainedModel, dev: Sequence[Thread], job: Job) -> None:
-    complete = [t for t in dev if any(post.complete and post.mentions for post in t.posts)]
-    if not (complete and (card := model.card.detector)):
+def tune_selection(model: TrainedModel, tuning: Tuning, job: Job) -> None:
+    if not (mentions_of(tuning.threads) and (card := model.card.detector)):
         return
     card.selection = Selection(THRESHOLDS[0])
     # Another linker has no scores for spans that it was not given.
-    judge = Model(card=model.card, detector=model.detector) if job.base else model
+    judge = Model(card=model.card, detector=model.detector, memory=model.memory)
+    judge = judge if job.base else model
     line = assemble(judge, job.kb, job.options, detector="model")
+    line.finder.detector = _StandIn(line.finder.detector, tuning.proposed or {})
     is_reviewed = not model.card.pretrained
-    card.selection, card.dev_f1 = choose_selection(line, complete, is_reviewed=is_reviewed)
+    card.selection, card.dev_f1 = choose_selection(line, tuning.threads, is_reviewed=is_reviewed)

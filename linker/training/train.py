@@ -9,24 +9,27 @@ import torch
 
 from db.common.errors import BadInputError
 from db.common.records import Thread
+from linker.inputs.features import select_features
+from linker.memory import Memory
 from linker.model.assembly import assemble
 from linker.model.card import ModelCard
-from linker.model.filling import add_neighbours
+from linker.model.filling import add_neighbours, fill_for_model
 from linker.model.folder import (
     CHECKPOINT_FILE,
     TrainedModel,
+    around,
     build_network,
     finished_card,
     write_model,
 )
-from linker.model.provenance import digests_of
 from linker.networks.devices import default_device, device_name, explaining_memory
 from linker.processes import from_leader, join_processes, process_count
-from linker.rankers.trained import TrainedRanker
-from linker.settings import without_paths
-from linker.training.detector import train_detector
-from linker.training.job import Job, gold_entities, train_and_dev, warn_about_data
-from linker.training.ranker import train_ranker, warn_if_slow
+from linker.provenance import digests_of
+from linker.settings import without_paths, without_reader
+from linker.training.detector import teaching_posts, train_detector
+from linker.training.job import Job, gold_entities, learned_threads, require_labels, warn_about_data
+from linker.training.name_encoder import train_name_encoder
+from linker.training.ranker import teaches_ranker, train_ranker, warn_if_slow
 from linker.training.thresholds import tune_selection
 from linker.training.warm_start import warm_start
 
@@ -35,15 +38,19 @@ logger = logging.getLogger(__name__)
 _RECORDED_LIBRARIES = ("accelerate", "quorael-builder", "torch", "transformers")
 
 
+def _device() -> str:
+    name = device_name(default_device())
+    return name if process_count() == 1 else f"{name}, in {process_count()} processes"
+
+
 def _new_card(job: Job, train: Sequence[Thread]) -> ModelCard:
-    device = device_name(default_device())
     installed = {library.name: library.version for library in distributions()}
     return ModelCard(
         settings=without_paths(job.settings),
-        features=[],
+        features=[feature.name for feature in select_features(job.settings)],
         dataset=job.dataset.name,
         knowledge_base=job.dataset.about.get("knowledge_base"),
-        device=device if process_count() == 1 else f"{device}, in {process_count()} processes",
+        device=_device(),
         versions={name: installed[name] for name in _RECORDED_LIBRARIES if name in installed},
         seen_entities=sorted(set(gold_entities(train))),
         learned_threads=sorted(digests_of([*train, *(job.span_threads or ())])),
@@ -52,40 +59,65 @@ def _new_card(job: Job, train: Sequence[Thread]) -> ModelCard:
     )
 
 
-def _untrained(job: Job, card: ModelCard) -> TrainedModel:
+def untrained_model(job: Job) -> TrainedModel:
+    card = _new_card(job, learned_threads(job.dataset))
     torch.manual_seed(job.settings.seed)
     with explaining_memory(job.settings.batch_size):
         if job.init:
             model = warm_start(job.settings, card, job.init)
         else:
-            model = TrainedModel(ranker=TrainedRanker(build_network(job.settings)), card=card)
+            model = around(build_network(job.settings), card)
     model.ranker.set_base(job.base)
-    card.features = [feature.name for feature in model.ranker.network.features]
+    if frozen := model.ranker.network.frozen:
+        frozen.keeping = "everything"
     if job.settings.save_memory:
         for encoder in model.ranker.network.trained_encoders():
             encoder.save_memory()
     return model
 
 
+def _remember(model: TrainedModel, threads: Sequence[Thread]) -> None:
+    """Until the training ends, no thread sees its own labels, or they would seem infallible."""
+    if model.card.settings.memory and not model.card.pretrained:
+        model.memory = model.memory.with_threads(threads).blind_to(threads)
+    model.card.remembered_labels = len(model.memory.traces)
+
+
+def _learn_synonyms(model: TrainedModel, job: Job) -> None:
+    if model.name_encoder and job.kb and job.kb.has_own_entities:
+        train_name_encoder(model.name_encoder, job.kb, model.memory, job.settings.seed)
+
+
 def train_model(job: Job, checkpoint: Path | None = None) -> TrainedModel:
     join_processes()
-    train, dev = train_and_dev(job.dataset)
-    card = _new_card(job, train)
-    logger.info("Training the %s preset on the %s.", job.settings.preset, card.device)
-    model = _untrained(job, card)
-    warn_if_slow(model.ranker.network, train, job)
-    if job.settings.detect:
-        train_detector(model, job.span_threads or train, job.kb)
+    logger.info("Training the %s preset on the %s.", job.settings.preset, _device())
+    model, threads = untrained_model(job), learned_threads(job.dataset)
+    warn_if_slow(model.ranker.network, threads, job)
+    if not job.init:
+        _learn_synonyms(model, job)
+    _remember(model, threads)
+    if not model.card.pretrained:
+        fill_for_model(job.dataset, model, job.kb, job.options)
+    tuning = train_detector(model, job) if job.settings.detect else None
     if job.kb and model.detector and job.dataset.about.get("knowledge_base"):
         add_neighbours(job.dataset, assemble(model, job.kb, job.options))
-    train_ranker(model, train, dev, job, checkpoint)
-    tune_selection(model, dev, job)
+    train_ranker(model, job, checkpoint)
+    if tuning:
+        tune_selection(model, tuning, job)
+    model.memory = Memory(model.memory.traces)
     return model
 
 
 def train_into(folder: Path, job: Job, *, overwrite: bool) -> ModelCard:
     """Keep checkpoints in `folder`, and then the model. A finished training is not repeated."""
     join_processes()
+    job.dataset.threads = [thread for thread in job.dataset.threads if thread.split != "test"]
+    threads = learned_threads(job.dataset)
+    if job.span_threads is None and not job.is_cautious:
+        teaches_spans = job.settings.detect and bool(teaching_posts(threads))
+        require_labels(job.dataset, teaches_spans=teaches_spans, has_kb=job.kb is not None)
+    if not (job.init or teaches_ranker(job)):
+        job.settings = without_reader(job.settings)
     finished = from_leader(lambda: finished_card(folder))
     if finished and not overwrite:
         if finished.run != job.digest():
@@ -95,7 +127,7 @@ def train_into(folder: Path, job: Job, *, overwrite: bool) -> ModelCard:
             )
         logger.info("This training is done: %s holds its model.", folder)
         return finished
-    if job.span_threads is None:
+    if job.span_threads is None and not (job.kb and job.kb.has_own_entities):
         warn_about_data(job.dataset)
     model = train_model(job, folder / CHECKPOINT_FILE)
     from_leader(lambda: write_model(model, folder))

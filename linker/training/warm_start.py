@@ -7,9 +7,8 @@ from msgspec.structs import replace
 
 from db.common.errors import BadInputError
 from linker.model.card import ModelCard
-from linker.model.folder import TrainedModel, build_network, read_model
-from linker.networks.feature_scorer import FeatureScorer
-from linker.rankers.trained import TrainedRanker
+from linker.model.folder import TrainedModel, around, build_network, read_model
+from linker.networks.feature_network import FeatureNetwork
 from linker.settings import LinkerSettings, without_paths
 
 logger = logging.getLogger(__name__)
@@ -34,20 +33,30 @@ def warm_start(settings: LinkerSettings, card: ModelCard, init: Path) -> Trained
     earlier = read_model(init)
     old, before = earlier.ranker.network, earlier.card.settings
     network = build_network(_from_folder(settings, init, before))
-    if network.frozen and old.frozen and network.frozen.fingerprint == old.frozen.fingerprint:
-        assert isinstance(network.ranker, FeatureScorer) and isinstance(old.ranker, FeatureScorer)
-        network.ranker.inherit(old.ranker)
+    if (
+        isinstance(network, FeatureNetwork)
+        and isinstance(old, FeatureNetwork)
+        and (network.frozen.fingerprint == old.frozen.fingerprint)
+    ):
+        network.inherit(old)
     elif network.frozen or old.frozen:
         raise BadInputError(
             f"{init} is a {before.preset} model over another encoder, so nothing of it "
             "carries over. Leave out --preset and the encoders, or leave out --init."
         )
-    if settings.preset == before.preset and network.groups == old.groups:
+    if settings.preset == before.preset and {*network.groups} - {"memory"} == {*old.groups} - {
+        "memory"
+    }:
         ours, theirs = network.state_dict(), old.state_dict()
         fitting = {k: v for k, v in theirs.items() if k in ours and v.shape == ours[k].shape}
         network.load_state_dict(fitting, strict=False)
     card.learned_threads = sorted({*card.learned_threads, *earlier.card.learned_threads})
-    model = TrainedModel(ranker=TrainedRanker(network), card=card)
+    card.seen_entities = sorted({*card.seen_entities, *earlier.card.seen_entities})
+    card.calibration = earlier.card.calibration
+    model = around(network, card)
+    model.memory = earlier.memory if settings.memory else model.memory
+    if model.name_encoder and earlier.name_encoder:
+        model.name_encoder.adapter = earlier.name_encoder.adapter
     if earlier.detector and card.settings.detector_encoder != before.detector_encoder:
         logger.warning("The detector of %s reads another encoder, so it does not carry over.", init)
     elif earlier.detector and settings.detect:

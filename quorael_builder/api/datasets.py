@@ -17,11 +17,9 @@ from db.datasets.formats.registry import FORMATS, NATIVE, format_name, read_form
 from db.datasets.publishing import CREDITS_FILE, Destination
 from db.datasets.spool import Spool, StreamedDataset
 from db.datasets.tally import Tally
-from linker.detectors import LineOptions
-from linker.model.assembly import assemble
+from linker.model.assembly import plain_line
 from linker.model.filling import fill_in
-from linker.model.parts import Model
-from linker.pipeline import add_candidates, lacks_candidates
+from linker.pipeline import lacks_candidates
 from quorael_builder.api.options import line_options, optional_kb
 from quorael_builder.extras import needs
 from quorael_builder.settings import overridden
@@ -123,8 +121,7 @@ def make_export(
     """The candidates come from the knowledge base alone, and know nothing of the reviews."""
     from db.corpus.export import Exporter
 
-    line = assemble(Model(), stores.kb, line_options(workspace))
-    retrieve = partial(add_candidates, retrievers=line.retrievers)
+    retrieve = plain_line(stores.kb, line_options(workspace)).add_candidates
     exporter = Exporter(stores, set(labels), retrieve, caps=caps_of(workspace), real_ids=real_ids)
     return exporter.run(_shortened(workspace, stores, labels) if "shortened" in labels else None)
 
@@ -192,7 +189,7 @@ def convert(
     notes = dict(reading.guessed + reading.left_out)
     had_extra = {title for title, entity in dataset.entities.items() if entity.extra}
     with optional_kb(None, kb) as base:
-        filled = fill_in(dataset, base, assemble(Model(), base, LineOptions())) if base else {}
+        filled = fill_in(dataset, base, plain_line(base)) if base else {}
     if not extra_columns:
         _drop_extra_columns(e for e in dataset.entities.values() if e.title not in had_extra)
     notes |= {f"{what} filled in": count for what, count in filled.items()}

@@ -15,7 +15,9 @@ from db.common.files import write_jsonl
 from db.common.origins import note_origin
 from db.common.records import Candidate, Entity
 from db.common.spreadsheets import write_table
-from linker.retrievers import KbRetriever
+from linker.model.assembly import assemble
+from linker.model.loading import load_model
+from quorael_builder.api.options import line_options
 from quorael_builder.extras import needs
 from quorael_builder.workspace import Location, Workspace, create_workspace, open_kb, opened
 
@@ -166,11 +168,11 @@ def kb_info(workspace: Workspace) -> dict[str, Any]:
 
 
 @needs("store")
-def lookup(workspace: Workspace, text: str) -> Lookup:
-    """Rank the entities that a name may mean."""
+def lookup(workspace: Workspace, text: str, *, model: Location = "prior") -> Lookup:
+    """List the entities that a name may mean. A `model` adds those by meaning and from memory."""
 
     with open_kb(workspace) as kb:
-        candidates = KbRetriever(kb, typos=workspace.settings.typos).look_up(text)
+        candidates = assemble(load_model(model), kb, line_options(workspace)).look_up(text)
         known = kb.entities(candidate.entity for candidate in candidates)
     return Lookup(
         text, candidates, [known.get(c.entity) or Entity(c.entity, "") for c in candidates]

@@ -12,11 +12,12 @@ from db.common.records import Span, Thread, text_thread
 from db.datasets.inputs import read_lines_of_threads
 from db.datasets.native import checked, is_dataset, stream_dataset
 from db.kb.store import KnowledgeBase
+from linker.candidates import Retriever
 from linker.inputs.chunks import BaseScorer
 from linker.model.assembly import assemble
 from linker.model.loading import load_model
 from linker.model.parts import Model
-from linker.pipeline import Detector, Pipeline, Ranker, Retriever, lacks_candidates
+from linker.pipeline import Detector, Pipeline, Ranker, lacks_candidates
 from linker.processes import join_processes, share
 from linker.results import Link
 from quorael_builder.api.inputs import read_input
@@ -32,6 +33,8 @@ class Linker:
     Given `kb`, a dataset's own candidates are replaced. `detector` finds the mentions of threads
     that come without any; the default is the model's own. `retrievers` add further candidates.
     """
+
+    writes_cache = True
 
     def __init__(
         self,
@@ -65,13 +68,19 @@ class Linker:
 
     @cached_property
     def _model(self) -> Model:
-        return load_model(self._name, None, self._base)
+        model = load_model(self._name, None, self._base)
+        if not self.writes_cache:
+            model.keep_nothing()
+        return model
 
     @cached_property
     @needs()
     def line(self) -> Pipeline:
         """The line for raw text."""
-        return self._assemble(self._model, self.kb, detector=self._detector)
+        card = self._model.card.detector if self._model.card else None
+        is_missing = not (self._kb_path or self._workspace.kb_path.exists())
+        kb = None if card and not card.uses_knowledge_base and is_missing else self.kb
+        return self._assemble(self._model, kb, detector=self._detector)
 
     def link_text(self, text: str, spans: Sequence[Span] = ()) -> list[Link]:
         """Link the `spans` of a text, or the mentions that the detector finds in it."""

@@ -40,6 +40,7 @@ def line_options(workspace: Workspace | None) -> LineOptions:
         min_link_probability=given.min_link_probability,
         corpus_texts=partial(_corpus_texts, workspace),
         typos=workspace.settings.typos,
+        names_only=workspace.settings.mentions == "names",
     )
 
 

@@ -10,11 +10,12 @@ from msgspec import Struct
 
 from db.common.errors import BadInputError
 from db.datasets.formats.predictions import read_scores
+from linker.candidates import Retriever
 from linker.model.assembly import assemble, default_detector
 from linker.model.loading import load_model, model_folder
 from linker.model.parts import Model
-from linker.pipeline import Detector, Ranker, Retriever
-from linker.processes import is_leader, join_processes
+from linker.pipeline import Detector, Ranker
+from linker.processes import from_leader, is_leader, join_processes
 from quorael_builder.api.datasets import make_export
 from quorael_builder.api.options import asked_detector, line_options
 from quorael_builder.extras import needs
@@ -45,13 +46,17 @@ def _prelink(
 ) -> Counter[str]:
     from annotation.prefill.prelinking import Method
     from annotation.prefill.running import prelink_corpus
+    from db.corpus.sampling import reviewed_threads
     from db.corpus.state import LAST_DETECTOR, PRETRAINED_FOLDER
 
     join_processes()
-    loaded, learns = load_model(model or "prior"), workspace.settings.prefill.learn
-    chosen = asked_detector(workspace, detector) or default_detector(loaded)
-    method = Method(loaded, chosen, retrievers, line_options(workspace), caps_of(workspace), learns)
+    loaded, caps = load_model(model or "prior"), caps_of(workspace)
     with opened(workspace, write=is_leader()) as stores:
+        if workspace.settings.prefill.learn:
+            reviewed = from_leader(partial(reviewed_threads, stores, caps))
+            loaded.memory = loaded.memory.with_threads(reviewed)
+        chosen = asked_detector(workspace, detector) or default_detector(loaded, stores.kb)
+        method = Method(loaded, chosen, retrievers, line_options(workspace), caps)
         counts = prelink_corpus(stores, method, threads, partial(opened, workspace))
         folder = model_folder(str(model)).resolve() if loaded.card else None
         # `review next` goes on from what the user last chose.
@@ -97,7 +102,7 @@ def prefill(
             export = partial(make_export, workspace, stores, ["prefill"])
             predicted = read_scores(Path(predictions), lambda: export().dataset.in_memory())
             line = assemble(Model(), stores.kb, line_options(workspace), retrievers=retrievers)
-            draft = PredictedDraft(stores, predicted, Path(predictions), line.retrievers)
+            draft = PredictedDraft(stores, predicted, Path(predictions), line)
             draft.run()
             counts, skipped = draft.counts, draft.skipped
     if not (predictions or asks_llm_alone):

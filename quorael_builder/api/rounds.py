@@ -1,15 +1,15 @@
 """Let a model trained on the reviews pre-link the next round, and question the last."""
 
-import logging
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from annotation.studio.outcomes import Pulled, Pushed
 from db.common.errors import MissingStepError
-from db.common.records import Dataset, count_ambiguous
+from db.common.records import Dataset
 from linker.model.card import read_card
 from quorael_builder.api.datasets import make_export
 from quorael_builder.api.options import asked_detector, line_options, optional_kb, training_settings
@@ -21,15 +21,11 @@ from quorael_builder.workspace import Workspace, opened
 if TYPE_CHECKING:
     from annotation.review.adjudication import Doubt
 
-logger = logging.getLogger(__name__)
-
 ROUND_THREADS = 50
-# With fewer choices to learn from, a model pre-links worse than the dictionary does.
-MIN_AMBIGUOUS_MENTIONS = 50
 
 
 class Round(Struct):
-    """`model` is None while there are too few reviews to train on."""
+    """`model` is None until a thread is reviewed, unless one pre-linked before."""
 
     pulled: Pulled | None
     model: str | None
@@ -44,15 +40,12 @@ class Audit(Struct):
 
 
 def _reviewed_dataset(workspace: Workspace) -> Dataset:
-    """The reviewed training threads."""
     with opened(workspace, write=True) as stores:
-        dataset = make_export(workspace, stores, ["review"]).dataset.in_memory()
-    dataset.threads = dataset.split("train")
-    return dataset
+        return make_export(workspace, stores, ["review"]).dataset.in_memory()
 
 
 def retrain(workspace: Workspace) -> str | None:
-    """Train on the reviews so far, from the model that last pre-linked. Returns the new folder."""
+    """Train on all reviews so far, from the model that last pre-linked. Returns its folder."""
     from db.corpus.state import MODELS, PRETRAINED_FOLDER, note_path
     from linker.model.folder import CHECKPOINT_FILE
     from linker.training.job import Job
@@ -62,14 +55,14 @@ def retrain(workspace: Workspace) -> str | None:
     with opened(workspace, write=True) as stores:
         first = PRETRAINED_FOLDER.read(stores.corpus)
         note_path(stores.corpus, MODELS, folder)
-    if count_ambiguous(dataset.threads) < MIN_AMBIGUOUS_MENTIONS:
-        logger.info("Too few reviews to train on yet; this round is pre-linked like the last.")
+    if not dataset.threads:
         return first
+    dataset.threads = [replace(thread, split="train") for thread in dataset.threads]
     init = Path(first) if first else None
     settings = training_settings(workspace, {}, init, otherwise="light")
     (folder / CHECKPOINT_FILE).unlink(missing_ok=True)
     with optional_kb(workspace, None) as kb:
-        job = Job(dataset, settings, kb, line_options(workspace), init)
+        job = Job(dataset, settings, kb, line_options(workspace), init, is_cautious=True)
         train_into(folder, job, overwrite=True)
     return str(folder)
 
@@ -110,11 +103,12 @@ def audit(
     from linker.training.job import Job
 
     dataset = _reviewed_dataset(workspace)
+    dataset.threads = dataset.split("train")
     if not dataset.threads:
         raise MissingStepError(
             "No training thread is reviewed yet. Review some, then run `qbuild review pull`."
         )
-    settings = training_settings(workspace, {"detect": False}, otherwise="light")
+    settings = training_settings(workspace, {"detect": False, "memory": False}, otherwise="light")
     graded = list(grade_in_folds(Job(dataset, settings), folds))
     doubts, pushed = doubts_in(graded, confidence), None
     if send:

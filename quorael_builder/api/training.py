@@ -27,6 +27,7 @@ def train(
     init: Location | None = None,
     kb: Location | None = None,
     overwrite: bool = False,
+    all_threads: bool = False,
     **settings: Any,
 ) -> Trained:
     """Train a linker on one dataset or several, from scratch or from the model in `init`.
@@ -34,7 +35,7 @@ def train(
     `settings` name a `preset` and change it, on top of those of `workspace`. `kb`, or else the
     workspace's knowledge base, informs the detector and gives candidates to a dataset that has
     none. `base` is another linker: a file of its predictions, or a function from an `Example` to
-    one score for each of its entities.
+    one score for each of its entities. With `all_threads`, it learns from dev and test too.
     """
     paths = [dataset] if isinstance(dataset, str | os.PathLike) else dataset
     datasets = [read_dataset(path) for path in paths]
@@ -47,6 +48,8 @@ def train(
     with optional_kb(workspace, kb) as known:
         options = line_options(workspace)
         records = merge_datasets(datasets, known, options)
+        for thread in records.threads if all_threads else ():
+            thread.split = "train"
         job = Job(records, chosen, known, options, start, base_scorer(base, records))
         return Trained.of(train_into(Path(out), job, overwrite=overwrite), out)
 

@@ -124,12 +124,13 @@ def suggest(
 def lookup(
     context: Context,
     text: Annotated[str, Argument(help="A name, as someone might write it.")],
+    model: Annotated[str, Option(help="A model, which also searches by meaning.")] = "prior",
     as_json: Json = False,
 ) -> None:
     """Show a name's candidates, with their priors."""
-    found = api.lookup(workspace_of(context), text)
+    found = api.lookup(workspace_of(context), text, model=model)
     rows = [
-        (f"{c.prior:.3f}", c.entity, e.description[:70])
+        (f"{c.prior:.3f}", c.via, c.entity, e.description[:70])
         for c, e in zip(found.candidates, found.entities, strict=True)
     ]
     step = "prefill" if rows else "kb import FILE, to add the entity"

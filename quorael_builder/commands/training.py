@@ -30,14 +30,17 @@ Overwrite = Annotated[bool, Option("--overwrite", help="Replace a finished model
 
 
 def _lines(trained: Trained) -> list[str]:
-    lines = [
-        f"Trained {trained.preset} on the {trained.device} with {trained.train_mentions:,} "
-        f"mentions, and saved it in {trained.path}.",
-        f"Dev accuracy {percent(trained.dev_accuracy)} over {trained.dev_mentions:,} "
-        f"mentions, at epoch {trained.best_epoch}.",
-    ]
+    lines = [f"Trained {trained.preset} on the {trained.device}, and saved it in {trained.path}."]
+    if trained.dev_accuracy is not None:
+        lines.append(
+            f"Its ranker learned from {trained.train_mentions:,} mentions. Dev accuracy "
+            f"{percent(trained.dev_accuracy)} over {trained.dev_mentions:,} mentions, at epoch "
+            f"{trained.best_epoch}."
+        )
+    if trained.remembered_labels:
+        lines.append(f"It remembers {trained.remembered_labels:,} labels, in their authors' words.")
     if trained.detector_f1 is not None:
-        lines.append(f"Its detector has an F1 of {percent(trained.detector_f1)} on dev.")
+        lines.append(f"Its detector has an F1 of {percent(trained.detector_f1)} on held-out posts.")
     return lines
 
 
@@ -85,6 +88,9 @@ def train(
     out: Out,
     init: Annotated[Path | None, Option(help="A model to go on from, such as pretrain's.")] = None,
     kb: Kb = None,
+    all_threads: Annotated[
+        bool, Option("--all-threads", help="Learn from dev and test too, for a final model.")
+    ] = False,
     overwrite: Overwrite = False,
     preset: Preset = None,
     aux: Aux = None,
@@ -120,6 +126,7 @@ def train(
         out,
         init=init,
         kb=kb,
+        all_threads=all_threads,
         overwrite=overwrite,
         preset=preset,
         base=base,

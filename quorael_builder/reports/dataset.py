@@ -9,10 +9,8 @@ from db.datasets.label_counts import count_by_split, split_table
 from db.datasets.native import read_dataset
 from db.datasets.tally import Tally
 from db.kb.store import KnowledgeBase
-from linker.detectors import LineOptions
-from linker.model.assembly import assemble
+from linker.model.assembly import plain_line
 from linker.model.filling import fill_in
-from linker.model.parts import Model
 from linker.pipeline import lacks_candidates
 from quorael_builder.reports import plots
 from quorael_builder.reports.page import Page, Section
@@ -59,7 +57,7 @@ def dataset_page(folder: Path, kb: KnowledgeBase | None) -> Page:
     if kb:
         for mention in mentions:
             mention.candidates = []
-        fill_in(dataset, kb, assemble(Model(), kb, LineOptions()))
+        fill_in(dataset, kb, plain_line(kb))
     has_candidates = bool(kb) or not lacks_candidates(dataset.threads)
     note = "The set stores no candidates. For their recall, add --kb with a knowledge base."
     if has_candidates:

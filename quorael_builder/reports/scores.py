@@ -41,6 +41,8 @@ def score_rows(found: Evaluation) -> Rows:
             f"{found.prior_wrong.mentions} mentions",
         ),
     ]
+    if found.nil_mentions and (with_nil := found.with_nil):
+        rows.append(("Accuracy with NIL", percent(with_nil.value), _interval(with_nil.interval)))
     if unseen := found.unseen_entities:
         rows.append(("On unseen entities", percent(unseen.accuracy), f"{unseen.mentions} mentions"))
     if own := found.drafted:

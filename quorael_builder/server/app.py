@@ -86,7 +86,8 @@ def _linking_routes(batcher: Batcher) -> APIRouter:
     @router.get("/search")
     async def find(q: Annotated[str, Query(max_length=1000)]) -> Response:
         """Find entities by a name, the start of one, an id or an address."""
-        return _json({"entities": await worker.call(lambda linker: Search(linker.kb).find(q))})
+        found = await worker.call(lambda linker: Search(linker.kb, linker.line.look_up).find(q))
+        return _json({"entities": found})
 
     @router.get("/entities")
     async def describe(title: Annotated[list[str], Query(max_length=100)]) -> Response:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from db.common.errors import ServiceError
 from db.common.records import Thread
 from db.common.thread_parts import PART_CHARACTERS, Part, parts_of
-from linker.results import Link
+from linker.results import Link, placed
 from quorael_builder.api.linking import Linker
 from quorael_builder.server.worker import Worker
 
@@ -48,14 +48,6 @@ def _in_turns(threads: Sequence[Thread]) -> Iterator[list[Part]]:
         yield parts
 
 
-def _in_whole_thread(link: Link, part: Part) -> Link:
-    thread, offset = part.thread.id, part.starts[link.post]
-    start, end = link.start + offset, link.end + offset
-    return replace(
-        link, id=f"{thread}|{link.post}|{start}|{end}", thread=thread, start=start, end=end
-    )
-
-
 def _link_together(turns: Sequence[_Turn], linker: Linker) -> list[list[Link]]:
     """Two parts may have the same id, so for the pass each is known by its number."""
     owned = [(owner, part) for owner, turn in enumerate(turns) for part in turn.parts]
@@ -63,8 +55,7 @@ def _link_together(turns: Sequence[_Turn], linker: Linker) -> list[list[Link]]:
     links: list[list[Link]] = [[] for _ in turns]
     for link in linker.link_threads(threads):
         owner, part = owned[int(link.thread)]
-        if link.post in part.starts:
-            links[owner].append(_in_whole_thread(link, part))
+        links[owner] += placed([link], part)
     return links
 
 

@@ -51,6 +51,7 @@ class Worker:
             self._linker = None
             self._resources.close()
             linker = self._resources.enter_context(self._make_linker())
+            linker.writes_cache = False
             self._version, self._linker = _version_of(linker), linker
             self.loads += 1
         return self._linker

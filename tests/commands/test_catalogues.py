@@ -69,7 +69,9 @@ def test_namesakes_go_through_review_and_training_to_the_server(
     assert dataset.entity("Heron (L-7)").extra == {"Launched": "2021"}
 
     qb.train(workspace.path / "out", tmp_path / "model", preset="light", workspace=workspace)
-    by_type = qb.evaluate(workspace.path / "out", tmp_path / "model", split="all", all_threads=True).by_type
+    by_type = qb.evaluate(
+        workspace.path / "out", tmp_path / "model", split="all", all_threads=True
+    ).by_type
     assert {name: each.mentions for name, each in by_type.items()} == {"lamp": 8, "pump": 8}
     with qb.link_server(
         tmp_path / "model", workspace=workspace, detector="dictionary", port=0

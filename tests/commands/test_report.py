@@ -7,7 +7,6 @@ import pytest
 from playwright.sync_api import expect
 
 import quorael_builder as qb
-from db.common.records import candidate_titles
 from tests.support.namesakes import namesakes
 from tests.support.reviews import open_tasks, submit
 from tests.support.studio import corrected

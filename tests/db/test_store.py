@@ -95,7 +95,8 @@ def test_the_same_workspace_gives_the_same_bytes(crawled):
             capture_output=True,
         )
     first, second = (
-        {path.name: path.read_bytes() for path in (crawled.path / name).glob("[!.]*")} for name in "ab"
+        {path.name: path.read_bytes() for path in (crawled.path / name).glob("[!.]*")}
+        for name in "ab"
     )
     assert first == second
     assert b"one" not in first["threads.jsonl"].replace(b"none", b"")

@@ -1,6 +1,7 @@
 """Give each catalogue a key for labels to keep, and let an own title outrank an alias.
 
-Names with characters outside ASCII get the keys that they have today.
+Names with characters outside ASCII get the keys that they have today, and own entities' names
+are listed for the search by letters and by meaning.
 """
 
 import hashlib
@@ -14,6 +15,7 @@ from alembic import op
 
 from db.common.languages import has_lemmas, lemma_key
 from db.common.names import name_key
+from db.kb.own_names import list_own_names
 from db.kb.word_index import index_all
 
 revision = "kb_0004"
@@ -82,6 +84,14 @@ def upgrade() -> None:
         sa.Column("name", sa.Text(), primary_key=True),
         sa.Column("key", sa.Text(), nullable=False),
     )
+    op.create_table(
+        "own_names",
+        sa.Column("id", sa.Integer(), primary_key=True),
+        sa.Column("title", sa.Text(), primary_key=True, index=True),
+        sa.Column("text", sa.Text(), nullable=False),
+        sa.Column("is_name", sa.Boolean(), nullable=False),
+        sqlite_with_rowid=False,
+    )
     op.create_index("ix_own_entities_name", "own_entities", ["name"])
     op.create_index("ix_pages_wikidata", "pages", ["wikidata"])
     connection = cast(sqlite3.Connection, op.get_bind().connection.driver_connection)
@@ -90,6 +100,7 @@ def upgrade() -> None:
     _rekey_names(connection)
     for step in _WEIGHTS:
         connection.execute(step)
+    list_own_names(connection, "1")
     # The first format had no index of words.
     if not connection.execute("SELECT 1 FROM popularity LIMIT 1").fetchone():
         index_all(connection)

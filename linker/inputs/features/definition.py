@@ -11,16 +11,18 @@ Subject = TypeVar("Subject")
 
 
 class Feature(NamedTuple):
-    """`group` is prior, base, name, context, or the kind of auxiliary data that it reads.
+    """`group` is prior, base, name, context, memory, or the kind of auxiliary data that it reads.
 
     `subject` works out, once for each mention, what several features need. `value` turns that into
     one number for each candidate, or one for all. Where the subject is None, the value is 0.
+    `start` is a weight that it has besides what is learned, so that a ranker works untrained.
     """
 
     name: str
     group: str
     subject: Callable[[Comparison], Any]
     value: Callable[[Any], ArrayLike]
+    start: float = 0.0
 
 
 def define(

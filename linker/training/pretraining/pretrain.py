@@ -1,27 +1,27 @@
 """Train a detector and a ranker on samples, with the samples' own links out of sight."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from db.common.errors import BadInputError, MissingStepError
-from db.common.records import Dataset, Thread, mentions_of
+from db.common.records import Dataset, Post, Thread, mentions_of
 from db.datasets.splits import draw
 from db.kb.store import KnowledgeBase
 from linker.detectors import LineOptions
-from linker.model.assembly import assemble
+from linker.model.assembly import assemble, plain_line
 from linker.model.card import ModelCard
 from linker.model.filling import fill_in
 from linker.model.folder import finished_card
-from linker.model.parts import Model
-from linker.settings import LinkerSettings
+from linker.settings import LinkerSettings, without_reader
 from linker.training.job import Job
 from linker.training.pretraining import samples as sources
-from linker.training.pretraining.silver import SilverLabeller
+from linker.training.pretraining.silver import SilverLabeller, mark_spans
 from linker.training.pretraining.unseen import UnseenKb
-from linker.training.train import train_into
+from linker.training.train import train_into, untrained_model
 
 MAX_EPOCHS = 6
 DEV_SHARE = 0.08
@@ -29,18 +29,32 @@ DEV_SHARE = 0.08
 WITHHELD_SHARE = 0.08
 
 
-def _gather(kb: KnowledgeBase, corpus: Sequence[Thread], dice: random.Random) -> sources.Samples:
+def _labeller(
+    kb: KnowledgeBase, corpus: Sequence[Thread], settings: LinkerSettings, options: LineOptions
+) -> Callable[[list[Post]], None]:
+    """A catalogue has no links to go by, so the meaning of its names proposes the spans."""
+    texts = [post.text for thread in corpus for post in thread.posts]
+    if not (kb.is_catalogue and texts):
+        return SilverLabeller(kb, texts).label
+    job = Job(Dataset("no labels", [], {}), without_reader(settings), kb, options)
+    return partial(mark_spans, assemble(untrained_model(job), kb, options, detector="model"))
+
+
+def _gather(
+    kb: KnowledgeBase,
+    corpus: Sequence[Thread],
+    label: Callable[[list[Post]], None],
+    dice: random.Random,
+) -> sources.Samples:
     info, samples = kb.info(), sources.Samples()
     if info.get("articles") and "sampled_articles" not in info:
         raise MissingStepError(
             f"{kb.path} was built before qbuild kept a sample of links in context. Rebuild it with "
             "`qbuild kb build`; your own entities and all labels are kept."
         )
-    labeller = SilverLabeller(kb, [post.text for thread in corpus for post in thread.posts])
     sources.add_articles(samples, kb, dice)
-    sources.add_descriptions(samples, kb, labeller, dice)
     dice.shuffle(samples.for_ranker)
-    sources.add_corpus(samples, corpus, labeller)
+    sources.add_corpus(samples, corpus, label)
     return samples
 
 
@@ -75,12 +89,16 @@ def pretrain_model(
     overwrite: bool,
 ) -> ModelCard:
     """`corpus` holds training threads, with their authors' links as their only labels."""
+    if settings.preset == "paper" and kb.is_catalogue:
+        raise BadInputError("`paper` needs links to learn from. For a catalogue, use `light`.")
     if mentions < 1:
         raise BadInputError("Pretraining needs --mentions 1 or more.")
     finished_card(out)
-    samples = _gather(kb, corpus, random.Random(settings.seed))
+    samples = _gather(
+        kb, corpus, _labeller(kb, corpus, settings, options), random.Random(settings.seed)
+    )
     threads = _within(samples.for_ranker, mentions)
-    if not threads:
+    if not (threads or kb.has_own_entities):
         raise MissingStepError(
             f"{kb.path} has no article with links and no own entity, and no author in the corpus "
             "links to Wikipedia. Run `qbuild kb build` or `qbuild kb import` first."
@@ -89,8 +107,8 @@ def pretrain_model(
         thread.split = "dev" if draw("pretraining", thread.id) < DEV_SHARE else "train"
     dataset = Dataset("links in the knowledge base and the corpus", threads, {})
     with UnseenKb(kb, samples.links) as unseen:
-        fill_in(dataset, unseen, assemble(Model(), unseen, options))
+        fill_in(dataset, unseen, plain_line(unseen, options))
         _withhold_pages(dataset)
-        spans = [thread for thread in samples.for_detector if thread.split == "train"]
-        job = Job(dataset, settings, unseen, options, span_threads=spans)
+        job = Job(dataset, settings, unseen, options, span_threads=samples.for_detector)
+        job.is_cautious = kb.has_own_entities and not samples.links
         return train_into(out, job, overwrite=overwrite)

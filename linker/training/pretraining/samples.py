@@ -1,26 +1,23 @@
-"""Gather what there is to learn from: articles, descriptions, and the workspace's corpus."""
+"""Gather what there is to learn from: articles, and the workspace's corpus."""
 
 import copy
 import random
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 
 from msgspec.structs import replace
 
 from db.common.batches import batched
-from db.common.names import without_qualifier
 from db.common.progress import track
-from db.common.records import Mention, Post, Thread
+from db.common.records import Post, Thread
 from db.kb.excerpts import read_excerpts
 from db.kb.store import KnowledgeBase
 from linker.training.pretraining.articles import article_posts, as_thread
-from linker.training.pretraining.silver import SilverLabeller
 
 # Most threads are short, and some are a lone question.
 POSTS_IN_A_THREAD = (1, 1, 2, 2, 3, 4)
-MAX_DESCRIPTIONS = 3000
 MAX_CORPUS_CHARACTERS = 600_000
 
 
@@ -48,32 +45,6 @@ def add_articles(samples: Samples, kb: KnowledgeBase, dice: random.Random) -> No
         samples.for_detector.append(as_thread(excerpt.title, chosen, dice))
 
 
-def _description_post(title: str, description: str) -> Post:
-    name = without_qualifier(title)
-    text = description[:400] if name in description[:400] else f"{name}: {description[:400]}"
-    start = text.index(name)
-    return Post(
-        id="0", kind="question", text=text, mentions=[Mention(start, start + len(name), title)]
-    )
-
-
-def add_descriptions(
-    samples: Samples, kb: KnowledgeBase, labeller: SilverLabeller, dice: random.Random
-) -> None:
-    """An own entity's description names it, and often names others of the list."""
-    titles = [
-        row[0]
-        for row in kb.query("SELECT title FROM own_entities WHERE NOT retired ORDER BY title")
-    ]
-    entities = kb.entities(dice.sample(titles, min(len(titles), MAX_DESCRIPTIONS)))
-    for batch in batched(sorted(entities)):
-        posts = [_description_post(title, entities[title].description) for title in batch]
-        labeller.label(posts)
-        threads = [as_thread(title, [post], dice) for title, post in zip(batch, posts, strict=True)]
-        samples.for_detector += threads
-        samples.for_ranker += copy.deepcopy(threads)
-
-
 def _up_to(threads: Iterable[Thread], characters: int) -> Iterator[Thread]:
     for thread in threads:
         if characters > 0:
@@ -81,7 +52,9 @@ def _up_to(threads: Iterable[Thread], characters: int) -> Iterator[Thread]:
         characters -= sum(len(post.text) for post in thread.posts)
 
 
-def add_corpus(samples: Samples, threads: Sequence[Thread], labeller: SilverLabeller) -> None:
+def add_corpus(
+    samples: Samples, threads: Sequence[Thread], label: Callable[[list[Post]], None]
+) -> None:
     """The ranker learns from the authors' links, and the detector how the site writes."""
     linked = (
         replace(t, posts=[post for post in t.posts if post.mentions or post.kind == "question"])
@@ -89,6 +62,7 @@ def add_corpus(samples: Samples, threads: Sequence[Thread], labeller: SilverLabe
         if t.names()
     )
     samples.for_ranker += _up_to(linked, MAX_CORPUS_CHARACTERS)
-    for batch in batched(copy.deepcopy(list(_up_to(threads, MAX_CORPUS_CHARACTERS))), 50):
-        labeller.label([post for thread in batch for post in thread.posts])
+    sample = copy.deepcopy(list(_up_to(threads, MAX_CORPUS_CHARACTERS)))
+    for batch in track(list(batched(sample, 50)), "Marking the corpus"):
+        label([post for thread in batch for post in thread.posts])
         samples.for_detector += batch

@@ -7,6 +7,7 @@ from db.common.records import Mention, Post, Span
 from db.kb.store import KnowledgeBase
 from linker.detectors import LineOptions
 from linker.detectors.dictionary import DictionaryDetector
+from linker.pipeline import Pipeline
 from linker.retrievers.names import KnownNames
 from linker.spans import longest_first, opens_sentence, searchable, tidy, word_spans
 
@@ -34,7 +35,9 @@ def capitalised_runs(text: str) -> Iterator[Span]:
 class SilverLabeller:
     def __init__(self, kb: KnowledgeBase, texts: Sequence[str]) -> None:
         self.sure, self.possible = (
-            DictionaryDetector(kb, LineOptions(None, "", probability, lambda: texts))
+            DictionaryDetector(
+                kb, LineOptions(min_link_probability=probability, corpus_texts=lambda: texts)
+            )
             for probability in (SURE_LINK_PROBABILITY, POSSIBLE_LINK_PROBABILITY)
         )
         self.names = KnownNames(kb)
@@ -57,3 +60,10 @@ class SilverLabeller:
             taken = [mention.span for mention in post.mentions]
             post.neighbours = [Mention(*span) for span in longest_first(doubtful, taken)]
             post.complete = True
+
+
+def mark_spans(line: Pipeline, posts: Sequence[Post]) -> None:
+    """Make the posts complete with what the line finds. The new mentions get no entity."""
+    line.find_spans(posts)
+    for post in posts:
+        post.complete = True

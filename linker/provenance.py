@@ -12,9 +12,9 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(msgspec.json.encode(parts)).hexdigest()[:16]
 
 
-def thread_digests(thread: Thread) -> set[str]:
+def thread_digests(thread: Thread) -> tuple[str, str]:
     """The first outlasts new answers, and the second a new id."""
-    return {digest(thread.id, thread.posts[0].text), digest([post.text for post in thread.posts])}
+    return digest(thread.id, thread.posts[0].text), digest([post.text for post in thread.posts])
 
 
 def digests_of(threads: Iterable[Thread]) -> set[str]:
@@ -32,5 +32,6 @@ def learned_ids(dataset: Dataset, learned: Collection[str]) -> set[str]:
     return {
         thread.id
         for thread in dataset.threads
-        if marks & thread_digests(thread) or (has_split and thread.split not in ("dev", "test"))
+        if marks.intersection(thread_digests(thread))
+        or (has_split and thread.split not in ("dev", "test"))
     }

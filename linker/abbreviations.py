@@ -1,0 +1,66 @@
+"""Abbreviations that a text defines, as in "Angelman syndrome (AS)" (Schwartz and Hearst, 2003)."""
+
+import re
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+
+from db.common.records import Span, Thread
+
+_BRACKETED = re.compile(r"\( ?([^\W\d_][\w-]{1,9}) ?[);,]")
+_TOKEN = re.compile(r"\w(?:[\w-]*\w)?")
+_MAX_FULL_CHARACTERS = 100
+
+
+def _start_of_full_form(letters: list[str], before: str) -> int:
+    """Match the letters from the right. The first must open a word. Give -1 if they do not fit."""
+    place = len(before)
+    for number, letter in reversed(list(enumerate(letters))):
+        place = before.rfind(letter, 0, place)
+        while number == 0 and place > 0 and before[place - 1].isalnum():
+            place = before.rfind(letter, 0, place)
+        if place < 0:
+            break
+    return place
+
+
+@lru_cache(maxsize=256)
+def definitions(text: str) -> dict[str, Span]:
+    """Give each abbreviation the span of its full form."""
+    found: dict[str, Span] = {}
+    for match in _BRACKETED.finditer(text):
+        short, offset = match[1], max(0, match.start() - _MAX_FULL_CHARACTERS)
+        letters = [letter.lower()[0] for letter in short if letter.isalnum()]
+        before = "".join(letter.lower()[0] for letter in text[offset : match.start()].rstrip(" "))
+        start = _start_of_full_form(letters, before)
+        full = before[start:] if start >= 0 else ""
+        is_brief = len(full.split()) <= min(len(letters) + 5, 2 * len(letters))
+        if short != short.lower() and len(full) > len(short) and is_brief and "\n" not in full:
+            found.setdefault(short, (offset + start, offset + len(before)))
+    return found
+
+
+def uses(text: str) -> Iterator[tuple[Span, Span]]:
+    """Yield the span of each use of a defined abbreviation, and that of its full form."""
+    defined = definitions(text)
+    for token in _TOKEN.finditer(text) if defined else ():
+        if full := defined.get(token[0]) or defined.get(token[0].removesuffix("s")):
+            yield token.span(), full
+
+
+def _full_forms(texts: Iterable[str]) -> dict[str, str]:
+    pairs = [(text, *pair) for text in texts for pair in definitions(text).items()]
+    return {short: text[start:end] for text, short, (start, end) in reversed(pairs)}
+
+
+def _spelled_out(name: str, full_forms: dict[str, str]) -> str:
+    return _TOKEN.sub(lambda token: full_forms.get(token[0], token[0]), " ".join(name.split()))
+
+
+def spelled_out_names(thread: Thread, *, across_posts: bool) -> list[str]:
+    """Give `thread.names()`, with the abbreviations in them replaced by their full forms."""
+    shared = _full_forms(post.text for post in thread.posts) if across_posts else {}
+    names = []
+    for post in thread.posts:
+        forms = shared | _full_forms([post.text]) if post.mentions else {}
+        names += [_spelled_out(post.text[m.start : m.end], forms) for m in post.mentions]
+    return names

@@ -1,0 +1,94 @@
+"""Ask the retrievers, and make one list for each mention from what they offer."""
+
+from collections.abc import Iterable, Sequence
+from itertools import chain, zip_longest
+from typing import Protocol
+
+from msgspec.structs import replace
+
+from db.common.records import MAX_CANDIDATES, Candidate, Mention, Thread, mentions_of
+from linker.inputs.likeness import likeness
+from linker.settings import AUX_KINDS
+
+# Candidates from auxiliary data have places of their own, so that they displace no others. A
+# ranker that must not read such data then sees no trace of it.
+AUXILIARY_PLACES = 3
+
+
+class Retriever(Protocol):
+    def retrieve(self, thread: Thread) -> Iterable[Sequence[Candidate]]:
+        """Offer candidates, the best first, for each of `thread.mentions()`.
+
+        Each mention has those found so far. Offering one of them again adds to its scores, and
+        with an empty `via` it does nothing else.
+        """
+        ...
+
+
+def _standing(candidate: Candidate) -> tuple[float, float]:
+    return -candidate.prior, -(likeness(candidate) or 0)
+
+
+class _Offers:
+    """What was found for one mention. `given` candidates all stay."""
+
+    def __init__(self, given: Sequence[Candidate]) -> None:
+        self.given = [candidate.entity for candidate in given]
+        self.found = {candidate.entity: candidate for candidate in given}
+        self.lists: list[Sequence[Candidate]] = []
+
+    def add(self, offered: Sequence[Candidate]) -> None:
+        """A new candidate's prior is taken out of the earlier ones'."""
+        self.lists.append([offer for offer in offered if offer.via])
+        if taken := sum(offer.prior for offer in offered if offer.entity not in self.found):
+            for title, old in self.found.items():
+                self.found[title] = replace(old, prior=old.prior * max(0.0, 1 - taken))
+        for offer in offered:
+            old = self.found.get(offer.entity, offer)
+            scores = old.scores | (offer.scores or {offer.via: offer.prior})
+            self.found[offer.entity] = replace(old, scores=scores)
+
+    def chosen(self) -> list[Candidate]:
+        """The retrievers take turns, each with its best candidate that is left."""
+        own = {title: self.found[title].via for title in self.given}
+        auxiliary: dict[str, str] = {}
+        turns = [offer for offer in chain.from_iterable(zip_longest(*self.lists)) if offer]
+        room = MAX_CANDIDATES if self.given else MAX_CANDIDATES - AUXILIARY_PLACES
+        for offer in turns:
+            if len(own) < room and offer.via not in AUX_KINDS:
+                first = self.found[offer.entity].via
+                own.setdefault(offer.entity, offer.via if first in AUX_KINDS else first)
+        for offer in turns:
+            is_new = offer.via in AUX_KINDS and offer.entity not in own
+            if is_new and len(auxiliary) < AUXILIARY_PLACES:
+                auxiliary.setdefault(offer.entity, offer.via)
+        listed = [replace(self.found[title], via=via) for title, via in (own | auxiliary).items()]
+        is_changed = len(listed) > len(self.given)
+        return sorted(listed, key=_standing) if is_changed else listed
+
+
+def _with_mentions(thread: Thread, wanted: set[int]) -> Thread:
+    """Copy a thread with those of its mentions and neighbours that have these ids."""
+    posts = []
+    for post in thread.posts:
+        everything = (*post.mentions, *(post.neighbours or ()))
+        posts.append(replace(post, mentions=[m for m in everything if id(m) in wanted]))
+    return replace(thread, posts=posts)
+
+
+def add_candidates(
+    thread: Thread, retrievers: Sequence[Retriever], further: Sequence[Retriever] = ()
+) -> None:
+    """`retrievers` are asked about the mentions that have no candidates, `further` about all."""
+    mentions: list[Mention] = mentions_of([thread])
+    mentions += [neighbour for post in thread.posts for neighbour in post.neighbours or ()]
+    offers = {id(mention): _Offers(mention.candidates) for mention in mentions}
+    empty = {id(mention) for mention in mentions if not mention.candidates}
+    for asked, wanted in ((retrievers, empty), (further, set(offers))):
+        view = _with_mentions(thread, wanted)
+        for retriever in asked if wanted else ():
+            for mention, offered in zip(mentions_of([view]), retriever.retrieve(view), strict=True):
+                offers[id(mention)].add(offered)
+                mention.candidates = list(offers[id(mention)].found.values())
+    for mention in mentions:
+        mention.candidates = offers[id(mention)].chosen()

@@ -1,0 +1,31 @@
+"""How like a mention a candidate's names are, from the scores that the retrievers gave it."""
+
+from collections.abc import Sequence
+
+from db.common.records import Candidate
+
+LETTERS_SHARE = 0.25
+# A remembered name's scores have this before their names.
+REMEMBERED = "remembered "
+# How often the mention's very name was labelled with a candidate, or with NIL.
+LABELS, NIL_LABELS = "labels", "NIL labels"
+
+
+def blend(letters: float, meaning: float | None) -> float:
+    return letters if meaning is None else LETTERS_SHARE * letters + (1 - LETTERS_SHARE) * meaning
+
+
+def likeness(candidate: Candidate) -> float | None:
+    """That of its nearest listed or remembered name. None if it was found in another way."""
+    scores = candidate.scores
+    if "letters" not in scores and candidate.via != "memory":
+        return None
+    kinds = [prefix for prefix in ("", REMEMBERED) if f"{prefix}letters" in scores]
+    blends = (blend(scores[f"{kind}letters"], scores.get(f"{kind}meaning")) for kind in kinds)
+    return max(blends, default=1.0)
+
+
+def label_counts(candidates: Sequence[Candidate]) -> list[float]:
+    """Count the labels that the mention's name has for each candidate, and last those for NIL."""
+    nil = max((found.scores.get(NIL_LABELS, 0) for found in candidates), default=0)
+    return [*(found.scores.get(LABELS, 0) for found in candidates), nil]

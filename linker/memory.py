@@ -1,0 +1,183 @@
+"""What a model remembers of its labels: each labelled name, and what people made of it."""
+
+import copy
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import Literal, NamedTuple, Self
+
+from msgspec import Struct
+
+from db.common.characters import plain
+from db.common.names import name_key
+from db.common.records import Mention, Post, Span, Thread
+from linker.abbreviations import spelled_out_names
+from linker.provenance import thread_digests
+from linker.spans import Run, searchable, word_runs, word_spans
+
+# A name's labels weigh against what the model believes without them, as if that were so many.
+BELIEF_WEIGHT = 0.25
+
+Verdict = Literal["linked", "nil", "unlinked", "no mention"]
+Threads = Collection[str]
+
+
+class Trace(Struct, frozen=True, omit_defaults=True):
+    """`thread` is a digest. `meant` is the name with its abbreviations spelled out."""
+
+    thread: str
+    name: str
+    verdict: Verdict
+    entity: str | None = None
+    meant: str = ""
+
+
+class Uses(NamedTuple):
+    """How often some words were a mention, and how often they were none."""
+
+    mention: int
+    other: int
+
+
+def _thread_key(thread: Thread) -> str:
+    return thread_digests(thread)[0]
+
+
+def _spelling(text: str, span: Span) -> str:
+    return " ".join(plain(text[span[0] : span[1]]).split())
+
+
+def _verdict(mention: Mention) -> Verdict:
+    if not mention.is_labelled:
+        return "unlinked"
+    return "linked" if mention.gold else "nil"
+
+
+def _marked(thread: Thread) -> Iterator[Trace]:
+    key, full_names = _thread_key(thread), spelled_out_names(thread, across_posts=True)
+    for (post, mention), meant in zip(thread.mentions(), full_names, strict=True):
+        yield Trace(key, _spelling(post.text, mention.span), _verdict(mention), mention.gold, meant)
+    for post in thread.posts:
+        for rejected in post.rejected or ():
+            yield Trace(key, _spelling(post.text, (rejected.start, rejected.end)), "no mention")
+
+
+def _judged_spans(post: Post) -> set[Span]:
+    rejected = {(span.start, span.end) for span in post.rejected or ()}
+    return rejected | {mention.span for mention in (*post.mentions, *(post.neighbours or ()))}
+
+
+class _Tallies:
+    """Counts by subject and outcome, from which any threads can be left out."""
+
+    def __init__(self) -> None:
+        self.totals: dict[Hashable, Counter[str | None]] = defaultdict(Counter)
+        self.by_thread: dict[tuple[Hashable, str], Counter[str | None]] = defaultdict(Counter)
+
+    def add(self, subject: Hashable, outcome: str | None, thread: str) -> None:
+        self.totals[subject][outcome] += 1
+        self.by_thread[subject, thread][outcome] += 1
+
+    def count(self, subject: Hashable, hidden: Threads) -> Counter[str | None]:
+        counts = self.totals.get(subject) or Counter()
+        for thread in hidden:
+            if own := self.by_thread.get((subject, thread)):
+                counts = counts - own
+        return counts
+
+
+class Memory:
+    def __init__(self, traces: Sequence[Trace] = ()) -> None:
+        self.traces = traces
+        self._owners: dict[str, set[str]] = {}
+
+    def with_threads(self, threads: Sequence[Thread]) -> "Memory":
+        """Add the threads' labels, in place of any that they had before."""
+        keys = set(map(_thread_key, threads))
+        traces = [trace for trace in self.traces if trace.thread not in keys]
+        traces += [trace for thread in threads for trace in _marked(thread)]
+        marked = Memory(traces)
+        return Memory(traces + [trace for t in threads for trace in marked._passed_over(t)])
+
+    def _passed_over(self, thread: Thread) -> Iterator[Trace]:
+        """Where a complete post has a remembered name and no label, that name was no mention."""
+        for post in filter(lambda post: post.complete, thread.posts):
+            judged, text = _judged_spans(post), searchable(post)
+            for run in self.scan(text):
+                if run.span not in judged:
+                    yield Trace(_thread_key(thread), _spelling(text, run.span), "no mention")
+
+    def blind_to(self, threads: Iterable[Thread]) -> Self:
+        """Make a view in which none of the threads sees its own labels, as training needs."""
+        view = copy.copy(self)
+        view._owners = defaultdict(set)
+        for thread in threads:
+            for post in thread.posts:
+                view._owners[searchable(post)].add(_thread_key(thread))
+        return view
+
+    def hidden_from(self, thread: Thread) -> Threads:
+        return self.hidden_from_text(searchable(thread.posts[0])) if self._owners else ()
+
+    def hidden_from_text(self, text: str) -> Threads:
+        return self._owners.get(text, ())
+
+    @cached_property
+    def _tallies(self) -> _Tallies:
+        tallies = _Tallies()
+        for trace in self.traces:
+            key, use = name_key(trace.name), "other" if trace.verdict == "no mention" else "mention"
+            tallies.add(("spelling", trace.name), use, trace.thread)
+            tallies.add(("key", key), use, trace.thread)
+            if use == "mention" and (words := key.split()):
+                tallies.add(("first word", words[0]), use, trace.thread)
+                tallies.add(("last word", words[-1]), use, trace.thread)
+            if trace.verdict in ("linked", "nil"):
+                for name in {trace.name, plain(trace.meant)}:
+                    tallies.add(("meant", name), trace.entity, trace.thread)
+                for key in {name_key(trace.name), name_key(trace.meant)}:
+                    tallies.add(("meant key", key), trace.entity, trace.thread)
+                tallies.add(("entity", trace.entity), use, trace.thread)
+        return tallies
+
+    @cached_property
+    def _keys(self) -> list[str]:
+        return sorted({name_key(trace.name) for trace in self.traces})
+
+    def _opens_name(self, start: str) -> bool:
+        place = bisect_left(self._keys, start)
+        return place < len(self._keys) and self._keys[place].startswith(start)
+
+    def scan(self, text: str) -> list[Run]:
+        """Find the remembered names in a text, in any spelling."""
+        runs = word_runs(text, word_spans(text), self._opens_name) if self.traces else ()
+        return [run for run in runs if ("key", run.key) in self._tallies.totals]
+
+    def _uses(self, subject: Hashable, hidden: Threads) -> Uses:
+        counts = self._tallies.count(subject, hidden)
+        return Uses(counts["mention"], counts["other"])
+
+    def spelling_uses(self, text: str, span: Span, hidden: Threads) -> Uses:
+        return self._uses(("spelling", _spelling(text, span)), hidden)
+
+    def key_uses(self, key: str, hidden: Threads) -> Uses:
+        return self._uses(("key", key), hidden)
+
+    def edge_uses(self, key: str, hidden: Threads) -> tuple[int, int]:
+        """Count the mentions that begin with a name's first word, and that end with its last."""
+        first = self._uses(("first word", key.partition(" ")[0]), hidden)
+        last = self._uses(("last word", key.rpartition(" ")[2]), hidden)
+        return first.mention, last.mention
+
+    def meanings(self, name: str, hidden: Threads) -> Counter[str | None]:
+        """Count a name's entities; None is NIL. "Apple" is asked about before "apple"."""
+        as_spelled = self._tallies.count(("meant", plain(name)), hidden)
+        return as_spelled or self._tallies.count(("meant key", name_key(name)), hidden)
+
+    def times_linked(self, entity: str, hidden: Threads) -> int:
+        return self._uses(("entity", entity), hidden).mention
+
+    @property
+    def linked_names(self) -> list[str]:
+        return sorted({trace.meant for trace in self.traces if trace.verdict == "linked"})

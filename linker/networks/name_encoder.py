@@ -1,0 +1,37 @@
+"""Tell how near two names are in meaning: a frozen encoder, and a small map that is learned."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from linker.inputs.comparison import Piece, Vector
+from linker.networks.vectors import FrozenEncoder
+
+
+@dataclass
+class NameEncoder:
+    """An index holds the frozen vectors, so it stays good however `adapter` changes."""
+
+    frozen: FrozenEncoder
+    adapter: torch.Tensor | None = None
+
+    def _embed(self, pieces: Sequence[Piece]) -> Vector:
+        vectors = self.frozen.embed(pieces)
+        return np.stack([vectors[piece] for piece in pieces])
+
+    def listed(self, names: Sequence[str]) -> Vector:
+        return self._embed([Piece(name, is_entity=True) for name in names])
+
+    def written(self, names: Sequence[str]) -> Vector:
+        return self._embed(list(map(Piece, names)))
+
+    def compare(self, written: str, listed: Vector) -> Vector:
+        """Give the cosine of a written name with each of some listed ones."""
+        vectors = np.concatenate([self.written([written]), listed])
+        if self.adapter is not None:
+            vectors += (torch.from_numpy(vectors) @ self.adapter).numpy()
+        vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+        cosines: Vector = (vectors[1:] * vectors[0]).sum(1)
+        return cosines

@@ -1,0 +1,51 @@
+"""Own entities with a name or description like the mention: "could not sleep" for Insomnia."""
+
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+from db.common.records import MAX_CANDIDATES, Candidate, Thread, mentions_of
+from db.kb.own_names import OwnNames
+from db.kb.store import KnowledgeBase
+from linker.abbreviations import spelled_out_names
+from linker.retrievers.near_names import Likeness, best_by_title, near_own_names
+
+if TYPE_CHECKING:
+    from linker.networks.name_encoder import NameEncoder
+
+MIN_LIKENESS = 0.25
+# Beside Wikipedia, a catalogue would otherwise offer something for every name.
+MIN_LIKENESS_BESIDE_WIKIPEDIA = 0.6
+
+
+class Catalogue:
+    """It also scores the own entities that other retrievers have found."""
+
+    def __init__(
+        self, kb: KnowledgeBase, encoder: "NameEncoder | None", *, across_posts: bool
+    ) -> None:
+        self._names, self._near = OwnNames(kb), near_own_names(kb, encoder)
+        self._across_posts = across_posts
+        self._floor = MIN_LIKENESS if kb.is_catalogue else MIN_LIKENESS_BESIDE_WIKIPEDIA
+        self._offers = lru_cache(maxsize=2**12)(self._find)
+
+    def _find(self, query: str, listed: frozenset[str]) -> list[Candidate]:
+        ids = {*self._near.nearest([query])[query], *self._names.ids_of(listed)}
+        best = best_by_title(self._near.compare(query, ids), self._names.titles(ids).__getitem__)
+        near = [title for title in best if best[title].blended >= self._floor][:MAX_CANDIDATES]
+        return [
+            Candidate(title, 0.0, _via(likeness) if title in near else "", scores=likeness.scores())
+            for title, likeness in best.items()
+            if title in near or title in listed
+        ]
+
+    def retrieve(self, thread: Thread) -> list[list[Candidate]]:
+        queries = spelled_out_names(thread, across_posts=self._across_posts)
+        self._near.nearest(queries)
+        return [
+            self._offers(query, frozenset(found.entity for found in mention.candidates))
+            for query, mention in zip(queries, mentions_of([thread]), strict=True)
+        ]
+
+
+def _via(likeness: Likeness) -> str:
+    return "letters" if likeness.letters >= (likeness.meaning or 0) else "meaning"
