@@ -22,6 +22,7 @@ from quorael_builder.api.doctor import doctor
 from quorael_builder.api.evaluation import compare, evaluate, experiment
 from quorael_builder.api.kb import build_kb, import_entities, kb_info, lookup, suggest_entities
 from quorael_builder.api.linking import Linker
+from quorael_builder.api.mentions import mentions, relabel
 from quorael_builder.api.prefill import prefill
 from quorael_builder.api.report import report
 from quorael_builder.api.review import adjudicate, agreement, pull, push, review_server
@@ -69,12 +70,14 @@ __all__ = [
     "kb_info",
     "link_server",
     "lookup",
+    "mentions",
     "next_round",
     "prefill",
     "pretrain",
     "pull",
     "push",
     "read_dataset",
+    "relabel",
     "remove_site",
     "rename_site",
     "report",

@@ -16,6 +16,7 @@ from quorael_builder.commands import (
     helpers,
     kb,
     linking,
+    mentions,
     prefill,
     review,
     sites,
@@ -81,6 +82,7 @@ _add(kb_app, kb.build, kb.import_, kb.suggest, kb.lookup, kb.info)
 _add(review_app, review.serve, review.push, review.pull, review.next_)
 _add(review_app, review.agreement, review.adjudicate, review.audit)
 _add(site_app, sites.rename, sites.remove)
+_add(review_app, mentions.mentions, mentions.relabel)
 app.add_typer(site_app, name="site")
 app.add_typer(kb_app, name="kb")
 app.add_typer(review_app, name="review")

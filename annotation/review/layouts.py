@@ -37,7 +37,9 @@ def proposals_for(
     """List the spans to mark in advance, each with the link of its best source."""
     proposals = {
         verdict.mention.span: Proposal(revision.id, *verdict.mention.span, *verdict.opinion)
-        for verdict in resolver.resolve(revision, ["imported", "author-link"]).verdicts
+        for verdict in resolver.resolve(
+            revision, ["adjudication", "imported", "author-link"]
+        ).verdicts
     }
     given = [span for span, proposal in proposals.items() if proposal.state != "rejected"]
     for mention in revision.mentions:

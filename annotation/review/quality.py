@@ -7,7 +7,9 @@ from itertools import chain
 from msgspec import Struct
 
 from annotation.review.agreement import AgreementByPair, Unit, measure_by_pair
+from annotation.review.effort import Effort
 from annotation.review.layouts import drafted_opinion
+from annotation.review.outcomes import RoundEffort
 from db.common.records import DRAFT_SOURCES
 from db.corpus.stored_threads import Revision, StoredThread, Task
 from db.corpus.tasks import reviewed_thread_ids
@@ -46,6 +48,7 @@ class Quality(Struct):
     reviewers: dict[str, Reviewer]
     problems: list[str]
     drafts: dict[str, Prelinks]
+    rounds: list[RoundEffort]
 
 
 def _ratio(part: float, whole: float) -> float | None:
@@ -110,6 +113,7 @@ class _Survey:
         self.drafts: dict[str, _DraftScore] = defaultdict(_DraftScore)
         self.work: dict[str, _Work] = defaultdict(_Work)
         self.problems: list[str] = []
+        self.effort = Effort()
 
     def add_thread(self, thread: StoredThread) -> None:
         resolver = self.stores.resolver(thread)
@@ -142,6 +146,8 @@ class _Survey:
             pairs = [{shown[place], unit[who]} for place, unit in units.items()]
             changes = [len(pair) > 1 for pair in pairs if pair != {NOT_A_MENTION}]
             self.work[who].add(task, review.seconds, changes)
+            if not task.blind:
+                self.effort.add(task, shown, {place: unit[who] for place, unit in units.items()})
 
     def _add_drafts(self, thread: StoredThread, resolver: LabelResolver) -> None:
         revisions = thread.revisions.values()
@@ -175,4 +181,5 @@ def review_quality(stores: Stores, *, named: bool = False) -> Quality:
         reviewers={name: survey.work[address].result() for address, name in names.items()},
         problems=survey.problems,
         drafts={source: score.result() for source, score in sorted(survey.drafts.items())},
+        rounds=survey.effort.by_round(),
     )

@@ -7,12 +7,14 @@ from typing import Literal
 from msgspec.structs import replace
 
 from annotation.review.layouts import OWN_SIZE, TaskSize, plan_layouts, proposals_for
-from db.common.errors import MissingStepError
+from annotation.review.mentions import Filter, find_mentions
+from db.common.errors import BadInputError, MissingStepError
 from db.common.progress import progress
+from db.common.records import SPLITS
 from db.corpus.database import Corpus, digest
 from db.corpus.layout import Layout
 from db.corpus.prelinks import has_prelinks, prelink_confidences
-from db.corpus.state import UNSENT_BATCH
+from db.corpus.state import ROUND, UNSENT_BATCH
 from db.corpus.stored_threads import Label, StoredThread, Task, TaskKind
 from db.corpus.tasks import (
     grown_thread_ids,
@@ -45,6 +47,20 @@ class Batch:
 def require_prefilled(corpus: Corpus) -> None:
     if not has_prelinks(corpus):
         raise MissingStepError("No thread is pre-linked yet. Run `qbuild prefill` first.")
+
+
+def narrowed(
+    stores: Stores, pool: Collection[str] | None, split: str | None, wanted: Filter
+) -> Collection[str] | None:
+    """Keep the threads of a pool, or else of the corpus, that are in `split` and have a mention."""
+    limits = [] if pool is None else [set(pool)]
+    if split and (split := split.lower()) != "all":
+        if split not in SPLITS:
+            raise BadInputError(f"There is no split {split!r}. Choose train, dev or test.")
+        limits.append({key for key, own in unqueued_threads(stores.corpus).items() if own == split})
+    if any(wanted):
+        limits.append({found.listed.thread for found in find_mentions(stores, wanted)})
+    return set.intersection(*limits) if limits else None
 
 
 def _uncertainty(confidences: Sequence[float]) -> float:
@@ -146,5 +162,8 @@ def queue_threads(stores: Stores, batch: Batch, size: TaskSize = OWN_SIZE) -> in
                 how, method = thread.chosen or chosen.get(thread.id), prelink_method(thread)
                 queued.append(StoredThread(thread.id, chosen=how, prelinked=method))
             advance(len(threads))
-    store_tasks(corpus, tasks, queued, as_batch=True)
+    number = (ROUND.read(corpus) or 0) + bool(chosen)
+    for task in tasks:
+        task.layout.round = number
+    store_tasks(corpus, tasks, queued, as_round=number)
     return len(ids)

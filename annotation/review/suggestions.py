@@ -19,7 +19,10 @@ _RESPELLINGS = ("typo", "run together")
 
 
 class Suggestion(Struct):
-    """A line of an entity list. With a known `title`, it adds its aliases to that entity."""
+    """A line of an entity list. With a known `title`, it adds its aliases to that entity.
+
+    The aliases repeat the title, so that its mentions are still found if someone changes it.
+    """
 
     title: str
     id: str | None
@@ -71,6 +74,6 @@ def suggest(stores: Stores) -> list[Suggestion]:
             title += " (new)"
         own_id = stores.entity_id(title)
         row = found.setdefault(title, Suggestion(title, own_id, [], "", 0, examples[names[0]]))
-        row.aliases += [name for name in names if name != title]
+        row.aliases += names
         row.suggested += sum(counts[name] for name in names)
     return sorted(found.values(), key=lambda row: (-row.suggested, row.title))

@@ -68,9 +68,7 @@ class Studio:
         """Tell whether the server is one that `review serve` runs."""
         return "X-Qbuild" in self._http.get(f"{self.url}/health").headers
 
-    def ensure_project(
-        self, corpus: Corpus, kind: TaskKind, name: str, guidelines: str | None
-    ) -> int:
+    def ensure_project(self, corpus: Corpus, kind: TaskKind, name: str, guidelines: str) -> int:
         """Bring the corpus's project of this kind up to date, or make it."""
         config, text = label_config(_marker(corpus, kind)), instructions(kind, guidelines)
         if projects := self.find_projects(corpus, kind):

@@ -20,7 +20,7 @@ from db.common.batches import read_ahead
 from db.common.progress import progress
 from db.corpus.database import digest
 from db.corpus.layout import Layout
-from db.corpus.state import UNSENT_BATCH
+from db.corpus.state import ROUND, UNSENT_BATCH
 from db.corpus.stored_threads import StoredThread, Task, TaskKind
 from db.corpus.tasks import store_tasks, tasks_of_kind
 from db.corpus.with_kb import Stores
@@ -30,7 +30,7 @@ _LISTED = "total_annotations,cancelled_annotations,total_predictions"
 
 class ProjectOptions(NamedTuple):
     name: str
-    guidelines: str | None
+    guidelines: str
     is_plain: bool
 
 
@@ -43,7 +43,7 @@ class OutgoingTask(NamedTuple):
     task: dict[str, Any]
 
 
-def _current_layout(stores: Stores, thread: StoredThread, task: Task) -> Layout:
+def _current_layout(stores: Stores, thread: StoredThread, task: Task, latest_round: int) -> Layout:
     if task.kind != "review":
         return task.layout
     resolver, segments = stores.resolver(thread), task.layout.segments
@@ -53,7 +53,9 @@ def _current_layout(stores: Stores, thread: StoredThread, task: Task) -> Layout:
         for key, revision in thread.revisions.items()
         if key in shown
     }
-    return Layout(segments, proposals_within(segments, proposals))
+    if (current := proposals_within(segments, proposals)) == task.layout.proposals:
+        return task.layout
+    return Layout(segments, current, round=latest_round)
 
 
 def _task(
@@ -80,9 +82,11 @@ def build_tasks(
     stores: Stores, threads: Sequence[StoredThread], keys: set[str], *, is_plain: bool = False
 ) -> Iterator[OutgoingTask]:
     """Build those of the threads' tasks that are in `keys`, as they would be sent today."""
+    latest_round = ROUND.read(stores.corpus) or 0
     queued = [(thread, task) for thread in threads for task in thread.tasks if task.key in keys]
     contents = [
-        TaskContent(thread, _current_layout(stores, thread, task)) for thread, task in queued
+        TaskContent(thread, _current_layout(stores, thread, task, latest_round))
+        for thread, task in queued
     ]
     entities = stores.entities(title for content in contents for title in content.titles)
     for title, short in (stores.kb.short_descriptions(entities) if stores.kb else {}).items():

@@ -61,7 +61,9 @@ def label_row(mention_id: str, label: Label) -> dict[str, Any]:
 def candidates_row(
     mention_id: str, source: LabelSource, candidates: Sequence[Candidate]
 ) -> dict[str, Any]:
-    ranked = list(map(msgspec.structs.astuple, candidates))
+    # Scores are for a ranker, and the pre-linking one has had them.
+    fields = slice(None if source == "imported" else -1)
+    ranked = [msgspec.structs.astuple(candidate)[fields] for candidate in candidates]
     return {"mention_id": mention_id, "source": source, "ranked": ranked}
 
 

@@ -66,6 +66,7 @@ class Export:
 
 
 def labelled_thread_ids(corpus: Corpus, sources: Collection[str]) -> list[str]:
+    sources = {*sources, "adjudication"} if "review" in sources else sources
     labelled = select(RevisionRow.thread_id).join(MentionRow).join(LabelRow)
     ids = corpus.ids(labelled.where(LabelRow.source.in_(sources), ~LabelRow.withdrawn).distinct())
     if "review" in sources:

@@ -54,8 +54,12 @@ class Proposal(Struct):
 
 
 class Layout(Struct):
-    """`settled` are links that stand already. They are shown for context, and cannot change."""
+    """`settled` are links that stand already. They are shown for context, and cannot change.
+
+    `round` is the number of the latest batch at the time when it got these proposals.
+    """
 
     segments: list[Segment]
     proposals: list[Proposal]
     settled: list[Proposal] = []
+    round: int = 0

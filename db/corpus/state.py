@@ -75,6 +75,8 @@ LLM_REPLY = Fact("llm", int)
 
 # The size of a batch on its way, so that a killed push finishes it and starts no second one.
 UNSENT_BATCH = Fact("unsent batch", int)
+# The number of the last batch that was queued for review.
+ROUND = Fact("round", int)
 # The keys of Label Studio's tasks that still show removed text.
 TASKS_TO_REMOVE = Fact("tasks to remove", set[str])
 REVIEWER_NAMES = Fact("reviewer names", dict[str, str])

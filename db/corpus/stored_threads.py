@@ -14,6 +14,8 @@ from db.kb.pins import Pin
 TaskKind = Literal["review", "adjudication", "follow-up"]
 # How a revision's `prefilled` starts while another linker's predictions are its pre-links.
 FROM_PREDICTIONS = "predictions "
+# How the `method` of a lead's decision for the whole corpus starts. Its time follows.
+RELABELLING = "relabelling "
 
 
 class Label(Struct):
@@ -37,6 +39,11 @@ class Label(Struct):
     def pin(self) -> Pin:
         title = self.entity or ""
         return Pin(title, self.page_id, self.wiki, self.wikidata, self.entity_id, self.catalogue)
+
+    @property
+    def relabelled_at(self) -> datetime | None:
+        _, is_relabelling, time = (self.method or "").partition(RELABELLING)
+        return datetime.fromisoformat(time) if is_relabelling else None
 
     @property
     def model_id(self) -> str | None:

@@ -88,7 +88,7 @@ def store_tasks(
     tasks: Sequence[Task],
     threads: Sequence[StoredThread] = (),
     *,
-    as_batch: bool = False,
+    as_round: int | None = None,
 ) -> None:
     """Queue new tasks, update the layouts of known ones, and note how `threads` came to them."""
     with corpus.writing() as session:
@@ -100,7 +100,8 @@ def store_tasks(
         upsert(session, TaskRow, rows, update=["layout"])
         if origins := [{"id": t.id, "chosen": t.chosen, "prelinked": t.prelinked} for t in threads]:
             session.execute(update(ThreadRow), origins)
-        if as_batch:
+        if as_round is not None:
+            state.ROUND.put(session, as_round)
             state.UNSENT_BATCH.put(session, len(threads))
 
 

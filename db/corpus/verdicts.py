@@ -16,6 +16,8 @@ from db.corpus.stored_threads import Label, Review, Revision, StoredMention, Sto
 from db.kb.pins import Pin
 
 UNREVIEWED_SOURCES: tuple[LabelSource, ...] = ("imported", "author-link", *DRAFT_SOURCES)
+# Stands for whoever relabels, among a label's reviewers.
+LEAD = "lead"
 
 
 class Opinion(NamedTuple):
@@ -102,9 +104,17 @@ class LabelResolver:
     def _add_adjudicated(self, resolution: Resolution) -> None:
         for mention in resolution.revision.mentions:
             label = mention.label_from("adjudication")
-            if label and label.review_id and label.state != "undecided":
-                by = [self.reviewers[label.review_id]]
+            if label and label.state != "undecided" and not self._is_outdated(mention, label):
+                by = [self.reviewers[label.review_id] if label.review_id else LEAD]
                 resolution.verdicts.append(Verdict(mention, self.opinion(label), label, by))
+
+    def _is_outdated(self, mention: StoredMention, label: Label) -> bool:
+        """Whoever reviews a mention after it was relabelled has the last word."""
+        time = label.relabelled_at
+        return time is not None and any(
+            review.submitted_at > time and start <= mention.start and mention.end <= end
+            for review, (start, end) in self.readings[mention.revision_id]
+        )
 
     def _add_reviewed(self, resolution: Resolution) -> None:
         decided = {verdict.mention.span for verdict in resolution.verdicts}

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, func, insert, select
 
@@ -14,16 +14,25 @@ from db.common.columns import TableOptions
 from db.common.errors import BadInputError
 from db.common.files import replacing
 from db.common.languages import has_lemmas
+from db.common.names import name_key, without_qualifier
 from db.common.progress import progress
 from db.kb.catalogues import Changes, Placement
 from db.kb.entity_lists import ListedEntity, Row, entity_row, read_entity_list
 from db.kb.entry_titles import store_entries
-from db.kb.own_rows import store_rows, stored_rows
+from db.kb.own_rows import rows_with, store_rows, stored_rows
 from db.kb.tables import CatalogueRow, InfoRow, NameRow, OwnEntityRow
 from db.kb.word_index import index_all, index_titles
 from db.kb.writing import add_lemma_keys, create_knowledge_base, driver_of, transaction
 
 logger = logging.getLogger(__name__)
+
+
+class Imported(NamedTuple):
+    """`suggested` has the entity for each name of the lines that `kb suggest` wrote, by key."""
+
+    changes: Changes
+    repeated_titles: int
+    suggested: dict[str, str]
 
 
 def record_info(connection: Connection, facts: Mapping[str, Any]) -> None:
@@ -44,13 +53,14 @@ def import_entities(
     language: str | None,
     catalogue: str | None,
     replace: bool,
-) -> tuple[Changes, int]:
-    """Add an entity list, whole or not at all. Also returns how many lines repeat a title."""
+) -> Imported:
+    """Add an entity list, whole or not at all."""
     with _importing(kb_path, language) as job:
         job.read(list_path, options)
         list_name = Path(list_path.name.removesuffix(".gz")).stem
         job.store_catalogue(list_name, catalogue, replace=replace)
         job.info["entity_lists"] = sorted({*job.info.get("entity_lists", []), list_path.name})
+        suggested = job.suggested_entities()
     if repeated := [title for title, count in job.titles.items() if count > 1]:
         logger.warning(
             "%s repeats %d titles (%s), and only the last entry of each is kept. Give different "
@@ -59,7 +69,7 @@ def import_entities(
             len(repeated),
             ", ".join(repeated[:10]),
         )
-    return job.changes, job.titles.total() - len(job.titles)
+    return Imported(job.changes, job.titles.total() - len(job.titles), suggested)
 
 
 def add_entity(kb_path: Path, title: str, description: str, aliases: Sequence[str]) -> None:
@@ -94,7 +104,7 @@ class _Import:
         self.changes, self.titles = Changes(), Counter[str]()
         self.by_id: dict[str, Row] = {}
         self.stored_titles: list[str] = []
-        self.has_suggestions = False
+        self.suggestions: list[Row] = []
 
     def read(self, path: Path, options: TableOptions) -> None:
         with progress("Importing entities", None) as advance:
@@ -109,12 +119,23 @@ class _Import:
             return
         placement = Placement(self.connection, self.by_id, list_name=list_name, chosen=chosen)
         changed = placement.changed_entries(self.changes)
-        if replace and not self.has_suggestions:
+        if replace and not self.suggestions:
             self.changes.removed = placement.unlisted_ids()
         placement.register_home()
         self.stored_titles += store_entries(
             self.connection, changed, self.changes.removed, self.language
         )
+
+    def suggested_entities(self) -> dict[str, str]:
+        """An entry with an id may have got another title than its line has."""
+        ids = [row["id"] for row in self.suggestions if row["id"]]
+        stored = rows_with(self.connection, OwnEntityRow.id, ids)
+        titles = {row["id"]: row["title"] for row in stored if not row["retired"]}
+        return {
+            name_key(name): str(titles.get(row["id"], row["title"]))
+            for row in self.suggestions
+            for name in (without_qualifier(row["title"]), row["title"], *row["aliases"])
+        }
 
     def add(self, lines: Sequence[tuple[str, Row, bool]]) -> None:
         """Store the rows without an id, and keep the others for `store_catalogue`."""
@@ -122,7 +143,7 @@ class _Import:
         found = stored_rows(self.connection, OwnEntityRow.title.in_(titles), ~OwnEntityRow.retired)
         earlier, plain = {row["title"]: row for row in found}, []
         for place, row, is_suggestion in lines:
-            self.has_suggestions |= is_suggestion
+            self.suggestions += [row] * is_suggestion
             old = earlier.get(row["title"])
             if old and is_suggestion and row["id"] in (None, old["id"]):
                 row = old | {"aliases": list(dict.fromkeys(old["aliases"] + row["aliases"]))}

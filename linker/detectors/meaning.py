@@ -46,7 +46,7 @@ class MeaningDetector:
 
     @cached_property
     def threshold(self) -> float:
-        """A phrase must be nearer to a name than a name usually is to another entity's."""
+        """A phrase must be nearer to a name than four names in five are to another entity's."""
         index, sample = self._near.by_meaning, sorted(self._names.ids())[:_SAMPLED_NAMES]
         vectors, cosines = index.vectors(sample), []
         for number, vector, near in zip(
@@ -55,7 +55,7 @@ class MeaningDetector:
             titles = self._names.titles([number, *near])
             rivals = [other for other in near if set(titles[other]).isdisjoint(titles[number])]
             cosines.append(index.vectors(rivals[:1] or near[-1:])[0] @ vector)
-        return float(np.clip(np.median(cosines), *_LIKENESS_RANGE))
+        return float(np.clip(np.quantile(cosines, 0.8), *_LIKENESS_RANGE))
 
     def _learn(self, keys: set[str]) -> None:
         index = self._near.by_meaning
@@ -81,12 +81,10 @@ class MeaningDetector:
         phrases = [_phrases(text, self.kb.language) for text in texts]
         self._learn({run.key for runs in phrases for run in runs if run.first == run.last})
         phrases = list(map(self._promising, phrases))
-        self._learn(keys := {run.key for runs in phrases for run in runs})
-        # Of a listed name, the dictionary knows better whether it is just a word here.
-        listed = self.kb.link_probabilities(keys)
+        self._learn({run.key for runs in phrases for run in runs})
         found = []
         for text, runs, named in zip(texts, phrases, self.dictionary.find(texts), strict=True):
-            scores = {run.span: self._known[run.key] for run in runs if run.key not in listed}
+            scores = {run.span: self._known[run.key] for run in runs}
             scores = {span: score for span, score in scores.items() if score >= self.threshold}
             found.append(_best(text, scores | {(start, end): 1.0 for start, end, _ in named}))
         return found

@@ -77,9 +77,9 @@ def _append_to_context(mention: Comparison, aux: AuxTexts) -> None:
 
 
 def _doubt(candidates: Sequence[Candidate]) -> float:
-    """It is even where the nearest name is half alike, and high where all are mere guesses."""
-    cosines = [1.0 if found.prior else likeness(found) or 0.3 for found in candidates]
-    return max(-2.5, 20 * (0.5 - max(cosines)))
+    """It is even where the nearest name is hardly alike, and high where all are mere guesses."""
+    cosines = [1.0 if found.prior else likeness(found) or 0.15 for found in candidates]
+    return max(-2.5, 20 * (0.35 - max(cosines)))
 
 
 def _evidence(mention: Comparison, aux: AuxTexts, features: Sequence[Feature]) -> Evidence:

@@ -12,7 +12,7 @@ from linker.retrievers.near_names import Likeness, best_by_title, near_own_names
 if TYPE_CHECKING:
     from linker.networks.name_encoder import NameEncoder
 
-MIN_LIKENESS = 0.25
+MIN_LETTERS, MIN_LIKENESS = 0.25, 0.1
 # Beside Wikipedia, a catalogue would otherwise offer something for every name.
 MIN_LIKENESS_BESIDE_WIKIPEDIA = 0.6
 
@@ -25,7 +25,8 @@ class Catalogue:
     ) -> None:
         self._names, self._near = OwnNames(kb), near_own_names(kb, encoder)
         self._across_posts = across_posts
-        self._floor = MIN_LIKENESS if kb.is_catalogue else MIN_LIKENESS_BESIDE_WIKIPEDIA
+        floor = MIN_LIKENESS if encoder else MIN_LETTERS
+        self._floor = floor if kb.is_catalogue else MIN_LIKENESS_BESIDE_WIKIPEDIA
         self._offers = lru_cache(maxsize=2**12)(self._find)
 
     def _find(self, query: str, listed: frozenset[str]) -> list[Candidate]:

@@ -29,6 +29,7 @@ class KbChanges(Struct):
     """The labelled pages that were renamed or deleted are those of this workspace's corpus.
 
     An import lists what it `added`, `changed` and `removed`, by id or else by title.
+    `mentions_linked` were NIL, until the lines that `suggest_entities` wrote named their entity.
     """
 
     info: dict[str, Any]
@@ -39,6 +40,7 @@ class KbChanges(Struct):
     added: list[str] = []
     changed: list[str] = []
     removed: list[str] = []
+    mentions_linked: int = 0
 
 
 class Lookup(Struct):
@@ -116,7 +118,7 @@ def import_entities(
     from db.kb import own_entities
 
     with _writing(workspace) as kb_path:
-        made, repeated = own_entities.import_entities(
+        made, repeated, suggested = own_entities.import_entities(
             kb_path,
             Path(entity_list),
             TableOptions(columns or {}, encoding),
@@ -127,6 +129,11 @@ def import_entities(
     skipped = {"earlier entries for a title that comes again": repeated} if repeated else {}
     changes = _changes(workspace, skipped)
     changes.added, changes.changed, changes.removed = made.added, made.changed, made.removed
+    if suggested and workspace.has_corpus:
+        from annotation.review.mentions import link_former_nils
+
+        with opened(workspace, alone=True) as stores:
+            changes.mentions_linked = link_former_nils(stores, suggested)
     return changes
 
 

@@ -17,11 +17,9 @@ from linker.model.parts import Model
 from linker.pipeline import Detector, Ranker
 from linker.processes import from_leader, is_leader, join_processes
 from quorael_builder.api.datasets import make_export
-from quorael_builder.api.options import asked_detector, line_options
+from quorael_builder.api.options import ROUND_MODEL, asked_detector, line_options
 from quorael_builder.extras import needs
 from quorael_builder.workspace import Location, Workspace, caps_of, opened
-
-ROUND_MODEL = "review-model"
 
 
 class Prefilled(Struct):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from annotation.studio.outcomes import Pulled, Pushed
 from db.common.errors import MissingStepError
-from db.common.files import read_text
+from quorael_builder.api.options import guidelines_of, searching_line
 from quorael_builder.extras import needs
 from quorael_builder.settings import overridden
 from quorael_builder.workspace import (
@@ -17,7 +17,6 @@ from quorael_builder.workspace import (
     create_workspace,
     open_kb,
     opened,
-    setting_path,
 )
 
 if TYPE_CHECKING:
@@ -29,7 +28,6 @@ if TYPE_CHECKING:
     from db.corpus.with_kb import Stores
 
 SERVER_FOLDER = "label-studio"
-_MAX_GUIDELINES_BYTES = 2**20
 
 
 def connect_studio(workspace: Workspace) -> AbstractContextManager["Studio"]:
@@ -51,8 +49,11 @@ def review_server(
     settings = overridden(workspace.settings.review, host=host, port=port)
     create_workspace(workspace)
     folder = workspace.path / SERVER_FOLDER
+    line_for = partial(searching_line, workspace)
     with (
-        searching(Finder(partial(open_kb, workspace), folder / "found.json")) as search_url,
+        searching(
+            Finder(partial(open_kb, workspace), folder / "found.json", line_for)
+        ) as search_url,
         running(folder, settings.host, settings.port, search_url) as server,
     ):
         yield server
@@ -63,8 +64,7 @@ def _pushing(workspace: Workspace, stores: "Stores", kind: "TaskKind") -> Iterat
     from annotation.studio.push import ProjectOptions, Pusher
 
     settings = workspace.settings.review
-    file = settings.guidelines
-    guidelines = read_text(setting_path(workspace, file), _MAX_GUIDELINES_BYTES) if file else None
+    guidelines = guidelines_of(workspace)
     options = ProjectOptions(workspace.path.resolve().name, guidelines, settings.screen == "plain")
     with connect_studio(workspace) as studio:
         yield Pusher(stores, studio, kind, options)
@@ -87,20 +87,27 @@ def push(
     overlap: float | None = None,
     blind: float | None = None,
     threads: Sequence[str] | None = None,
+    split: str | None = None,
+    name: str | None = None,
+    entity: str | None = None,
+    nil: bool = False,
 ) -> Pushed:
     """Send the next threads for review, ask again about undecided mentions, and refresh the rest.
 
-    `threads` limits the choice to those with these ids.
+    `threads` limits the choice to those with these ids, `split` to one split, and the rest to
+    those with such a mention.
     """
     from annotation.review.follow_ups import queue_follow_ups
-    from annotation.review.queue import Batch, queue_threads, require_prefilled
+    from annotation.review.mentions import Filter
+    from annotation.review.queue import Batch, narrowed, queue_threads, require_prefilled
 
     given = overridden(
         workspace.settings.review, limit=limit, order=order, overlap=overlap, blind=blind
     )
-    batch = Batch(given.limit, given.order, given.overlap, given.blind, threads)
     with opened(workspace, alone=True) as stores:
         require_prefilled(stores.corpus)
+        pool = narrowed(stores, threads, split, Filter(name, entity, nil))
+        batch = Batch(given.limit, given.order, given.overlap, given.blind, pool)
         queue_follow_ups(stores)
         with _pushing(workspace, stores, "review") as pusher:
             return pusher.run(partial(queue_threads, stores, batch, pusher.task_size))

@@ -7,13 +7,20 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 from msgspec.structs import replace
 
+from annotation.review.outcomes import RoundEffort
 from annotation.studio.outcomes import Pulled, Pushed
 from db.common.errors import MissingStepError
 from db.common.records import Dataset
 from linker.model.card import read_card
 from quorael_builder.api.datasets import make_export
-from quorael_builder.api.options import asked_detector, line_options, optional_kb, training_settings
-from quorael_builder.api.prefill import ROUND_MODEL, Prefilled, prefill
+from quorael_builder.api.options import (
+    ROUND_MODEL,
+    asked_detector,
+    line_options,
+    optional_kb,
+    training_settings,
+)
+from quorael_builder.api.prefill import Prefilled, prefill
 from quorael_builder.api.review import pull, push, send_tasks
 from quorael_builder.extras import needs
 from quorael_builder.workspace import Workspace, opened
@@ -31,6 +38,7 @@ class Round(Struct):
     model: str | None
     prefilled: Prefilled
     pushed: Pushed
+    rounds: list[RoundEffort]
 
 
 class Audit(Struct):
@@ -76,6 +84,7 @@ def next_round(
     detector: str | None = None,
 ) -> Round:
     """Pull, train on all reviews, pre-link with the new model, and push the next batch."""
+    from annotation.review.quality import review_quality
     from annotation.review.queue import round_threads
     from db.corpus.state import LAST_DETECTOR
     from db.corpus.tasks import has_tasks
@@ -87,10 +96,12 @@ def next_round(
         pool = round_threads(stores.corpus, size)
     pulled = pull(workspace) if has_pushed else None
     model = retrain(workspace)
-    has_own = last != "none" and model and read_card(Path(model)).detector
-    chosen = asked or ("model" if has_own else last)
+    card = read_card(Path(model)) if model else None
+    chosen = asked or ("model" if last != "none" and card and card.detector else last)
     prefilled = prefill(workspace, detector=chosen, model=model, threads=pool)
-    return Round(pulled, model, prefilled, push(workspace, limit=size, order=order, threads=pool))
+    pushed = push(workspace, limit=size, order=order, threads=pool)
+    with opened(workspace) as stores:
+        return Round(pulled, model, prefilled, pushed, review_quality(stores).rounds)
 
 
 @needs("review", "train")

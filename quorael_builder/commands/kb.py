@@ -48,6 +48,8 @@ def _show_built(context: Context, built: api.KbChanges, *, as_json: bool) -> Non
         *page_changes(built.renamed_pages, built.deleted_pages),
         *_listed("Labelled in another wiki, and matched by title", built.matched_by_title),
     ]
+    if count := built.mentions_linked:
+        lines.append(f"Linked {count:,} mentions that were NIL; `review relabel --undo` undoes it.")
     step = "pretrain --out first-model" if workspace_of(context).has_corpus else "crawl SOURCE"
     show(built, lines, f"{qbuild(context)} {step}", as_json=as_json)
 

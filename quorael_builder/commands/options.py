@@ -66,6 +66,11 @@ Epochs = Annotated[int | None, Option(help="Passes over the training set.")]
 BatchSize = Annotated[int | None, Option(help="Mentions in memory at once.")]
 Seed = Annotated[int | None, Option(help="The same seed gives the same model on a CPU.")]
 Limit = Annotated[int | None, Option(help="At most this many threads.")]
+Name = Annotated[str | None, Option(metavar="TEXT", help="Mentions of this name, in any case.")]
+EntityTitle = Annotated[
+    str | None, Option("--entity", metavar="TITLE", help="Mentions that are linked to this entity.")
+]
+Nil = Annotated[bool, Option("--nil", help="Mentions that are marked NIL.")]
 
 
 def workspace_of(context: Context) -> Workspace:

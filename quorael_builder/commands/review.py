@@ -11,9 +11,19 @@ from annotation.studio.outcomes import Pulled, Pushed
 from db.common.errors import ServiceError
 from quorael_builder.api import review as api
 from quorael_builder.api import rounds
-from quorael_builder.commands.options import Detector, Device, Json, Limit, qbuild, workspace_of
+from quorael_builder.commands.options import (
+    Detector,
+    Device,
+    EntityTitle,
+    Json,
+    Limit,
+    Name,
+    Nil,
+    qbuild,
+    workspace_of,
+)
 from quorael_builder.console import counts, percent, show, table
-from quorael_builder.reports.scores import agreement_rows, draft_rows, reviewer_rows
+from quorael_builder.reports.scores import agreement_rows, draft_rows, reviewer_rows, round_rows
 
 _ORDER_HELP = "random, or uncertain: the most informative training threads first."
 
@@ -78,13 +88,27 @@ def push(
     blind: Annotated[
         float | None, Option(help="The share of threads that come with no link chosen.")
     ] = None,
+    split: Annotated[str | None, Option(help="Only threads of train, dev or test.")] = None,
+    name: Name = None,
+    entity: EntityTitle = None,
+    nil: Nil = False,
     as_json: Json = False,
 ) -> None:
     """Send threads with their pre-links to Label Studio.
 
     Example: qbuild review push --limit 100 --overlap 0.2 --blind 0.1
     """
-    pushed = api.push(workspace_of(context), limit=limit, order=order, overlap=overlap, blind=blind)
+    pushed = api.push(
+        workspace_of(context),
+        limit=limit,
+        order=order,
+        overlap=overlap,
+        blind=blind,
+        split=split,
+        name=name,
+        entity=entity,
+        nil=nil,
+    )
     show(pushed, [_pushed_line(pushed)], _after_push(context, pushed), as_json=as_json)
 
 
@@ -120,10 +144,11 @@ def next_(
     _device: Device = None,
     as_json: Json = False,
 ) -> None:
-    """Do one round: pull, retrain light, pre-link, and push the next batch."""
+    """Do one round: pull, train on all reviews, pre-link, and push the next batch."""
     done = rounds.next_round(workspace_of(context), limit=limit, order=order, detector=detector)
     lines = _pulled_lines(done.pulled) if done.pulled else []
     lines += [
+        *table(round_rows(done.rounds)),
         f"Pre-linked {done.prefilled.threads} threads with {done.model or 'no new model'}.",
         _pushed_line(done.pushed),
     ]

@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from annotation.review.outcomes import RoundEffort
 from linker.evaluation.scores import CalibrationBin
 from linker.evaluation.studies import Row
 from linker.model.card import Epoch
@@ -46,6 +47,15 @@ def ambiguity_plot(sizes: Counter[int]) -> Figure:
     figure, axes = _axes("Candidates", "Mentions")
     axes.bar(list(sizes), list(sizes.values()), color=BLUE)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    return figure
+
+
+def effort_plot(rounds: Sequence[RoundEffort]) -> Figure:
+    figure, axes = _axes("Round", "Corrections per 100 mentions")
+    rates = {effort.round: effort.corrections_per_100 or 0 for effort in rounds if effort.mentions}
+    axes.plot(list(rates), list(rates.values()), "o-", color=BLUE)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.set_ylim(bottom=0)
     return figure
 
 

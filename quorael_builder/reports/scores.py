@@ -1,8 +1,9 @@
 """Tables that the terminal and the HTML page both show. The first row of each is its header."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
+from annotation.review.outcomes import RoundEffort
 from linker.evaluation.end_to_end import Scores
 from linker.evaluation.scores import Evaluation
 from quorael_builder.console import percent
@@ -132,3 +133,16 @@ def draft_rows(quality: "Quality") -> Rows:
     return (
         [("Draft", "Reviewed mentions", "Precision", "Recall", "Accuracy"), *rows] if rows else []
     )
+
+
+def round_rows(rounds: Sequence[RoundEffort]) -> Rows:
+    rows: Rows = [
+        (
+            effort.round or "earlier",
+            effort.threads,
+            effort.mentions,
+            "n/a" if effort.corrections_per_100 is None else f"{effort.corrections_per_100:.0f}",
+        )
+        for effort in rounds
+    ]
+    return [("Round", "Threads", "Mentions", "Corrections per 100"), *rows] if rows else []

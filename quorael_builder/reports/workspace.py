@@ -10,7 +10,13 @@ from db.corpus.counts import count_list_sizes
 from quorael_builder.api.corpus import status
 from quorael_builder.reports import plots
 from quorael_builder.reports.page import Page, Section
-from quorael_builder.reports.scores import Rows, agreement_rows, draft_rows, reviewer_rows
+from quorael_builder.reports.scores import (
+    Rows,
+    agreement_rows,
+    draft_rows,
+    reviewer_rows,
+    round_rows,
+)
 from quorael_builder.workspace import Workspace, opened
 
 _LISTED = 100
@@ -83,6 +89,9 @@ def workspace_page(workspace: Workspace) -> Page:
         sections.append(Section("Ambiguity", plot=plots.ambiguity_plot(sizes)))
     if quality.reviewers:
         sections.append(Section("Reviewers", reviewer_rows(quality), notes=quality.problems))
+    if rows := round_rows(quality.rounds):
+        note = "What reviewers changed in the pre-links that they were shown."
+        sections.append(Section("Rounds", rows, plots.effort_plot(quality.rounds), [note]))
     if rows := draft_rows(quality):
         sections.append(Section("Drafts", rows))
     if rows := agreement_rows(quality):

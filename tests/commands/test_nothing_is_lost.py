@@ -203,7 +203,7 @@ def test_a_thread_edited_into_a_copy_of_another_split_does_not_leak(cli):
             {"thread": n, "id": 1, "html": f"{text} {LINK}"}
             for n, text in zip(ids, texts, strict=True)
         ]
-        cli("crawl", write_rows(Path("forum.jsonl"), rows))
+        cli("crawl", write_rows(Path("forum.jsonl"), rows), "--site", "forum", "--refresh")
         result = cli("export", "out", "--labels", "author-link", "--json")
     assert result.json["splits"]["train"] == 2 and "nearly copy" in result.err
     assert qb.check("out") == []
@@ -219,6 +219,7 @@ def test_files_that_share_the_start_of_their_names_stay_apart(cli):
         "forum.2023/1",
         "forum.2024/1",
     ]
-    assert "--site" in cli("crawl", "2023/posts.csv", "2024/posts.csv").err
+    assert cli("-w", "new", "crawl", "2023/posts.csv", "2024/posts.csv").code == 0
+    assert qb.status(qb.Workspace("new")).sites == {"posts": 1, "posts~2": 1}
     cli("-w", "older", "crawl", "forum.2023.csv", "--site", "forum")
     assert cli("-w", "older", "crawl", "forum.2023.csv", "--json").json["new"] == {}

@@ -48,6 +48,7 @@ def test_a_workspace_has_the_counts_of_status(crawled, opened, page, cli, tmp_pa
         "Coverage of auxiliary data",
         "Ambiguity",
         "Reviewers",
+        "Rounds",
         "Drafts",
         "Names",
         "Entities",
@@ -57,7 +58,7 @@ def test_a_workspace_has_the_counts_of_status(crawled, opened, page, cli, tmp_pa
     counts |= {f"labels_from_{name}": value for name, value in status["labels"].items()}
     table = {row[0].lower().replace(" ", "_"): row[1] for row in cells(page)[1 : len(counts) + 1]}
     assert table == {name: str(count) for name, count in counts.items()}
-    assert [counts[f"threads_{name}"] for name in ("reviewed", "partly_reviewed")] == [1, 1]
+    assert [counts[f"threads_{name}"] for name in ("reviewed", "partly_reviewed")] == [2, 0]
     hints = [each for each in stored_labels(crawled, "prefill") if each[2] == "hint"]
     assert hints and counts["mentions"] == counts["labels_from_prefill"]
     assert page.get_by_role("cell", name="Reviewer 1").is_visible()

@@ -41,10 +41,8 @@ def label_config(marker: str) -> str:
     return str(Template(_read("config.xml.j2"), autoescape=True).render(marker=marker, slots=SLOTS))
 
 
-def instructions(kind: TaskKind, guidelines: str | None) -> str:
-    """Turn the lead's guidelines, or ours, from plain paragraphs into HTML."""
-    text = guidelines or _read("review.txt")
-    if kind == "adjudication":
-        text = f"{_read('adjudication.txt')}\n\n{guidelines or ''}"
+def instructions(kind: TaskKind, guidelines: str) -> str:
+    """Turn the guidelines from plain paragraphs into HTML."""
+    text = f"{_read('adjudication.txt')}\n\n{guidelines}" if kind == "adjudication" else guidelines
     paragraphs = re.split(r"\n\s*\n", text.strip())
     return "".join(f"<p>{escape(text).replace(chr(10), '<br>')}</p>" for text in paragraphs)

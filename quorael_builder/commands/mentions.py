@@ -1,0 +1,88 @@
+"""`review mentions` and `review relabel`."""
+
+from collections import Counter
+from typing import Annotated
+
+from typer import Context, Option
+
+from annotation.review.outcomes import ListedMention
+from quorael_builder.api import mentions as api
+from quorael_builder.commands.options import EntityTitle, Json, Name, Nil, qbuild, workspace_of
+from quorael_builder.console import counts, show, table
+
+_SHOWN_CHANGES = 10
+_STATES = {"nil": "NIL", "rejected": "not a mention"}
+
+Rejected = Annotated[bool, Option("--rejected", help='Those marked "not a mention".')]
+
+
+def _label(mention: ListedMention) -> str:
+    entities = " or ".join(dict.fromkeys(mention.entities))
+    state = _STATES.get(mention.state, mention.state)
+    return entities if state == "linked" else f"{state} {entities}".strip()
+
+
+def _table(listed: list[ListedMention]) -> list[str]:
+    rows = [
+        (m.post, f"{m.before}[{m.text}]{m.after}", _label(m), ", ".join([m.source, *m.reviewers]))
+        for m in listed
+    ]
+    return table([("Post", "Mention", "Label", "By"), *rows]) if rows else []
+
+
+def mentions(
+    context: Context,
+    name: Name = None,
+    entity: EntityTitle = None,
+    nil: Nil = False,
+    rejected: Rejected = False,
+    as_json: Json = False,
+) -> None:
+    """List mentions in context, with their labels and who gave them.
+
+    Example: qbuild review mentions --name Fed
+    """
+    found = api.mentions(
+        workspace_of(context), name=name, entity=entity, nil=nil, rejected=rejected
+    )
+    lines = [*_table(found), *counts("Labels", Counter(map(_label, found)))]
+    step = f"{qbuild(context)} review relabel, to give them all one label"
+    show({"mentions": found}, lines or ["There is no such mention."], step, as_json=as_json)
+
+
+def relabel(
+    context: Context,
+    name: Name = None,
+    entity: EntityTitle = None,
+    nil: Nil = False,
+    rejected: Rejected = False,
+    to: Annotated[str | None, Option(metavar="TITLE", help="Link them to this entity.")] = None,
+    to_nil: Annotated[bool, Option("--to-nil", help="Mark them NIL.")] = False,
+    reject: Annotated[bool, Option("--reject", help='Mark them "not a mention".')] = False,
+    undo: Annotated[bool, Option("--undo", help="Take the last relabelling back.")] = False,
+    yes: Annotated[bool, Option("--yes", help="Do it, and do not only show it.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Make one decision for every mention of a name or an entity.
+
+    Example: qbuild review relabel --name Fed --to "Federal Reserve" --yes
+    """
+    done = api.relabel(
+        workspace_of(context),
+        name=name,
+        entity=entity,
+        nil=nil,
+        rejected=rejected,
+        to=to,
+        to_nil=to_nil,
+        reject=reject,
+        undo=undo,
+        yes=yes,
+    )
+    lines = [
+        *_table(done.mentions[:_SHOWN_CHANGES]),
+        *counts("Their labels until now", Counter(map(_label, done.mentions))),
+        f"{'Changed' if yes else 'This would change'} {done.count:,} mentions.",
+    ]
+    step = f"{qbuild(context)} review push, to refresh the waiting tasks"
+    show(done, lines, step if yes else "run it again with --yes", as_json=as_json)
