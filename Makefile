@@ -17,6 +17,7 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	npx --yes @biomejs/biome@2.6.12 ci --error-on-warnings annotation quorael_builder
 
 install: .venv/installed
 

@@ -16,7 +16,7 @@ from db.datasets.splits import draw
 from linker.pipeline import without_spans
 
 
-def first_day(folder, name, *, language=None, wiki=None):
+def first_day(folder, name, *, language=None, wiki=None, threads=None):
     """Make a workspace with the set's knowledge base, and its training threads as raw text."""
     if not (folder / "qbuild.toml").exists():
         folder.mkdir(parents=True)
@@ -26,7 +26,7 @@ def first_day(folder, name, *, language=None, wiki=None):
             qb.import_entities(workspace, catalogue)
         elif wiki:
             shutil.copy(wiki, workspace.kb_path)
-        if threads := qb.read_dataset(DATA / name).split("train"):
+        if threads := threads or qb.read_dataset(DATA / name).split("train"):
             raw = qb.Dataset(name, list(map(without_spans, threads)), {})
             qb.write_dataset(raw, folder / "raw")
             qb.import_dataset(workspace, folder / "raw")

@@ -57,7 +57,7 @@ def keep_only_entities(cache, frozen, workspace, links):
 def link(folder, model, threads):
     """Run in a fresh process, so that nothing is remembered. Loading the model is not timed."""
     with qb.Linker(model, workspace=qb.Workspace(folder)) as linker:
-        frozen = linker.ranker.network.frozen
+        frozen = linker.line.ranker.network.frozen
         assert frozen.fingerprint
         _, bare = timed(bare_pass, frozen.encoder, threads)
         links, linking = timed(linker.link_threads, threads)
@@ -75,7 +75,7 @@ def main():
     with tempfile.TemporaryDirectory() as cache:
         os.environ["QBUILD_CACHE"] = cache
         with qb.Linker(arguments.model, workspace=workspace) as linker:
-            frozen = linker.ranker.network.frozen
+            frozen = linker.line.ranker.network.frozen
             seen, rank = [], linker.ranker.rank
             linker.ranker.rank = lambda *inputs: (
                 seen.append(each) or each for each in rank(*inputs)

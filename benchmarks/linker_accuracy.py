@@ -9,9 +9,12 @@ import numpy as np
 
 from benchmarks.measuring import DATA
 from db.datasets.native import read_dataset
+from linker.detectors import LineOptions
 from linker.evaluation.intervals import estimate, in_points
-from linker.evaluation.scores import grade_split
+from linker.evaluation.scores import grade
+from linker.model.filling import fill_for_model
 from linker.settings import make_settings
+from linker.training.job import Job
 from linker.training.train import train_model
 
 
@@ -23,18 +26,19 @@ def main():
     parser.add_argument("--aux", action="append")
     arguments = parser.parse_args()
     changes = dict(change.split("=") for change in arguments.changes)
-    dataset, right = read_dataset(DATA / "news"), {}
+    right = {}
     with tempfile.TemporaryDirectory() as cache:
         # The first training pays for the vectors, as a user's first one does.
         os.environ["QBUILD_CACHE"] = cache
         for aux in arguments.aux or ["all", "none"]:
             for seed in range(arguments.seeds):
                 started = time.perf_counter()
-                linker = train_model(
-                    dataset, make_settings(arguments.preset, changes | {"aux": aux, "seed": seed})
-                )
+                settings = make_settings(arguments.preset, changes | {"aux": aux, "seed": seed})
+                linker = train_model(Job(read_dataset(DATA / "news"), settings))
                 seconds = time.perf_counter() - started
-                graded = grade_split(linker, dataset, "test")
+                dataset = read_dataset(DATA / "news")
+                fill_for_model(dataset, linker, None, LineOptions())
+                graded = grade(linker.ranker, dataset.split("test"), dataset.entities)
                 right.setdefault(aux, []).append([each.is_right for each in graded])
                 print(
                     f"aux {aux}, seed {seed}: {np.mean(right[aux][-1]):.1%}, "

@@ -14,17 +14,17 @@ from pathlib import Path
 
 import torch
 import transformers as hf
-from linker.training.model import build_network
-from linker.training.preparing import prepare_labelled
 
 from benchmarks.measuring import measure
 from db.common.records import Author, Candidate, Dataset, Entity, Mention, Post, Thread, Topic
+from linker.model.folder import build_network
 from linker.networks.devices import default_device, device_name
 from linker.networks.paper import PaperNetwork
 from linker.networks.scoring import score
 from linker.settings import make_settings
+from linker.training.job import Job
 from linker.training.loop import Loop, batches_by_length
-from linker.training.train import make_accelerator
+from linker.training.ranker import prepare_labelled
 from tests.support.models import make_tokenizer
 
 WORDS = [f"w{number}" for number in range(5000)]
@@ -122,11 +122,11 @@ def run(name, folder, mentions, training, save_memory):
 
     def work(dataset):
         started = _clock(device)
-        prepared = prepare_labelled(network, dataset.threads, dataset, None)
+        prepared = prepare_labelled(network, dataset.threads, Job(dataset, settings))
         preparing = _clock(device) - started
         if training:
             network.adapt(prepared)
-            loop = Loop(network, prepared, make_accelerator(), "benchmark")
+            loop = Loop(network, prepared, "benchmark")
             batches = batches_by_length(prepared, settings.batch_size, "")
             for at in range(0, len(batches), settings.accumulate):
                 loop.step(batches[at : at + settings.accumulate])

@@ -1,88 +1,86 @@
-"""Corrections that a simulated reviewer makes on `news`, with and without the learning loop.
+"""Corrections per 100 mentions, round by round, through the real `review next`.
 
-The reviewer gives the gold labels of the training threads, round by round. Tasks, pulls,
-retraining and pre-linking are the real ones; only the server is left out. Counted are the
-mentions whose gold entity is one of the original candidates.
+A simulated reviewer gives a set's gold spans and labels to a real Label Studio. The counts are
+those that `review next` reports. Only the training threads whose posts are all complete take part.
 """
 
 import argparse
-import copy
-import tempfile
+import os
+import time
 from pathlib import Path
 
-import msgspec
 from matplotlib.figure import Figure
-from quorael_builder.api.learning import retrain
 
 import quorael_builder as qb
+from annotation.studio.choices import choice_for
+from benchmarks.learning import first_day
 from benchmarks.measuring import DATA
-from tests.support.reviews import open_tasks, submit
-from tests.support.studio import page
+from db.corpus.tasks import tasks_of_kind
+from quorael_builder.workspace import opened
+from tests.support.studio import LabelStudio
 
-ROUNDS = 6
+
+def gold_regions(layout, texts, gold):
+    regions = []
+    for segment in filter(lambda segment: segment.open, layout.segments):
+        text, shift = texts[segment.revision], segment.offset - segment.start
+        for mention in gold[text]:
+            if segment.start <= mention.start and mention.end <= segment.end:
+                span = {"start": mention.start + shift, "end": mention.end + shift}
+                choice = choice_for("linked" if mention.gold else "nil", mention.gold)
+                value = span | {"text": text[mention.start : mention.end], "labels": [choice]}
+                region = {"id": f"g{len(regions)}", "from_name": "new", "to_name": "text"}
+                regions.append(region | {"type": "labels", "value": value})
+    return regions
 
 
-def simulate(folder, dataset, *, learn, order):
-    """Return each round's counted mentions and corrections."""
-    workspace, unlabelled = qb.Workspace(folder), copy.deepcopy(dataset)
-    workspace.settings = msgspec.structs.replace(
-        workspace.settings, prefill=msgspec.structs.replace(workspace.settings.prefill, learn=learn)
-    )
-    for thread in unlabelled.threads:
-        for _, mention in thread.mentions():
-            mention.entity = mention.source = msgspec.UNSET
-    qb.write_dataset(unlabelled, folder / "unlabelled")
-    qb.import_dataset(workspace, folder / "unlabelled")
-    gold = {(post.id, *m.span): m for thread in dataset.threads for post, m in thread.mentions()}
-    rounds = []
-    for number in range(ROUNDS):
-        qb.prefill(
-            workspace, detector="none", model=retrain(workspace) if learn and number else None
-        )
-        answers, counted = [], []
-        for built in open_tasks(
-            workspace, limit=-(-len(dataset.threads) // ROUNDS), order=order if number else "random"
-        ):
-            posts = {post.revision_id: post.id for post in built.thread.posts}
-            regions = copy.deepcopy(built.task["predictions"][0]["result"])
-            for region, proposal in zip(regions, built.layout.proposals, strict=True):
-                mention = gold[posts[proposal.revision], proposal.start, proposal.end]
-                region["value"]["labels"] = [page(mention.gold)]
-                counted += [proposal.entity != mention.gold] * (mention.gold_index is not None)
-            answers.append((built.task, regions))
-        submit(workspace, "simulated", answers)
-        rounds.append((len(counted), sum(counted)))
-    return rounds
+def review(workspace, studio, pushed, gold):
+    with opened(workspace) as stores:
+        stored = {task.key: task for task in tasks_of_kind(stores.corpus, "review")}
+        batches = stores.corpus.threads({task.thread_id for task in stored.values()})
+        texts = {k: r.text for batch in batches for t in batch for k, r in t.revisions.items()}
+    for task in studio.lead.tasks(pushed):
+        if not task["annotations"] and (own := stored.get(task["meta"]["key"])):
+            studio.lead.submit(task, result=gold_regions(own.layout, texts, gold))
+
+
+def plot(rounds, name, path):
+    figure = Figure(figsize=(6, 3.2), layout="constrained")
+    axes = figure.subplots()
+    before = [sum(earlier.threads for earlier in rounds[:at]) for at in range(len(rounds))]
+    axes.plot(before, [effort.corrections_per_100 for effort in rounds], "o-", color="#2563eb")
+    axes.set(xlabel="Threads reviewed before", ylabel="Corrections per 100 mentions", title=name)
+    axes.set_ylim(bottom=0)
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.savefig(path, dpi=100)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("name", help="a set, such as symptoms")
+    parser.add_argument("folder", type=Path, help="a new folder for the workspace")
+    parser.add_argument("--sizes", type=int, nargs="+", default=[20, 30, 50, 50, 50])
+    parser.add_argument("--wiki", type=Path, help="a kb.db, for a set without a catalogue")
     parser.add_argument("--plot", type=Path, default=Path("review_loop.png"))
-    plot = parser.parse_args().plot
-    dataset = qb.read_dataset(DATA / "news")
-    dataset.threads = dataset.split("train")
-    figure = Figure(figsize=(6, 3.5), layout="constrained")
-    axes = figure.subplots()
-    variants = {
-        "dictionary": (False, "random"),
-        "loop, random order": (True, "random"),
-        "loop, uncertain first": (True, "uncertain"),
-    }
-    for name, (learn, order) in variants.items():
-        with tempfile.TemporaryDirectory() as scratch:
-            rounds = simulate(Path(scratch), dataset, learn=learn, order=order)
-        mentions, corrections = (
-            [sum(each[column] for each in rounds[1:at]) for at in range(1, ROUNDS + 1)]
-            for column in (0, 1)
-        )
-        print(
-            f"{name}: {corrections[-1]} corrections in {mentions[-1]} mentions after the first "
-            f"round; by round {rounds}"
-        )
-        axes.plot(mentions, corrections, "o-", label=name)
-    axes.set(xlabel="Mentions reviewed after the first round", ylabel="Corrections")
-    axes.legend(frameon=False)
-    figure.savefig(plot, dpi=100)
+    options = parser.parse_args()
+    threads = qb.read_dataset(DATA / options.name).split("train")
+    threads = [thread for thread in threads if all(post.complete for post in thread.posts)]
+    gold = {post.text: post.mentions for thread in threads for post in thread.posts}
+    workspace = first_day(options.folder, options.name, wiki=options.wiki, threads=threads)
+    qb.pretrain(workspace, options.folder / "pretrained", preset="light")
+    qb.prefill(workspace, model=options.folder / "pretrained", threads=[])
+    with LabelStudio(options.folder / "server") as studio:
+        os.environ |= {"LABEL_STUDIO_URL": studio.url, "LABEL_STUDIO_API_KEY": studio.token}
+        for size in options.sizes:
+            started = time.monotonic()
+            done = qb.next_round(workspace, limit=size, order="random")
+            print(
+                f"review next: {time.monotonic() - started:.0f} s; {done.rounds[-1:]}", flush=True
+            )
+            review(workspace, studio, done.pushed, gold)
+        qb.pull(workspace)
+    print(*(rounds := qb.agreement(workspace).rounds), sep="\n")
+    plot(rounds, options.name, options.plot)
 
 
 if __name__ == "__main__":

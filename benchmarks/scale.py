@@ -21,7 +21,7 @@ from quorael_builder.cli import main as qbuild
 
 def run(*arguments):
     try:
-        with redirect_stdout(io.StringIO()):
+        with redirect_stdout(io.TextIOWrapper(io.BytesIO(), "utf-8")):
             qbuild([str(each) for each in arguments])
     except SystemExit as ended:
         return ended.code

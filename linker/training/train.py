@@ -105,6 +105,9 @@ def train_model(job: Job, checkpoint: Path | None = None) -> TrainedModel:
     if tuning:
         tune_selection(model, tuning, job)
     model.memory = Memory(model.memory.traces)
+    # This comes last, or the ranker would learn from likenesses that give its labels away.
+    if model.memory.traces and teaches_ranker(job):
+        _learn_synonyms(model, job)
     return model
 
 

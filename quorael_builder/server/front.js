@@ -171,7 +171,9 @@ async function search(signal) {
 
 byId("add").onclick = () => {
   const box = element("textarea", { rows: 4, dir: "auto" });
-  byId("answers").append(element("label", {}, `Answer ${byId("answers").children.length + 1}`, box));
+  byId("answers").append(
+    element("label", {}, `Answer ${byId("answers").children.length + 1}`, box),
+  );
   box.focus();
 };
 byId("search").oninput = () => searching.run(search);

@@ -27,7 +27,7 @@ def finder(crawled, tmp_path):
         ("bilge", ["Heron"]),
         ("hot water", ["Egret"]),
         ("клапан", ["Egret"]),
-        ("jordan researcher", ["Michael I. Jordan"]),
+        ("jordan researcher", ["Michael I. Jordan", "Michael Jordan"]),
         ("snakes", ["Pythonidae"]),
         ("P-2", ["Egret"]),
         ("shop.example.org/p/1", ["Heron"]),

@@ -1,13 +1,15 @@
 """What reviews teach the next pre-links, and what they must never touch."""
 
+import random
 import shutil
 from collections import Counter
 
+import httpx
 import msgspec
 import pytest
 
 import quorael_builder as qb
-from tests.support.namesakes import namesakes
+from tests.support.namesakes import FILLER, namesakes
 from tests.support.reviews import open_tasks, submit
 from tests.support.studio import added, corrected, page
 from tests.support.threads import stored_labels, stored_rows, write_rows
@@ -29,7 +31,7 @@ def test_each_batch_has_exactly_its_share_of_overlap_and_blind_threads(
         }
 
 
-def test_corrections_feed_back_into_training_threads_and_never_into_the_export(
+def test_corrections_feed_back_into_every_split_and_never_into_the_export(
     workspace, kb_file, tmp_path
 ):
     rows = [
@@ -50,16 +52,13 @@ def test_corrections_feed_back_into_training_threads_and_never_into_the_export(
 
     waiting = {row.id: row.split for row in stored_rows(workspace) if not row.tasks}
     prelinks = {
-        (waiting[post.rpartition("/")[0]] == "train", words, entity)
+        (words, entity)
         for post, words, _, entity in stored_labels(workspace, "prefill")
         if post.rpartition("/")[0] in waiting
     }
-    assert prelinks == {
-        (True, "Python", "Monty Python"),
-        (True, "Zorblat", "Bus"),
-        (False, "Python", "Python (programming language)"),
-        (False, "Linux", "Linux"),
-    }
+    assert len(set(waiting.values())) == 3
+    assert prelinks == {("Python", "Monty Python"), ("Zorblat", "Bus")}
+
     tasks = [built.task for built in open_tasks(workspace, order="uncertain")]
     submit(workspace, "one", [(task, corrected(task)) for task in tasks])
     qb.export(workspace, tmp_path / "out")
@@ -73,6 +72,7 @@ def test_corrections_feed_back_into_training_threads_and_never_into_the_export(
         (True, "random", "dictionary"),
         (True, "uncertain", "learned"),
         (False, "random", "dictionary"),
+        (False, "random", "learned"),
     }
 
 
@@ -120,6 +120,7 @@ def test_a_round_retrains_and_pre_links_the_next_batch_better(unlabelled, label_
         for task in label_studio.lead.tasks(first.pushed)[110:]
     }
     assert {splits[thread] for thread in shown} == {"train", "dev", "test"}
+    assert [effort["threads"] for effort in second["rounds"]] == [110]
     assert len(shown) == 60
     assert shown == {thread: [page(gold[thread])] for thread in shown}
 
@@ -158,3 +159,49 @@ def test_the_audit_finds_a_planted_mistake_and_sends_it_on(unlabelled, label_stu
     assert [entity for *_, entity in stored_labels(workspace, "adjudication")] == [
         gold["0-athlete"]
     ]
+
+
+def test_a_name_corrected_twice_is_right_the_third_time_everywhere(
+    workspace, kb_file, tmp_path, tiny, label_studio
+):
+    words = random.Random(0)
+    rows = [
+        {
+            "thread": n,
+            "title": "{} Python {} Linux {} money supply {}".format(*words.sample(FILLER, 4)),
+        }
+        for n in range(6)
+    ]
+    qb.crawl(workspace, write_rows(tmp_path / "forum.jsonl", rows))
+    shutil.copy(kb_file, workspace.kb_path)
+    (workspace.path / "qbuild.toml").write_text(f'[train]\nencoder = "{tiny["bert"]}"')
+    workspace = qb.Workspace(workspace.path)
+    first = qb.next_round(workspace, limit=2, detector="dictionary")
+    for task in label_studio.lead.tasks(first.pushed):
+        regions = corrected(task, {"Python": page("Monty Python"), "Linux": "NONE"})
+        label_studio.lead.submit(task, result=regions + added(task, "money supply", page("Bus")))
+
+    second = qb.next_round(workspace, limit=2)
+    right = [("Python", "Monty Python"), ("money supply", "Bus")]
+    for task in label_studio.lead.tasks(first.pushed)[2:]:
+        shown = [region["value"] for region in task["predictions"][0]["result"]]
+        assert [(v["text"], *v["labels"]) for v in shown] == [(w, page(e)) for w, e in right]
+        label_studio.lead.submit(task)
+    assert [(r.mentions, r.corrections) for r in qb.next_round(workspace).rounds] == [
+        (4, 6),
+        (4, 0),
+    ]
+
+    text = "Is Python on Linux about the money supply?"
+    options = {"workspace": workspace, "detector": "dictionary"}
+    with qb.Linker(second.model, **options) as linker:
+        assert [(link.text, link.entity) for link in linker.link_text(text)] == right
+    with qb.link_server(second.model, port=0, **options) as server:
+        links = httpx.post(f"{server.url}/link", json={"text": text}, timeout=60).json()["links"]
+    assert [(link["text"], link["entity"]) for link in links] == right
+
+    qb.export(workspace, tmp_path / "out")
+    with pytest.raises(
+        qb.QbuildError, match="4 threads that the model was trained on are left out"
+    ):
+        qb.evaluate(tmp_path / "out", second.model, split="all")

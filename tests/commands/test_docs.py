@@ -14,13 +14,17 @@ from msgspec.structs import replace
 import quorael_builder as qb
 from db.datasets.formats.registry import FORMATS
 from linker.settings import PRESETS
+from quorael_builder.api.options import guidelines_of
 from quorael_builder.sample import write_sample
 from quorael_builder.settings import setting_names
 from tests.support.namesakes import namesakes
 from tests.support.reference import command_reference
+from tests.support.reviews import review_in_place
 from tests.support.shared import ROOT
 from tests.support.sites import Site, StackExchange
 from tests.support.threads import stored_threads
+
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def text_of(name):
@@ -111,6 +115,39 @@ def test_the_python_page_and_the_demo(cli, tiny, monkeypatch, capsys):
     ] == []
 
 
+def console_examples(page):
+    """Yield each `$ qbuild` line's arguments, with the lines that the page shows under it."""
+    for block in re.findall(r"```console\n(.*?)```", page.read_text("utf-8"), re.DOTALL):
+        for example in re.split(r"^\$ ", block, flags=re.MULTILINE)[1:]:
+            command, *shown = example.splitlines()
+            program, *arguments = shlex.split(command, comments=True)
+            if program == "qbuild":
+                yield arguments, shown
+
+
+def test_the_console_examples(cli, tiny, monkeypatch):
+    """Those that show their output are run. The others need a site or a server, and are parsed."""
+    monkeypatch.setenv("QBUILD_TRAIN_ENCODER", tiny["bert"])
+    monkeypatch.setenv("QBUILD_TRAIN_EPOCHS", "2")
+    qb.demo("demo")
+    Path("products.csv").write_text(blocks("catalogues.md", "csv")[0])
+    review_in_place(qb.Workspace("demo"), "lead@example.org", limit=5)
+    examples = [example for page in PAGES for example in console_examples(page)]
+    assert len(examples) > 40
+    for arguments, shown in examples:
+        result = cli(*arguments, *([] if shown else ["--help"]))
+        assert result.code == 0, (arguments, result.err)
+        # A tiny encoder with random weights gives other results than the default one.
+        if not {"--model", "agreement"}.intersection(arguments):
+            printed = [line.split() for line in result.out.splitlines()]
+            assert [line for line in shown if line.split() not in printed] == [], result.out
+
+
+def test_the_manual_prints_the_default_guidelines(workspace):
+    quoted = " ".join(re.findall(r"^> ?(.*)", text_of("review.md"), re.MULTILINE))
+    assert quoted.split() == guidelines_of(workspace).split()
+
+
 def test_adding_a_site(workspace, tmp_path, monkeypatch):
     (tmp_path / "example_site.py").write_text(blocks("crawl.md", "python")[0])
     [(group, points)] = tomllib.loads(blocks("crawl.md", "toml")[0])["project"][
@@ -156,9 +193,7 @@ def test_the_reference_parts_are_current():
         )
 
 
-@pytest.mark.parametrize(
-    "path", [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))], ids=lambda path: path.name
-)
+@pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
 def test_links_lead_somewhere(path):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", path.read_text("utf-8")):
         page = path.parent / target if target else path

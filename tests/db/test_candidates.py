@@ -5,9 +5,8 @@ from hypothesis import strategies as st
 import quorael_builder as qb
 from db.kb.store import KnowledgeBase
 from linker.inputs.examples import make_examples
-from linker.pipeline import add_candidates
+from linker.model.assembly import plain_line
 from linker.rankers.prior import PriorRanker
-from linker.retrievers import KbRetriever
 from tests.support.threads import write_rows
 
 
@@ -18,7 +17,7 @@ def kb(kb_file):
 
 
 def titles(kb, name, vias=("name", "typo", "run together")):
-    return [each.entity for each in KbRetriever(kb).look_up(name) if each.via in vias]
+    return [each.entity for each in plain_line(kb).look_up(name) if each.via in vias]
 
 
 def asked(kb, name, answer="", topics=()):
@@ -26,14 +25,14 @@ def asked(kb, name, answer="", topics=()):
     question = qb.Post(id="q", kind="question", text=name, mentions=[qb.Mention(0, len(name))])
     posts = [question, qb.Post(id="a", kind="answer", text=answer)]
     thread = qb.Thread(id="t", topics=list(map(qb.Topic, topics)), posts=posts)
-    add_candidates(thread, [KbRetriever(kb)])
+    plain_line(kb).add_candidates(thread)
     return thread
 
 
 def test_the_prior_is_the_share_of_links(kb):
-    assert KbRetriever(kb).look_up("Python") == [
-        qb.Candidate("Python (programming language)", 0.75, links=3),
-        qb.Candidate("Pythonidae", 0.25, links=1),
+    assert plain_line(kb).look_up("Python") == [
+        qb.Candidate("Python (programming language)", 0.75, links=3, scores={"name": 0.75}),
+        qb.Candidate("Pythonidae", 0.25, links=1, scores={"name": 0.25}),
     ]
 
 
@@ -93,13 +92,21 @@ def test_names_with_digits_have_no_typos_and_a_setting_turns_them_off(
     qb.import_entities(
         workspace, write_rows(tmp_path / "a.jsonl", [{"title": "NB4410"}, {"title": "Malta"}])
     )
-    assert [len(qb.lookup(workspace, name).candidates) for name in ("NB4420", "Yalta")] == [0, 1]
+    ways = [
+        [found.via for found in qb.lookup(workspace, name).candidates]
+        for name in ("NB4420", "Yalta")
+    ]
+    assert ways == [[], ["typo"]]
     monkeypatch.setenv("QBUILD_TYPOS", "false")
     assert qb.lookup(qb.Workspace(workspace.path), "Yalta").candidates == []
 
 
 @pytest.mark.parametrize("kind", ["answers", "topics"])
-def test_the_thread_adds_a_candidate_only_for_rankers_that_may_read_it(workspace, tmp_path, kind):
+def test_the_thread_adds_a_candidate_only_for_rankers_that_may_read_it(
+    workspace, tmp_path, kind, monkeypatch
+):
+    monkeypatch.setattr("linker.retrievers.words.MAX_GUESSES", 0)
+    monkeypatch.setattr("linker.retrievers.catalogue.MIN_LETTERS", 1)
     rows = [{"title": f"Person {n}", "anchors": {"Marl": 30 - n}} for n in range(17)]
     qb.import_entities(workspace, write_rows(tmp_path / "a.jsonl", [*rows, {"title": "Edda Marl"}]))
     told = (
@@ -108,7 +115,8 @@ def test_the_thread_adds_a_candidate_only_for_rankers_that_may_read_it(workspace
     with KnowledgeBase(workspace.kb_path) as kb:
         alone, thread = asked(kb, "Marl"), asked(kb, "Marl", **told)
     own = alone.posts[0].mentions[0].candidates
-    assert thread.posts[0].mentions[0].candidates == [*own, qb.Candidate("Edda Marl", 0, kind)]
+    *same, added = thread.posts[0].mentions[0].candidates
+    assert (same, added.entity, added.via) == (own, "Edda Marl", kind)
     for kinds, count in (([kind], 18), (["users"], 17)):
         assert len(next(make_examples([thread], {}, kinds=kinds)).entities) == count
 
@@ -123,7 +131,7 @@ def test_one_link_in_another_spelling_does_not_outweigh_a_hundred(workspace, tmp
     assert priors == pytest.approx({"Language": 4 * 0.99 / 5, "Missile": (1 + 4 * 0.01) / 5})
 
 
-def test_exact_matches_come_first_and_twenty_at_most(workspace, tmp_path):
+def test_exact_matches_come_first_and_three_places_stay_free_for_the_thread(workspace, tmp_path):
     rows = [{"title": f"Fruit {n}", "anchors": {"apple": 100 + n}} for n in range(30)]
     qb.import_entities(
         workspace,
@@ -134,7 +142,7 @@ def test_exact_matches_come_first_and_twenty_at_most(workspace, tmp_path):
     assert [each.prior for each in candidates] == sorted(
         (each.prior for each in candidates), reverse=True
     )
-    assert len(candidates) == 20
+    assert len(candidates) == 17
 
 
 def test_an_import_replaces_its_own_entries_whole_or_not_at_all(workspace, tmp_path):
@@ -152,6 +160,6 @@ def test_an_import_replaces_its_own_entries_whole_or_not_at_all(workspace, tmp_p
 
 
 def test_candidates_and_entities_carry_their_counts(kb):
-    assert [each.links for each in KbRetriever(kb).look_up("Python")] == [3, 1]
+    assert [each.links for each in plain_line(kb).look_up("Python")] == [3, 1]
     country = kb.entities(["United States"])["United States"]
     assert (country.links, country.aliases) == (2, 2)

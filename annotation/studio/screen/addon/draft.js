@@ -68,14 +68,16 @@ export class Draft {
   startUpload() {
     if (this.upload || this.isSaved || this.annotation.submissionStarted) return;
     this.annotation.setDraftSaving(true);
-    this.upload = this.uploadOnce().catch(() => false).then((hasWorked) => {
-      this.upload = null;
-      this.hasFailed = !hasWorked;
-      this.annotation.setDraftSaving(false);
-      if (hasWorked) this.startUpload();
-      else setTimeout(() => this.startUpload(), RETRY_MILLISECONDS);
-      this.onStatus();
-    });
+    this.upload = this.uploadOnce()
+      .catch(() => false)
+      .then((hasWorked) => {
+        this.upload = null;
+        this.hasFailed = !hasWorked;
+        this.annotation.setDraftSaving(false);
+        if (hasWorked) this.startUpload();
+        else setTimeout(() => this.startUpload(), RETRY_MILLISECONDS);
+        this.onStatus();
+      });
   }
 
   async uploadOnce() {

@@ -1,6 +1,6 @@
 // What the panel lists. Each option is a card, and what to do if the reviewer `take`s it.
 import { ask } from "./requests.js";
-import { choiceFor, titleOf, TYPED } from "./task.js";
+import { choiceFor, TYPED, titleOf } from "./task.js";
 
 // There are keys for this many.
 const MAX_OPTIONS = 20;

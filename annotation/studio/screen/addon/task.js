@@ -15,7 +15,11 @@ export const choiceFor = (title) => PAGE + encodeURIComponent(title);
 export const titleOf = (choice) =>
   choice.startsWith(PAGE) ? decodeURIComponent(choice.slice(PAGE.length)) : null;
 export const overlaps = (a, b) => a.start < b.end && b.start < a.end;
-const folded = (text) => text.replace(/\p{DI}/gu, "").normalize("NFKC").toLowerCase();
+const folded = (text) =>
+  text
+    .replace(/\p{DI}/gu, "")
+    .normalize("NFKC")
+    .toLowerCase();
 const stretch = ([start, end]) => ({ start, end });
 
 export class Task {

@@ -1,6 +1,6 @@
 // The posts, with their mentions marked.
 import { element } from "./elements.js";
-import { NIL, NONE, OPEN, TYPED, overlaps, titleOf } from "./task.js";
+import { NIL, NONE, OPEN, overlaps, TYPED, titleOf } from "./task.js";
 
 const TAGS = { [NIL]: "NIL", [NONE]: "✗", [OPEN]: "?" };
 
@@ -70,7 +70,9 @@ export class ThreadView {
       "qb-selected": review.selectedIds.includes(mention.id),
       "qb-affected": this.affected.has(mention),
     };
-    return Object.keys(classes).filter((name) => classes[name]).join(" ");
+    return Object.keys(classes)
+      .filter((name) => classes[name])
+      .join(" ");
   }
 
   // The browser counts UTF-16 units, and the task counts code points.
@@ -82,7 +84,8 @@ export class ThreadView {
     const touched = nodes.filter((node) => range.intersectsNode(node));
     if (!touched.length) return null;
     const [first, last] = [touched[0], touched.at(-1)];
-    const place = (node, offset) => this.pieces.get(node).start + [...node.textContent.slice(0, offset)].length;
+    const place = (node, offset) =>
+      this.pieces.get(node).start + [...node.textContent.slice(0, offset)].length;
     return {
       start: place(first, range.startContainer === first.firstChild ? range.startOffset : 0),
       end: place(last, range.endContainer === last.firstChild ? range.endOffset : undefined),

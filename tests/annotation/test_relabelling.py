@@ -1,0 +1,101 @@
+"""One decision for the whole corpus."""
+
+import shutil
+
+import pytest
+
+import quorael_builder as qb
+from annotation.review.effort import count_corrections
+from db.corpus.verdicts import NOT_A_MENTION, Opinion
+from tests.support.reviews import open_tasks, review_in_place, submit
+from tests.support.screens import exported
+from tests.support.studio import corrected, page
+from tests.support.threads import labelled, stored_labels, stored_rows, write_rows
+
+LANGUAGE = "Python (programming language)"
+
+
+@pytest.fixture
+def forum(workspace, kb_file, tmp_path):
+    names = ["Python", "PYTHON", "Python", "Linux"] * 3
+    rows = [{"thread": n, "title": f"{n * 7} 😀 on {name} {n * 3}"} for n, name in enumerate(names)]
+    qb.crawl(workspace, write_rows(tmp_path / "forum.jsonl", rows))
+    shutil.copy(kb_file, workspace.kb_path)
+    qb.prefill(workspace, detector="dictionary")
+    return workspace
+
+
+def entities(workspace):
+    qb.export(workspace, workspace.path / "out")
+    return sorted(
+        entity or "NIL" for _, entity in labelled(qb.read_dataset(workspace.path / "out"))
+    )
+
+
+def test_a_relabelling_is_shown_done_once_and_undone(forum, cli):
+    review_in_place(forum, "ann@example.org")
+    start = ["-w", forum.path, "review"]
+    listed = cli(*start, "mentions", "--name", "python", "--json").json["mentions"]
+    assert len(listed) == 9 and len(qb.mentions(forum, entity="linux")) == 3
+    assert {(m["before"][-5:], *m["entities"], *m["reviewers"]) for m in listed} == {
+        ("😀 on ", LANGUAGE, "ann@example.org")
+    }
+    before, reviews = entities(forum), stored_labels(forum, "review")
+    command = [*start, "relabel", "--name", "python", "--to", "monty_Python"]
+    assert "would change 9 mentions" in cli(*command).out and entities(forum) == before
+    assert [cli(*command, "--yes", "--json").json["count"] for _ in range(2)] == [9, 0]
+    assert entities(forum) == ["Linux"] * 3 + ["Monty Python"] * 9
+    assert stored_labels(forum, "review") == reviews
+
+    qb.relabel(forum, entity="Linux", reject=True, yes=True)
+    assert entities(forum) == ["Monty Python"] * 9
+    assert len(qb.mentions(forum, rejected=True)) == 3
+    assert [qb.relabel(forum, undo=True, yes=True).count for _ in range(3)] == [3, 9, 0]
+    assert entities(forum) == before
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--name Python --to Nowhere", "has no entity 'Nowhere'"),
+        ("--name Python --to-nil --reject", "--to TITLE, --to-nil or --reject"),
+        ("--to-nil", "Say which mentions"),
+    ],
+)
+def test_an_unclear_relabelling_is_refused(forum, cli, flags, message):
+    assert message in cli("-w", forum.path, "review", "relabel", *flags.split(), "--yes").err
+
+
+def test_it_reaches_waiting_tasks_whose_reviewer_has_the_last_word(forum, label_studio):
+    pushed = qb.push(forum, name="python", limit=2)
+    qb.relabel(forum, name="Python", to="Pythonidae", yes=True)
+    assert entities(forum) == ["Pythonidae"] * 9
+    assert qb.push(forum, limit=0).refreshed == 2
+    first, _ = tasks = label_studio.lead.tasks(pushed)
+    shown = [task["predictions"][0]["result"][0]["value"] for task in tasks]
+    assert [value["labels"] for value in shown] == [[page("Pythonidae")]] * 2
+    label_studio.lead.submit(first, {shown[0]["text"]: "NIL"})
+    assert [entity for _, entity in exported(forum)].count(None) == 1
+
+
+def test_a_team_can_label_its_test_set_first(forum, label_studio):
+    wanted = {thread.id for thread in stored_rows(forum) if thread.split == "test"}
+    tasks = label_studio.lead.tasks(qb.push(forum, split="test"))
+    assert {task["data"]["thread"] for task in tasks} == wanted != set()
+
+
+def test_nil_mentions_get_the_entity_that_was_suggested_for_them(forum, tmp_path):
+    tasks = [built.task for built in open_tasks(forum)]
+    submit(forum, "ann", [(task, corrected(task, {"Linux": "NIL"})) for task in tasks])
+    qb.suggest_entities(forum, file := tmp_path / "new.csv")
+    file.write_text(file.read_text().replace("Linux (new),,", "Penguin Works,P-1,"))
+    assert qb.import_entities(forum, file).mentions_linked == 3
+    assert entities(forum).count("Penguin Works") == 3
+
+
+def test_a_moved_boundary_is_one_correction():
+    right, wrong = Opinion("linked", "A"), Opinion("linked", "B")
+    shown = {("r", 0, 3): right, ("r", 5, 9): right, ("r", 12, 15): wrong, ("r", 20, 22): right}
+    submitted = dict.fromkeys(shown, NOT_A_MENTION)
+    submitted |= dict.fromkeys([("r", 0, 3), ("r", 5, 7), ("r", 12, 15), ("r", 30, 33)], right)
+    assert count_corrections(shown, submitted) == 4
