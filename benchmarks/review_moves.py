@@ -1,18 +1,12 @@
 """Keys and clicks to bring `conel2` dev threads to their gold labels, in a real browser.
 
-The first arm needs a checkout of the release to compare with, and a knowledge base that it built.
 Only the turns that were labelled are shown. A drag counts as one click.
 """
 
 import argparse
-import json
 import os
-import shutil
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
-from types import SimpleNamespace
 
 from msgspec.structs import replace
 
@@ -24,7 +18,7 @@ from linker.evaluation.intervals import ratio
 from linker.pipeline import without_spans
 from tests.support.browser import loopback_page
 from tests.support.screens import log_in
-from tests.support.studio import LabelStudio
+from tests.support.studio import LabelStudio, plain
 
 
 def labels_of(threads):
@@ -62,25 +56,12 @@ def drive(reviewer, tasks, threads):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("kb", type=Path)
-    parser.add_argument("release", type=Path)
-    parser.add_argument("release_kb", type=Path)
     parser.add_argument("models", nargs="*")
     parser.add_argument("--threads", type=int, default=20)
     given = parser.parse_args()
     dev = qb.read_dataset(DATA / "conel2").split("dev")[: given.threads]
-    # As training threads, they are pre-linked by a trained model too.
-    threads = {
-        t.id: replace(t, split="train", posts=[p for p in t.posts if p.complete]) for t in dev
-    }
+    threads = {t.id: replace(t, posts=[p for p in t.posts if p.complete]) for t in dev}
     os.environ["QBUILD_KB"] = str(given.kb.resolve())
-
-    def released(folder, *command):
-        changes = {
-            "PYTHONPATH": str(given.release.resolve()),
-            "QBUILD_KB": str(given.release_kb.resolve()),
-        }
-        program = [sys.executable, "-P", "-m", "quorael_builder", "-w", folder, *command, "--json"]
-        return json.loads(subprocess.check_output(program, env=os.environ | changes))
 
     with (
         tempfile.TemporaryDirectory() as scratch,
@@ -89,22 +70,13 @@ def main():
         KnowledgeBase(given.kb) as kb,
     ):
         os.environ |= {"LABEL_STUDIO_URL": studio.url, "LABEL_STUDIO_API_KEY": studio.token}
-        raw, old, same = (Path(scratch, name) for name in ("raw", "old", "same"))
+        raw, arms = Path(scratch, "raw"), {}
         qb.write_dataset(qb.Dataset("raw", list(map(without_spans, threads.values())), {}), raw)
-        released(old, "import", raw)
-        released(old, "prefill", "--detector", "dictionary")
-        shutil.copytree(old, same)
-        arms = {
-            "The release's screen and pre-links": (
-                old,
-                SimpleNamespace(**released(old, "review", "push")),
-            ),
-            "Our screen, the release's pre-links": (same, qb.push(qb.Workspace(same))),
-        }
-        for at, model in enumerate(given.models):
+        for at, model in enumerate([None, None, *given.models]):
             qb.import_dataset(workspace := qb.Workspace(Path(scratch, str(at))), raw)
-            qb.prefill(workspace, model=model)
-            arms[f"Our screen, pre-links by {model}"] = workspace.path, qb.push(workspace)
+            qb.prefill(workspace, model=model, detector=None if model else "dictionary")
+            name = f"{'Our' if at else 'The plain'} screen, {model or 'dictionary'}"
+            arms[name] = workspace.path, qb.push(workspace if at else plain(workspace))
         log_in(page, studio)
         first, gold = None, labels_of(threads.values())
         for name, (folder, pushed) in arms.items():

@@ -18,6 +18,7 @@ from db.corpus.relabelling import (
 from db.corpus.stored_threads import Label, StoredMention, StoredThread
 from db.corpus.verdicts import Opinion, Resolution
 from db.corpus.with_kb import Stores
+from linker.retrievers.search import wikipedia_title
 
 _CONTEXT_CHARACTERS = 40
 
@@ -114,11 +115,12 @@ def decision(stores: Stores, to: str | None, *, to_nil: bool, reject: bool) -> L
     if to is None:
         return Label("adjudication", "nil" if to_nil else "rejected")
     if kb := stores.kb:
-        to = kb.title_at(to) or kb.resolve(to)
-        if not kb.entities([to]) or kb.is_disambiguation(to) or kb.is_retired(to):
+        article = wikipedia_title(to, kb)
+        to = kb.title_at(to) or kb.resolve(article or to)
+        if not (article or kb.entities([to])) or kb.is_disambiguation(to) or kb.is_retired(to):
             raise BadInputError(
                 f"The knowledge base has no entity {to!r}. Find its title with `qbuild kb lookup`, "
-                "or add it with `qbuild kb import`."
+                "give its address on Wikipedia, or add it with `qbuild kb import`."
             )
     return stores.pinned(Label("adjudication", "linked", to))
 

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from db.common.batches import batched
-from db.common.names import FUNCTION_WORDS
+from db.common.names import FUNCTION_WORDS, fold_words
 from db.common.records import Span
 from db.kb.own_names import OwnNames
 from db.kb.store import KnowledgeBase
@@ -92,7 +92,7 @@ class MeaningDetector:
 
 def _best(text: str, scores: dict[Span, float]) -> list[ScoredSpan]:
     def merit(span: Span) -> float:
-        return scores[span] + _BONUS_FOR_A_WORD * text.count(" ", *span)
+        return scores[span] + _BONUS_FOR_A_WORD * len(fold_words(text[slice(*span)]))
 
     kept = first_that_fit(sorted(scores, key=merit, reverse=True))
     return [ScoredSpan(*span, min(1.0, scores[span])) for span in kept]

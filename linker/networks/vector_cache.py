@@ -16,6 +16,11 @@ class VectorCache:
     def __init__(self, fingerprint: str) -> None:
         self.name, self.is_usable = f"{fingerprint}.db", True
 
+    def _exists(self) -> bool:
+        with self._or_go_without():
+            return (cache_folder("vectors") / self.name).exists()
+        return False
+
     def _connect(self) -> closing[sqlite3.Connection]:
         connection = sqlite3.connect(cache_folder("vectors") / self.name, timeout=600)
         connection.execute("PRAGMA synchronous = NORMAL")
@@ -36,7 +41,7 @@ class VectorCache:
 
     def get(self, keys: Sequence[bytes]) -> dict[bytes, bytes]:
         found: dict[bytes, bytes] = {}
-        if self.is_usable:
+        if keys and self.is_usable and self._exists():
             with self._or_go_without(), self._connect() as cache:
                 for batch in batched(keys):
                     marks = ",".join("?" * len(batch))

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from linker.retrievers.vector_index import VectorIndex
 
 _NEAREST = 64
+_OTHER_NUMBER_WEIGHT = 0.3
 
 
 class Names(Protocol):
@@ -101,7 +102,7 @@ class NearNames:
             cosines = self.encoder.compare(query, self.by_meaning.vectors(list(texts))).tolist()
         found = {}
         for at, (number, text) in enumerate(texts.items()):
-            weight = 0.5 if numbers_differ(query, text) else 1.0
+            weight = _OTHER_NUMBER_WEIGHT if numbers_differ(query, text) else 1.0
             meaning = weight * cosines[at] if cosines else None
             found[number] = Likeness(weight * letter_likeness(query, text), meaning)
         return found

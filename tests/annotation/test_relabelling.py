@@ -41,7 +41,14 @@ def test_a_relabelling_is_shown_done_once_and_undone(forum, cli):
         ("😀 on ", LANGUAGE, "ann@example.org")
     }
     before, reviews = entities(forum), stored_labels(forum, "review")
-    command = [*start, "relabel", "--name", "python", "--to", "monty_Python"]
+    command = [
+        *start,
+        "relabel",
+        "--name",
+        "python",
+        "--to",
+        "https://en.wikipedia.org/wiki/Monty_Python",
+    ]
     assert "would change 9 mentions" in cli(*command).out and entities(forum) == before
     assert [cli(*command, "--yes", "--json").json["count"] for _ in range(2)] == [9, 0]
     assert entities(forum) == ["Linux"] * 3 + ["Monty Python"] * 9

@@ -7,6 +7,7 @@ from db.kb.store import KnowledgeBase
 from linker.inputs.examples import make_examples
 from linker.model.assembly import plain_line
 from linker.rankers.prior import PriorRanker
+from linker.retrievers.names import KnownNames
 from tests.support.threads import write_rows
 
 
@@ -30,7 +31,7 @@ def asked(kb, name, answer="", topics=()):
 
 
 def test_the_prior_is_the_share_of_links(kb):
-    assert plain_line(kb).look_up("Python") == [
+    assert KnownNames(kb).find("Python") == [
         qb.Candidate("Python (programming language)", 0.75, links=3, scores={"name": 0.75}),
         qb.Candidate("Pythonidae", 0.25, links=1, scores={"name": 0.25}),
     ]
@@ -155,7 +156,8 @@ def test_an_import_replaces_its_own_entries_whole_or_not_at_all(workspace, tmp_p
             workspace, write_rows(tmp_path / "b.jsonl", [{"title": "Gadget"}, {"name": "x"}])
         )
     assert [
-        len(qb.lookup(workspace, name).candidates) for name in ("Oldname", "Fresh", "Gadget")
+        sum(found.prior for found in qb.lookup(workspace, name).candidates)
+        for name in ("Oldname", "Fresh", "Gadget")
     ] == [0, 1, 0]
 
 

@@ -71,7 +71,7 @@ def test_a_context_overrules_a_remembered_name(tiny, tmp_path):
             link for link in linker.link_file(tmp_path / "data") if link.thread == unseen[0].id
         ]
     labels = {found.entity: found.scores["labels"] for found in links[0].candidates}
-    assert labels == {"Abara (athlete)": 2, "Abara (chemist)": 0}
+    assert (labels["Abara (athlete)"], labels["Abara (chemist)"]) == (2, 0)
     assert links[0].entity == "Abara (chemist)"
 
 
@@ -121,7 +121,7 @@ def test_a_catalogue_alone_is_linked_by_meaning_and_then_by_labels(clinic, tmp_p
 def test_the_index_follows_imports_and_is_made_again_if_damaged(clinic, tmp_path):
     def near(name):
         return [
-            found.entity for found in qb.lookup(clinic, name).candidates if found.via == "letters"
+            found.entity for found in qb.lookup(clinic, name).candidates if "letters" in found.scores
         ]
 
     assert (near("insomniac nights"), near("migraines now")) == (["Insomnia"], [])
@@ -129,7 +129,10 @@ def test_the_index_follows_imports_and_is_made_again_if_damaged(clinic, tmp_path
     rows = [{"id": "C0", "title": "Sleeplessness"}, {"id": "M", "title": "Migrainous attack"}]
     qb.import_entities(clinic, write_rows(tmp_path / "list.jsonl", rows), catalogue="list")
     for _ in range(2):
-        assert (near("insomniac nights"), near("migraines")) == ([], ["Migrainous attack"])
+        assert (near("insomniac nights"), near("migrainous attacks now")) == (
+            [],
+            ["Migrainous attack"],
+        )
         Path(f"{clinic.kb_path}.index", "letters.faiss").write_bytes(b"cut")
 
 

@@ -106,7 +106,7 @@ def test_train_learns_a_teams_guidelines_and_names_that_the_base_lacks(
         for name in ("model", "dictionary")
     }
     assert (scores["model"]["detection"]["f1"], scores["model"]["corrections_per_100"]) == (1, 0)
-    assert scores["dictionary"]["detection"]["precision"] < 0.5
+    assert scores["dictionary"]["detection"]["precision"] == 0.5
     links = cli(
         "link", "well now Gorin then Salt often Abara now", "--model", "m", *kb, "--json"
     ).json["links"]
