@@ -14,11 +14,8 @@ from quorael_builder.api.corpus import (
     import_dataset,
     remove_site,
     rename_site,
-    status,
 )
 from quorael_builder.api.datasets import check, convert, export
-from quorael_builder.api.demo import demo
-from quorael_builder.api.doctor import doctor
 from quorael_builder.api.evaluation import compare, evaluate, experiment
 from quorael_builder.api.kb import build_kb, import_entities, kb_info, lookup, suggest_entities
 from quorael_builder.api.linking import Linker
@@ -29,7 +26,10 @@ from quorael_builder.api.review import adjudicate, agreement, pull, push, review
 from quorael_builder.api.rounds import audit, next_round
 from quorael_builder.api.serving import link_server
 from quorael_builder.api.training import pretrain, train
+from quorael_builder.checkup import doctor
 from quorael_builder.console import reporting
+from quorael_builder.overview import status
+from quorael_builder.sample.demo import demo
 from quorael_builder.workspace import Workspace
 
 __all__ = [

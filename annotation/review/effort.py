@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 
-from annotation.review.outcomes import RoundEffort
+from annotation.outcomes import RoundEffort
 from db.common.records import overlaps
 from db.corpus.layout import Place
 from db.corpus.stored_threads import Task

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from itertools import chain
 from typing import NamedTuple, get_args
 
-from annotation.review.outcomes import ListedMention
+from annotation.outcomes import ListedMention
 from db.common.errors import BadInputError
 from db.common.names import name_key
 from db.common.records import LabelSource, overlaps

@@ -6,10 +6,10 @@ from itertools import chain
 
 from msgspec import Struct
 
+from annotation.outcomes import RoundEffort
 from annotation.review.agreement import AgreementByPair, Unit, measure_by_pair
 from annotation.review.effort import Effort
 from annotation.review.layouts import drafted_opinion
-from annotation.review.outcomes import RoundEffort
 from db.common.records import DRAFT_SOURCES
 from db.corpus.stored_threads import Revision, StoredThread, Task
 from db.corpus.tasks import reviewed_thread_ids

@@ -2,12 +2,16 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from pathlib import Path
 
 from msgspec import Struct
 from rapidfuzz import fuzz, process
 
+from db.common.errors import BadInputError, MissingStepError
+from db.common.files import write_jsonl
 from db.common.languages import base_keys
 from db.common.names import name_key
+from db.common.spreadsheets import write_table
 from db.corpus.tasks import reviewed_thread_ids
 from db.corpus.with_kb import Stores
 from linker.model.assembly import plain_line
@@ -77,3 +81,24 @@ def suggest(stores: Stores) -> list[Suggestion]:
         row.aliases += names
         row.suggested += sum(counts[name] for name in names)
     return sorted(found.values(), key=lambda row: (-row.suggested, row.title))
+
+
+def write_suggestions(stores: Stores, path: Path) -> list[Suggestion]:
+    if path.suffix.lower() not in (".csv", ".jsonl"):
+        raise BadInputError(f"{path} must end in .csv or .jsonl. Choose another --out.")
+    # The file is there to be edited, so not even our own is replaced.
+    if path.exists():
+        raise BadInputError(f"{path} exists, and may hold your edits. Choose another --out.")
+    if not (found := suggest(stores)):
+        raise MissingStepError(
+            "No mention is marked NIL. Review some threads, then run `qbuild review pull`."
+        )
+    if path.suffix.lower() == ".jsonl":
+        write_jsonl(path, found)
+    else:
+        rows = (
+            (row.title, row.id, "|".join(row.aliases), row.description, row.suggested, row.example)
+            for row in found
+        )
+        write_table(path, Suggestion.__struct_fields__, rows)
+    return found

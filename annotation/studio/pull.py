@@ -6,9 +6,9 @@ from pathlib import Path
 
 import msgspec
 
+from annotation.outcomes import Pulled
 from annotation.studio.answers import Answer
 from annotation.studio.client import Studio
-from annotation.studio.outcomes import Pulled
 from annotation.studio.remote import Annotation, RemoteTask
 from db.common.batches import batched
 from db.common.errors import BadInputError, MissingStepError

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
+from annotation.outcomes import Pushed
 from annotation.review.layouts import OWN_SIZE, PLAIN_SIZE, SLOTS, proposals_for, proposals_within
 from annotation.review.queue import prelink_method
 from annotation.studio.client import Studio
-from annotation.studio.outcomes import Pushed
 from annotation.studio.remote import RemoteTask
 from annotation.studio.removing import remove_forgotten_tasks
 from annotation.studio.screen.content import Card, TaskContent, card_of

@@ -19,7 +19,7 @@ from linker.inputs.chunks import BaseScorer
 from linker.model.loading import load_model, model_folder
 from linker.pipeline import Detector, Ranker
 from linker.rankers.predictions import Predictions
-from quorael_builder.api.options import asked_detector, line_options, optional_kb, training_settings
+from quorael_builder.choices import asked_detector, line_options, optional_kb, training_settings
 from quorael_builder.extras import needs
 from quorael_builder.workspace import Location, Workspace
 

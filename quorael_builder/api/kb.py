@@ -10,14 +10,12 @@ from filelock import FileLock, Timeout
 from msgspec import Struct
 
 from db.common.columns import TableOptions
-from db.common.errors import BadInputError, MissingStepError, ResourceError
-from db.common.files import write_jsonl
+from db.common.errors import BadInputError, ResourceError
 from db.common.origins import note_origin
 from db.common.records import Candidate, Entity
-from db.common.spreadsheets import write_table
 from linker.model.assembly import assemble
 from linker.model.loading import load_model
-from quorael_builder.api.options import line_options
+from quorael_builder.choices import line_options
 from quorael_builder.extras import needs
 from quorael_builder.workspace import Location, Workspace, create_workspace, open_kb, opened
 
@@ -140,29 +138,11 @@ def import_entities(
 @needs("store")
 def suggest_entities(workspace: Workspace, out: Location = "suggestions.csv") -> "list[Suggestion]":
     """Write the reviewed NIL mentions as an entity list, most frequent first."""
-    from annotation.review.suggestions import Suggestion, suggest
+    from annotation.review.suggestions import write_suggestions
 
-    path = Path(out)
-    if path.suffix.lower() not in (".csv", ".jsonl"):
-        raise BadInputError(f"{path} must end in .csv or .jsonl. Choose another --out.")
-    # The file is there to be edited, so not even our own is replaced.
-    if path.exists():
-        raise BadInputError(f"{path} exists, and may hold your edits. Choose another --out.")
     with opened(workspace) as stores:
-        found = suggest(stores)
-    if not found:
-        raise MissingStepError(
-            "No mention is marked NIL. Review some threads, then run `qbuild review pull`."
-        )
-    if path.suffix.lower() == ".jsonl":
-        write_jsonl(path, found)
-    else:
-        rows = (
-            (e.title, e.id, "|".join(e.aliases), e.description, e.suggested, e.example)
-            for e in found
-        )
-        write_table(path, Suggestion.__struct_fields__, rows)
-    note_origin(path, workspace.path / "corpus.db")
+        found = write_suggestions(stores, Path(out))
+    note_origin(out, workspace.path / "corpus.db")
     return found
 
 

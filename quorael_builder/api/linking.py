@@ -20,9 +20,9 @@ from linker.model.parts import Model
 from linker.pipeline import Detector, Pipeline, Ranker, lacks_candidates
 from linker.processes import join_processes, share
 from linker.results import Link
-from quorael_builder.api.inputs import read_input
-from quorael_builder.api.options import asked_detector, line_options, optional_kb
+from quorael_builder.choices import asked_detector, line_options, optional_kb
 from quorael_builder.extras import needs
+from quorael_builder.inputs import read_input
 from quorael_builder.workspace import Location, Workspace
 
 

@@ -1,6 +1,6 @@
 """List the corpus's mentions, and relabel many at once."""
 
-from annotation.review.outcomes import ListedMention, Relabelled
+from annotation.outcomes import ListedMention, Relabelled
 from quorael_builder.extras import needs
 from quorael_builder.workspace import Workspace, opened
 

@@ -6,9 +6,9 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from annotation.studio.outcomes import Pulled, Pushed
+from annotation.outcomes import Pulled, Pushed
 from db.common.errors import MissingStepError
-from quorael_builder.api.options import guidelines_of, searching_line
+from quorael_builder.choices import guidelines_of, searching_line
 from quorael_builder.extras import needs
 from quorael_builder.settings import overridden
 from quorael_builder.workspace import (

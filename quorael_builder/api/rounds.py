@@ -5,23 +5,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
-from msgspec.structs import replace
 
-from annotation.review.outcomes import RoundEffort
-from annotation.studio.outcomes import Pulled, Pushed
+from annotation.outcomes import Prefilled, Pulled, Pushed, RoundEffort
 from db.common.errors import MissingStepError
-from db.common.records import Dataset
 from linker.model.card import read_card
-from quorael_builder.api.datasets import make_export
-from quorael_builder.api.options import (
-    ROUND_MODEL,
+from quorael_builder.api.prefill import prefill
+from quorael_builder.api.review import pull, push, send_tasks
+from quorael_builder.choices import (
     asked_detector,
-    line_options,
-    optional_kb,
     training_settings,
 )
-from quorael_builder.api.prefill import Prefilled, prefill
-from quorael_builder.api.review import pull, push, send_tasks
 from quorael_builder.extras import needs
 from quorael_builder.workspace import Workspace, opened
 
@@ -47,34 +40,6 @@ class Audit(Struct):
     pushed: Pushed | None
 
 
-def _reviewed_dataset(workspace: Workspace) -> Dataset:
-    with opened(workspace, write=True) as stores:
-        return make_export(workspace, stores, ["review"]).dataset.in_memory()
-
-
-def retrain(workspace: Workspace) -> str | None:
-    """Train on all reviews so far, from the model that last pre-linked. Returns its folder."""
-    from db.corpus.state import MODELS, PRETRAINED_FOLDER, note_path
-    from linker.model.folder import CHECKPOINT_FILE
-    from linker.training.job import Job
-    from linker.training.train import train_into
-
-    dataset, folder = _reviewed_dataset(workspace), workspace.path / ROUND_MODEL
-    with opened(workspace, write=True) as stores:
-        first = PRETRAINED_FOLDER.read(stores.corpus)
-        note_path(stores.corpus, MODELS, folder)
-    if not dataset.threads:
-        return first
-    dataset.threads = [replace(thread, split="train") for thread in dataset.threads]
-    init = Path(first) if first else None
-    settings = training_settings(workspace, {}, init, otherwise="light")
-    (folder / CHECKPOINT_FILE).unlink(missing_ok=True)
-    with optional_kb(workspace, None) as kb:
-        job = Job(dataset, settings, kb, line_options(workspace), init, is_cautious=True)
-        train_into(folder, job, overwrite=True)
-    return str(folder)
-
-
 @needs("review", "train")
 def next_round(
     workspace: Workspace,
@@ -88,6 +53,7 @@ def next_round(
     from annotation.review.queue import round_threads
     from db.corpus.state import LAST_DETECTOR
     from db.corpus.tasks import has_tasks
+    from quorael_builder.retraining import retrain
 
     size = limit if limit is not None else workspace.settings.review.limit or ROUND_THREADS
     asked = asked_detector(workspace, detector)
@@ -112,8 +78,9 @@ def audit(
     from annotation.review.adjudication import queue_adjudication
     from annotation.review.auditing import doubts_in, grade_in_folds
     from linker.training.job import Job
+    from quorael_builder.retraining import reviewed_dataset
 
-    dataset = _reviewed_dataset(workspace)
+    dataset = reviewed_dataset(workspace)
     dataset.threads = dataset.split("train")
     if not dataset.threads:
         raise MissingStepError(

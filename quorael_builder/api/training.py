@@ -10,7 +10,7 @@ from db.datasets.native import read_dataset
 from linker.inputs.chunks import BaseScorer
 from linker.model.card import Trained
 from linker.model.loading import base_scorer, model_folder
-from quorael_builder.api.options import line_options, optional_kb, training_settings
+from quorael_builder.choices import line_options, optional_kb, training_settings
 from quorael_builder.extras import needs
 from quorael_builder.workspace import Location, Workspace, caps_of, open_kb, opened
 

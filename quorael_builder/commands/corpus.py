@@ -7,6 +7,7 @@ import msgspec
 from typer import Argument, Context, Option
 
 from db.common.columns import parse_columns
+from quorael_builder import overview
 from quorael_builder.api import corpus as api
 from quorael_builder.commands.kb import page_changes
 from quorael_builder.commands.options import (
@@ -121,7 +122,7 @@ def import_(
 
 def status(context: Context, as_json: Json = False) -> None:
     """Count what the workspace holds, and name the next step."""
-    found = api.status(workspace_of(context))
+    found = overview.status(workspace_of(context))
     amounts = {
         name: value
         for name, value in msgspec.structs.asdict(found).items()

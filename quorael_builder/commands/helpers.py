@@ -7,11 +7,11 @@ from typing import Annotated
 
 from typer import Argument, Context, Option
 
-from quorael_builder.api.demo import demo as run_demo
-from quorael_builder.api.doctor import doctor as run_doctor
 from quorael_builder.api.report import report as write_report
+from quorael_builder.checkup import doctor as run_doctor
 from quorael_builder.commands.options import Json, qbuild, workspace_of
 from quorael_builder.console import percent, quoted, show, table
+from quorael_builder.sample.demo import demo as run_demo
 
 
 def demo(

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Context, Option
 
-from annotation.review.outcomes import ListedMention
+from annotation.outcomes import ListedMention
 from quorael_builder.api import mentions as api
 from quorael_builder.commands.options import EntityTitle, Json, Name, Nil, qbuild, workspace_of
 from quorael_builder.console import counts, show, table

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from typer import Context, Option
 
-from annotation.studio.outcomes import Pulled, Pushed
+from annotation.outcomes import Pulled, Pushed
 from db.common.errors import ServiceError
 from quorael_builder.api import review as api
 from quorael_builder.api import rounds

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from annotation.review.outcomes import RoundEffort
+from annotation.outcomes import RoundEffort
 from linker.evaluation.scores import CalibrationBin
 from linker.evaluation.studies import Row
 from linker.model.card import Epoch

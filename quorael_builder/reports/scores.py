@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from annotation.review.outcomes import RoundEffort
+from annotation.outcomes import RoundEffort
 from linker.evaluation.end_to_end import Scores
 from linker.evaluation.scores import Evaluation
 from quorael_builder.console import percent

@@ -8,7 +8,7 @@ from db.common.marks import own_file
 from db.common.origins import note_origin
 from linker.evaluation.mistakes import EVALUATION_FILE
 from linker.evaluation.studies import EXPERIMENT_FILE
-from quorael_builder.api.options import optional_kb
+from quorael_builder.choices import optional_kb
 from quorael_builder.reports.dataset import dataset_page
 from quorael_builder.reports.page import Page
 from quorael_builder.reports.results import evaluation_page, experiment_page

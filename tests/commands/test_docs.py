@@ -14,7 +14,7 @@ from msgspec.structs import replace
 import quorael_builder as qb
 from db.datasets.formats.registry import FORMATS
 from linker.settings import PRESETS
-from quorael_builder.api.options import guidelines_of
+from quorael_builder.choices import guidelines_of
 from quorael_builder.sample import write_sample
 from quorael_builder.settings import setting_names
 from tests.support.namesakes import namesakes

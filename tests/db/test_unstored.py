@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import quorael_builder as qb
 from db.common.columns import TableOptions
-from quorael_builder.api.inputs import _crawled_threads, read_input
+from quorael_builder.inputs import _crawled_threads, read_input
 from tests.support.threads import WIKI, write_rows
 
 rows = st.fixed_dictionaries(

@@ -121,7 +121,9 @@ def test_a_catalogue_alone_is_linked_by_meaning_and_then_by_labels(clinic, tmp_p
 def test_the_index_follows_imports_and_is_made_again_if_damaged(clinic, tmp_path):
     def near(name):
         return [
-            found.entity for found in qb.lookup(clinic, name).candidates if "letters" in found.scores
+            found.entity
+            for found in qb.lookup(clinic, name).candidates
+            if "letters" in found.scores
         ]
 
     assert (near("insomniac nights"), near("migraines now")) == (["Insomnia"], [])
@@ -187,7 +189,7 @@ def test_a_final_model_learns_from_every_split_and_is_scored_on_none(tiny, cli):
 
 
 def test_a_team_that_wants_names_gets_no_concepts(crawled, monkeypatch):
-    from quorael_builder.api.options import guidelines_of
+    from quorael_builder.choices import guidelines_of
 
     def found(workspace):
         with qb.Linker("prior", workspace=workspace, detector="dictionary") as linker:

@@ -10,9 +10,7 @@ from db.common.columns import TableOptions
 from db.common.errors import BadInputError
 from db.common.files import require_file, suffix_of
 from db.common.records import Thread
-from db.datasets.inputs import CRAWLED_SUFFIXES as CRAWLED_SUFFIXES
-from db.datasets.inputs import has_a_post_on_each_row, read_thread_file
-from db.datasets.inputs import read_lines_of_threads as read_lines_of_threads
+from db.datasets.inputs import CRAWLED_SUFFIXES, has_a_post_on_each_row, read_thread_file
 from quorael_builder.api.corpus import crawl
 from quorael_builder.extras import needs
 from quorael_builder.settings import CrawlSettings, Settings

@@ -8,11 +8,11 @@ from msgspec import Struct
 
 from db.common.errors import QbuildError, ResourceError
 from db.common.languages import language_code
-from quorael_builder.api.corpus import status
 from quorael_builder.api.kb import kb_info
-from quorael_builder.api.options import training_settings
 from quorael_builder.api.review import connect_studio
+from quorael_builder.choices import training_settings
 from quorael_builder.extras import EXTRAS, install_command, needs
+from quorael_builder.overview import status
 from quorael_builder.workspace import Workspace, language_of, setting_path
 
 

@@ -1,0 +1,70 @@
+"""What prefill and the commands of review answer. Importing this needs no database library."""
+
+from msgspec import Struct
+
+
+class ListedMention(Struct):
+    """`state` is linked, nil, rejected, undecided or disputed. `source` is that of its label."""
+
+    thread: str
+    post: str
+    start: int
+    end: int
+    before: str
+    text: str
+    after: str
+    state: str
+    entities: list[str]
+    source: str
+    reviewers: list[str]
+
+
+class Relabelled(Struct):
+    """`mentions` have the labels from before. Unless it is `done`, nothing was changed."""
+
+    count: int
+    done: bool
+    mentions: list[ListedMention] = []
+
+
+class RoundEffort(Struct):
+    """What reviewers changed in one batch's pre-links. Round 0 has those without a number."""
+
+    round: int
+    threads: int
+    mentions: int
+    corrections: int
+    corrections_per_100: float | None
+
+
+class Prefilled(Struct):
+    """Posts are left alone if they were reviewed, or if nothing has changed since the last run."""
+
+    threads: int = 0
+    mentions: int = 0
+    mentions_without_candidates: int = 0
+    hints: int = 0
+    posts_left_alone: int = 0
+    llm_requests: int = 0
+    llm_links: int = 0
+    skipped: dict[str, int] = {}
+
+
+class Pushed(Struct):
+    """`queued` counts threads, or for adjudication mentions; the other numbers count tasks."""
+
+    queued: int = 0
+    sent: int = 0
+    refreshed: int = 0
+    waiting: int = 0
+    url: str | None = None
+
+
+class Pulled(Struct):
+    """`withdrawn` counts the earlier reviews that were since edited or deleted."""
+
+    reviews: int = 0
+    labels: int = 0
+    withdrawn: int = 0
+    skipped: dict[str, int] = {}
+    problems: list[str] = []

@@ -1,0 +1,70 @@
+"""Make a dataset of a workspace's labels, with the facts for its card."""
+
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
+
+import msgspec
+
+from annotation.review.quality import review_quality
+from db.common.errors import BadInputError, MissingStepError
+from db.common.progress import track
+from db.common.records import Thread
+from db.corpus.counts import count_labels
+from db.corpus.export import Export, Exporter
+from db.corpus.sampling import linked_threads
+from db.corpus.splitting import assign_splits
+from db.corpus.with_kb import Stores
+from db.datasets.spool import Spool
+from linker.model.assembly import plain_line
+from linker.training.shortening.rewriting import shortened_threads
+from quorael_builder.choices import guidelines_of, line_options
+from quorael_builder.workspace import Workspace, caps_of
+
+
+def _shortened(workspace: Workspace, stores: Stores, labels: Sequence[str]) -> Iterator[Thread]:
+    if len(set(labels)) > 1:
+        raise BadInputError(
+            "`shortened` rewrites the posts, so it cannot share a dataset with other labels. "
+            "Export it alone, and give `qbuild train` both datasets."
+        )
+    if stores.kb is None:
+        raise MissingStepError("`shortened` needs a knowledge base. Run `qbuild kb build` first.")
+    assign_splits(stores.corpus, ids := stores.corpus.thread_ids())
+    threads = Spool(linked_threads(stores, track(ids, "Reading threads"), caps_of(workspace)))
+    return shortened_threads(lambda: threads, stores.kb)
+
+
+def make_export(
+    workspace: Workspace, stores: Stores, labels: Sequence[str], *, real_ids: bool = False
+) -> Export:
+    """The candidates come from the knowledge base alone, and know nothing of the reviews."""
+    retrieve = plain_line(stores.kb, line_options(workspace)).add_candidates
+    exporter = Exporter(stores, set(labels), retrieve, caps=caps_of(workspace), real_ids=real_ids)
+    return exporter.run(_shortened(workspace, stores, labels) if "shortened" in labels else None)
+
+
+def require_threads(made: Export, stores: Stores, labels: Sequence[str]) -> None:
+    if not made.dataset.threads and "shortened" in labels:
+        raise MissingStepError(
+            "No post has a full name for which the knowledge base has a shorter, ambiguous "
+            "one. Crawl more threads, or build a larger knowledge base."
+        )
+    if not made.dataset.threads:
+        others = ",".join(count_labels(stores.corpus))
+        instead = f", or export what there is: --labels {others}" if others else ""
+        raise MissingStepError(
+            f"No mention has a label from {', '.join(labels)}. "
+            f"Review some threads and run `qbuild review pull`{instead}."
+        )
+
+
+def card_facts(workspace: Workspace, stores: Stores, labels: Collection[str]) -> dict[str, Any]:
+    """How the labels were made, and on what terms."""
+    given = workspace.settings.export
+    facts: dict[str, Any] = {"license": given.license, "authors": list(given.authors)}
+    if "review" in labels:
+        quality = review_quality(stores)
+        measured = {"pre-linked": quality.prelinked.overall, "blind": quality.blind.overall}
+        facts["agreement"] = msgspec.to_builtins(measured)
+        facts["guidelines"] = guidelines_of(workspace)
+    return {name: fact for name, fact in facts.items() if fact}
