@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
-from db.common.records import Span, Thread
+from db.common.records import Post, Span, Thread
+from linker.spans import searchable
 
-_BRACKETED = re.compile(r"\( ?([^\W\d_][\w-]{1,9}) ?[);,]")
+_BRACKETED = re.compile(r"(?<= )\( ?([^\W\d_][\w-]{1,9}) ?[);,]")
 _TOKEN = re.compile(r"\w(?:[\w-]*\w)?")
 _MAX_FULL_CHARACTERS = 100
 
@@ -47,20 +48,24 @@ def uses(text: str) -> Iterator[tuple[Span, Span]]:
             yield token.span(), full
 
 
-def _full_forms(texts: Iterable[str]) -> dict[str, str]:
+def _full_forms(posts: Iterable[Post]) -> dict[str, str]:
+    texts = [searchable(post) for post in posts if _BRACKETED.search(post.text)]
     pairs = [(text, *pair) for text in texts for pair in definitions(text).items()]
     return {short: text[start:end] for text, short, (start, end) in reversed(pairs)}
 
 
 def _spelled_out(name: str, full_forms: dict[str, str]) -> str:
-    return _TOKEN.sub(lambda token: full_forms.get(token[0], token[0]), " ".join(name.split()))
+    def full_form(token: re.Match[str]) -> str:
+        return full_forms.get(token[0]) or full_forms.get(token[0].removesuffix("s"), token[0])
+
+    return _TOKEN.sub(full_form, " ".join(name.split()))
 
 
 def spelled_out_names(thread: Thread, *, across_posts: bool) -> list[str]:
     """Give `thread.names()`, with the abbreviations in them replaced by their full forms."""
-    shared = _full_forms(post.text for post in thread.posts) if across_posts else {}
+    shared = _full_forms(thread.posts) if across_posts else {}
     names = []
     for post in thread.posts:
-        forms = shared | _full_forms([post.text]) if post.mentions else {}
+        forms = shared | _full_forms([post]) if post.mentions else {}
         names += [_spelled_out(post.text[m.start : m.end], forms) for m in post.mentions]
     return names

@@ -10,8 +10,7 @@ from db.common.records import MAX_CANDIDATES, Candidate, Mention, Thread, mentio
 from linker.inputs.likeness import likeness
 from linker.settings import AUX_KINDS
 
-# Candidates from auxiliary data have places of their own, so that they displace no others. A
-# ranker that must not read such data then sees no trace of it.
+# Candidates from auxiliary data have the last places of a list.
 AUXILIARY_PLACES = 3
 
 
@@ -48,21 +47,22 @@ class _Offers:
             scores = old.scores | (offer.scores or {offer.via: offer.prior})
             self.found[offer.entity] = replace(old, scores=scores)
 
-    def chosen(self) -> list[Candidate]:
+    def chosen(self, *, keeps_places_free: bool) -> list[Candidate]:
         """The retrievers take turns, each with its best candidate that is left."""
         own = {title: self.found[title].via for title in self.given}
-        auxiliary: dict[str, str] = {}
         turns = [offer for offer in chain.from_iterable(zip_longest(*self.lists)) if offer]
-        room = MAX_CANDIDATES if self.given else MAX_CANDIDATES - AUXILIARY_PLACES
-        for offer in turns:
-            if len(own) < room and offer.via not in AUX_KINDS:
-                first = self.found[offer.entity].via
-                own.setdefault(offer.entity, offer.via if first in AUX_KINDS else first)
-        for offer in turns:
-            is_new = offer.via in AUX_KINDS and offer.entity not in own
-            if is_new and len(auxiliary) < AUXILIARY_PLACES:
-                auxiliary.setdefault(offer.entity, offer.via)
-        listed = [replace(self.found[title], via=via) for title, via in (own | auxiliary).items()]
+        for offer in (offer for offer in turns if offer.via not in AUX_KINDS):
+            first = self.found[offer.entity].via
+            own.setdefault(offer.entity, offer.via if first in AUX_KINDS else first)
+        ranked = list(own.items())
+        room = max(len(self.given), MAX_CANDIDATES - AUXILIARY_PLACES)
+        kept = dict(ranked[:room])
+        last = [(offer.entity, offer.via) for offer in turns if offer.via in AUX_KINDS]
+        last += [] if keeps_places_free and not self.given else ranked[room:]
+        for title, via in last:
+            if len(kept) < min(MAX_CANDIDATES, len(ranked[:room]) + AUXILIARY_PLACES):
+                kept.setdefault(title, via)
+        listed = [replace(self.found[title], via=via) for title, via in kept.items()]
         is_changed = len(listed) > len(self.given)
         return sorted(listed, key=_standing) if is_changed else listed
 
@@ -77,9 +77,17 @@ def _with_mentions(thread: Thread, wanted: set[int]) -> Thread:
 
 
 def add_candidates(
-    thread: Thread, retrievers: Sequence[Retriever], further: Sequence[Retriever] = ()
+    thread: Thread,
+    retrievers: Sequence[Retriever],
+    further: Sequence[Retriever],
+    *,
+    keeps_places_free: bool,
 ) -> None:
-    """`retrievers` are asked about the mentions that have no candidates, `further` about all."""
+    """`retrievers` are asked about the mentions that have no candidates, `further` about all.
+
+    A list that `keeps_places_free` gives its last places to auxiliary data or to nothing. A ranker
+    that must not read such data then sees no trace of it.
+    """
     mentions: list[Mention] = mentions_of([thread])
     mentions += [neighbour for post in thread.posts for neighbour in post.neighbours or ()]
     offers = {id(mention): _Offers(mention.candidates) for mention in mentions}
@@ -91,4 +99,4 @@ def add_candidates(
                 offers[id(mention)].add(offered)
                 mention.candidates = list(offers[id(mention)].found.values())
     for mention in mentions:
-        mention.candidates = offers[id(mention)].chosen()
+        mention.candidates = offers[id(mention)].chosen(keeps_places_free=keeps_places_free)

@@ -18,15 +18,21 @@ from linker.spans import Run, searchable, word_runs, word_spans
 
 # A name's labels weigh against what the model believes without them, as if that were so many.
 BELIEF_WEIGHT = 0.25
+# A text that more threads share, such as "Thanks!", belongs to none of them in particular.
+_MAX_OWNERS = 4
 
-Verdict = Literal["linked", "nil", "unlinked", "no mention"]
+Verdict = Literal["linked", "nil", "unlinked", "no mention", "part"]
 Threads = Collection[str]
 
 
 class Trace(Struct, frozen=True, omit_defaults=True):
-    """`thread` is a digest. `meant` is the name with its abbreviations spelled out."""
+    """`thread` and `contents` are its thread's two digests.
+
+    `meant` is the name with its abbreviations spelled out. A "part" stood inside a longer mention.
+    """
 
     thread: str
+    contents: str
     name: str
     verdict: Verdict
     entity: str | None = None
@@ -40,10 +46,6 @@ class Uses(NamedTuple):
     other: int
 
 
-def _thread_key(thread: Thread) -> str:
-    return thread_digests(thread)[0]
-
-
 def _spelling(text: str, span: Span) -> str:
     return " ".join(plain(text[span[0] : span[1]]).split())
 
@@ -54,13 +56,19 @@ def _verdict(mention: Mention) -> Verdict:
     return "linked" if mention.gold else "nil"
 
 
+def _unmarked(post: Post, span: Span) -> Verdict:
+    is_part = any(mention.start <= span[0] and span[1] <= mention.end for mention in post.mentions)
+    return "part" if is_part else "no mention"
+
+
 def _marked(thread: Thread) -> Iterator[Trace]:
-    key, full_names = _thread_key(thread), spelled_out_names(thread, across_posts=True)
+    digests, full_names = thread_digests(thread), spelled_out_names(thread, across_posts=True)
     for (post, mention), meant in zip(thread.mentions(), full_names, strict=True):
-        yield Trace(key, _spelling(post.text, mention.span), _verdict(mention), mention.gold, meant)
+        name = _spelling(post.text, mention.span)
+        yield Trace(*digests, name, _verdict(mention), mention.gold, meant)
     for post in thread.posts:
-        for rejected in post.rejected or ():
-            yield Trace(key, _spelling(post.text, (rejected.start, rejected.end)), "no mention")
+        for span in ((rejected.start, rejected.end) for rejected in post.rejected or ()):
+            yield Trace(*digests, _spelling(post.text, span), _unmarked(post, span))
 
 
 def _judged_spans(post: Post) -> set[Span]:
@@ -94,7 +102,7 @@ class Memory:
 
     def with_threads(self, threads: Sequence[Thread]) -> "Memory":
         """Add the threads' labels, in place of any that they had before."""
-        keys = set(map(_thread_key, threads))
+        keys = {key for thread in threads for key in self._thread_keys(thread)}
         traces = [trace for trace in self.traces if trace.thread not in keys]
         traces += [trace for thread in threads for trace in _marked(thread)]
         marked = Memory(traces)
@@ -102,23 +110,37 @@ class Memory:
 
     def _passed_over(self, thread: Thread) -> Iterator[Trace]:
         """Where a complete post has a remembered name and no label, that name was no mention."""
+        digests = thread_digests(thread)
         for post in filter(lambda post: post.complete, thread.posts):
             judged, text = _judged_spans(post), searchable(post)
             for run in self.scan(text):
                 if run.span not in judged:
-                    yield Trace(_thread_key(thread), _spelling(text, run.span), "no mention")
+                    yield Trace(*digests, _spelling(text, run.span), _unmarked(post, run.span))
 
     def blind_to(self, threads: Iterable[Thread]) -> Self:
         """Make a view in which none of the threads sees its own labels, as training needs."""
         view = copy.copy(self)
         view._owners = defaultdict(set)
         for thread in threads:
-            for post in thread.posts:
-                view._owners[searchable(post)].add(_thread_key(thread))
+            keys = self._thread_keys(thread)
+            for owners in (view._owners[searchable(post)] for post in thread.posts):
+                owners |= keys if len(owners) < _MAX_OWNERS else set()
         return view
 
+    @cached_property
+    def _by_contents(self) -> dict[str, set[str]]:
+        keys = defaultdict(set)
+        for trace in self.traces:
+            keys[trace.contents].add(trace.thread)
+        return keys
+
+    def _thread_keys(self, thread: Thread) -> set[str]:
+        """The same texts may be remembered under another id."""
+        key, contents = thread_digests(thread)
+        return {key, *self._by_contents.get(contents, ())}
+
     def hidden_from(self, thread: Thread) -> Threads:
-        return self.hidden_from_text(searchable(thread.posts[0])) if self._owners else ()
+        return self._thread_keys(thread) if self._owners else ()
 
     def hidden_from_text(self, text: str) -> Threads:
         return self._owners.get(text, ())
@@ -127,7 +149,10 @@ class Memory:
     def _tallies(self) -> _Tallies:
         tallies = _Tallies()
         for trace in self.traces:
-            key, use = name_key(trace.name), "other" if trace.verdict == "no mention" else "mention"
+            key = name_key(trace.name)
+            use = "other" if trace.verdict in ("no mention", "part") else "mention"
+            if trace.verdict != "part":
+                tallies.add(("alone", trace.name), use, trace.thread)
             tallies.add(("spelling", trace.name), use, trace.thread)
             tallies.add(("key", key), use, trace.thread)
             if use == "mention" and (words := key.split()):
@@ -160,6 +185,10 @@ class Memory:
 
     def spelling_uses(self, text: str, span: Span, hidden: Threads) -> Uses:
         return self._uses(("spelling", _spelling(text, span)), hidden)
+
+    def uses_alone(self, text: str, span: Span, hidden: Threads) -> Uses:
+        """Count a spelling's uses outside longer mentions."""
+        return self._uses(("alone", _spelling(text, span)), hidden)
 
     def key_uses(self, key: str, hidden: Threads) -> Uses:
         return self._uses(("key", key), hidden)

@@ -119,7 +119,8 @@ class Pipeline:
 
     `neighbour_finder` is what found the other mentions of the threads that the ranker learned from.
     `retrievers` find candidates for mentions without any, and `further` ones add to any list.
-    `describe` gives the entities of some titles.
+    `describe` gives the entities of some titles. The lists of a line that `is_plain` must suit any
+    model that is later trained on them.
     """
 
     finder: Finder
@@ -128,6 +129,7 @@ class Pipeline:
     describe: Callable[[set[str]], Mapping[str, Entity]]
     ranker: Ranker
     further: Sequence[Retriever] = ()
+    is_plain: bool = True
 
     def find_spans(self, posts: Sequence[Post]) -> None:
         for post, new in zip(posts, self.finder.new_mentions(posts), strict=True):
@@ -141,7 +143,7 @@ class Pipeline:
             post.neighbours = new
 
     def add_candidates(self, thread: Thread) -> None:
-        add_candidates(thread, self.retrievers, self.further)
+        add_candidates(thread, self.retrievers, self.further, keeps_places_free=self.is_plain)
 
     def look_up(self, name: str) -> list[Candidate]:
         self.add_candidates(thread := text_thread(name, [(0, len(name))]))

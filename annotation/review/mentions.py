@@ -1,5 +1,6 @@
 """List a corpus's mentions by name or by label, and make one decision for all of them."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from itertools import chain
 from typing import NamedTuple, get_args
@@ -7,7 +8,7 @@ from typing import NamedTuple, get_args
 from annotation.outcomes import ListedMention
 from db.common.errors import BadInputError
 from db.common.names import name_key
-from db.common.records import LabelSource, overlaps
+from db.common.records import LabelSource, Span, overlaps
 from db.corpus.export import exported_resolution
 from db.corpus.relabelling import (
     store_relabelling,
@@ -134,7 +135,15 @@ def to_change(stores: Stores, wanted: Filter, label: Label) -> list[Found]:
         is_same = listed.state == label.state and {label.entity}.issuperset(listed.entities)
         return is_same and bool(listed.reviewers)
 
-    return [found for found in find_mentions(stores, wanted) if not has_it(found.listed)]
+    taken: dict[str, list[Span]] = defaultdict(list)
+    changing = []
+    for found in find_mentions(stores, wanted):
+        # Of two disputed boundaries, only one can be the mention.
+        span, others = found.mention.span, taken[found.mention.revision_id]
+        if label.state == "rejected" or not any(overlaps(span, other) for other in others):
+            others.append(span)
+            changing += [] if has_it(found.listed) else [found]
+    return changing
 
 
 def link_former_nils(stores: Stores, entities: Mapping[str, str]) -> int:

@@ -1,7 +1,6 @@
 """Open the corpus, and read and write it in transactions."""
 
 import hashlib
-import secrets
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
@@ -22,7 +21,7 @@ from db.common.records import Candidate, LabelSource, Span
 from db.common.sqlite import explain_sqlite
 from db.corpus.loading import load_threads
 from db.corpus.stored_threads import Label, StoredThread
-from db.corpus.tables import Base, StateRow, ThreadRow
+from db.corpus.tables import Base, ThreadRow
 from db.migrations.engine import make_engine, migrate, sqlite_url
 
 LOCK_WAIT_SECONDS = 5
@@ -86,10 +85,6 @@ def upsert(
         statement = statement.on_conflict_do_nothing()
     if rows:
         session.connection().execute(statement, list(rows))
-
-
-def remember(session: Session, key: str, value: Any) -> None:
-    upsert(session, StateRow, [{"key": key, "value": value}], update=["value"])
 
 
 def _database_url(location: Path | str) -> URL:
@@ -173,22 +168,3 @@ class Corpus:
 
     def thread_ids(self) -> list[str]:
         return self.ids(select(ThreadRow.id))
-
-    def recall(self, key: str) -> Any:
-        with self.reading() as session:
-            return session.scalar(select(StateRow.value).where(StateRow.key == key))
-
-    def remember(self, key: str, value: Any) -> None:
-        with self.writing() as session:
-            remember(session, key, value)
-
-    def note_output(self, kind: str, path: Path) -> None:
-        """Keep track of what was made from the corpus, for `forget` to name."""
-        self.remember(kind, sorted({*(self.recall(kind) or ()), str(path.resolve())}))
-
-    def secret(self, purpose: str) -> str:
-        """Return a random token that stays the same for this corpus."""
-        if self.recall(purpose) is None:
-            with self.writing() as session:
-                upsert(session, StateRow, [{"key": purpose, "value": secrets.token_hex(16)}])
-        return str(self.recall(purpose))

@@ -11,26 +11,32 @@ from operator import itemgetter
 from db.common.names import fold_words
 from db.kb.store import KnowledgeBase
 
+# "Cancer, Breast" adds nothing to an entity that has "Breast Cancer".
 _LIST = """
-    INSERT OR IGNORE INTO own_names SELECT name_id(text), title, text, is_name FROM (
+    INSERT OR IGNORE INTO own_names SELECT name_id(text), title, text, max(is_name) FROM (
         SELECT title, name AS text, 1 AS is_name FROM own_entities WHERE {live}
         UNION ALL SELECT title, value, 1 FROM own_entities, json_each(aliases) WHERE {live}
         UNION ALL SELECT title, key, 1 FROM own_entities, json_each(anchors) WHERE {live}
         UNION ALL SELECT title, title || ': ' || description, 0 FROM own_entities
         WHERE description != '' AND {live}
-    )
+    ) GROUP BY title, sorted_words(text)
 """
 
 
 def name_id(text: str) -> int:
     """It comes from the words alone, so an index outlasts any change to the knowledge base."""
-    words = " ".join(sorted(fold_words(text)))
+    words = " ".join(fold_words(text))
     return int.from_bytes(hashlib.blake2b(words.encode(), digest_size=7).digest())
+
+
+def _sorted_words(text: str) -> str:
+    return " ".join(sorted(fold_words(text)))
 
 
 def list_own_names(connection: sqlite3.Connection, wanted: str) -> None:
     """`wanted` is a condition on `title`."""
     connection.create_function("name_id", 1, name_id, deterministic=True)
+    connection.create_function("sorted_words", 1, _sorted_words, deterministic=True)
     connection.execute(f"DELETE FROM own_names WHERE {wanted}")
     connection.execute(_LIST.format(live=f"NOT retired AND {wanted}"))
 

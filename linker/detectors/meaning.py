@@ -23,6 +23,8 @@ _LIKENESS_RANGE = (0.75, 0.95)
 # A phrase is encoded only if one of its words alone comes this near to being a mention.
 _WORD_MARGIN = 0.25
 _BONUS_FOR_A_WORD = 0.02
+# The index keeps the vectors of removed names, so this many may have to be skipped.
+_FORMER_NAMES = 4
 _SAMPLED_NAMES, _RIVALS = 300, 40
 
 
@@ -53,7 +55,7 @@ class MeaningDetector:
             sample, vectors, index.nearest(vectors, _RIVALS), strict=True
         ):
             titles = self._names.titles([number, *near])
-            rivals = [other for other in near if set(titles[other]).isdisjoint(titles[number])]
+            rivals = [other for other in near if set(titles[other]) - set(titles[number])]
             cosines.append(index.vectors(rivals[:1] or near[-1:])[0] @ vector)
         return float(np.clip(np.quantile(cosines, 0.8), *_LIKENESS_RANGE))
 
@@ -61,8 +63,10 @@ class MeaningDetector:
         index = self._near.by_meaning
         for batch in batched(sorted(keys - self._known.keys()), 2000):
             vectors = self.encoder.written(batch)
-            nearest = [ids[0] for ids in index.nearest(vectors, 1)]
-            names, cosines = self._names.texts(nearest), (index.vectors(nearest) * vectors).sum(1)
+            near = index.nearest(vectors, _FORMER_NAMES + 1)
+            names = self._names.texts({number for ids in near for number in ids})
+            nearest = [next(filter(names.__contains__, ids), ids[0]) for ids in near]
+            cosines = (index.vectors(nearest) * vectors).sum(1)
             for key, number, cosine in zip(batch, nearest, cosines.tolist(), strict=True):
                 name = names.get(number, "")
                 is_other = numbers_differ(key, name)

@@ -4,15 +4,15 @@ from functools import lru_cache
 
 from db.common.characters import plain
 from db.common.names import name_key
+from db.common.records import overlaps
 from db.kb.store import KnowledgeBase
 from linker.abbreviations import uses
 from linker.memory import Memory
-from linker.spans import ScoredSpan, opens_sentence
+from linker.spans import ScoredSpan, longest_first, opens_sentence
 
 # A name is settled where this share of its uses agree. It is then kept or dropped for certain.
 _SETTLED_SHARE = 0.75
-# Below that of a longer name that the detector is sure of.
-_SETTLED_SCORE = 0.85
+_SETTLED_SCORE, _LIKELY = 0.9, 0.5
 
 
 def with_abbreviations(text: str, spans: list[ScoredSpan]) -> list[ScoredSpan]:
@@ -62,10 +62,18 @@ class SettledNames:
     def __call__(self, text: str, spans: list[ScoredSpan]) -> list[ScoredSpan]:
         scores = {(start, end): score for start, end, score in spans}
         hidden = self.memory.hidden_from_text(text)
+        settled = []
         for span in {*scores, *(run.span for run in self.memory.scan(text))}:
-            mention, other = self.memory.spelling_uses(text, span, hidden)
+            mention, other = self.memory.uses_alone(text, span, hidden)
             if mention >= max(self.enough, _SETTLED_SHARE * (mention + other)):
-                scores[span] = max(scores.get(span, 0), _SETTLED_SCORE)
+                settled.append(span)
             elif other >= max(2, _SETTLED_SHARE * (mention + other)):
                 scores.pop(span, None)
+        for start, end in longest_first(settled):
+            rivals = [span for span in scores if overlaps(span, (start, end))]
+            # The name may be a part of a longer one here.
+            if not any(b - a > end - start and scores[a, b] >= _LIKELY for a, b in rivals):
+                score = max(scores.get((start, end), 0), _SETTLED_SCORE)
+                scores |= {span: min(scores[span], _LIKELY) for span in rivals}
+                scores[start, end] = score
         return [ScoredSpan(*span, score) for span, score in sorted(scores.items())]

@@ -113,8 +113,7 @@ def _searchers(model: Model, kb: KnowledgeBase, options: LineOptions) -> list[Re
     if kb.has_own_entities and (model.card is None or model.card.reads_likeness):
         retrievers.append(Namesakes(kb, _kinds(model)))
         if options.typos or model.name_encoder:
-            across_posts = "answers" in _kinds(model)
-            retrievers.append(Catalogue(kb, model.name_encoder, across_posts=across_posts))
+            retrievers.append(Catalogue(kb, model.name_encoder, _kinds(model)))
     return retrievers
 
 
@@ -135,13 +134,13 @@ def assemble(
     """`detector` None is the model's default. `entities` describe a dataset's own candidates."""
     further = list(retrievers)
     if model.memory.traces:
-        across_posts = "answers" in _kinds(model)
-        further.append(Remembered(model.memory, kb, model.name_encoder, across_posts=across_posts))
+        further.append(Remembered(model.memory, kb, model.name_encoder, _kinds(model)))
     return Pipeline(
         finder=_finder(detector or default_detector(model, kb), model, kb, options),
         neighbour_finder=_finder("model" if kb and model.detector else "none", model, kb, options),
         retrievers=_searchers(model, kb, options) if kb else [],
         further=further,
+        is_plain=model.card is None,
         describe=partial(_describe, kb, dict(entities or {})),
         ranker=model.ranker,
     )

@@ -1,5 +1,6 @@
 """Own entities with a name or description like the mention: "could not sleep" for Insomnia."""
 
+from collections.abc import Collection
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
@@ -21,10 +22,10 @@ class Catalogue:
     """It also scores the own entities that other retrievers have found."""
 
     def __init__(
-        self, kb: KnowledgeBase, encoder: "NameEncoder | None", *, across_posts: bool
+        self, kb: KnowledgeBase, encoder: "NameEncoder | None", kinds: Collection[str]
     ) -> None:
         self._names, self._near = OwnNames(kb), near_own_names(kb, encoder)
-        self._across_posts = across_posts
+        self._across_posts = "answers" in kinds
         floor = MIN_LIKENESS if encoder else MIN_LETTERS
         self._floor = floor if kb.is_catalogue else MIN_LIKENESS_BESIDE_WIKIPEDIA
         self._offers = lru_cache(maxsize=2**12)(self._find)

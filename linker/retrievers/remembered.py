@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
@@ -40,10 +40,9 @@ class Remembered:
         memory: Memory,
         kb: KnowledgeBase | None,
         encoder: "NameEncoder | None",
-        *,
-        across_posts: bool,
+        kinds: Collection[str],
     ) -> None:
-        self._memory, self._kb, self._across_posts = memory, kb, across_posts
+        self._memory, self._kb, self._across_posts = memory, kb, "answers" in kinds
         self._names = memory.linked_names if encoder else []
         self._near = NearNames(_Numbered(self._names), encoder, None)
         self._current = lru_cache(maxsize=2**14)(self._current_title)

@@ -22,7 +22,7 @@ from linker.model.card import DetectorCard
 from linker.model.folder import TrainedModel
 from linker.networks.span_scorer import SpanInputs, SpanScorer
 from linker.spans import Selection, searchable
-from linker.training.job import Job
+from linker.training.job import Job, learned_threads
 from linker.training.loop import rate_factor
 from linker.training.thresholds import THRESHOLDS, Proposed, Tuning, with_complete_posts
 
@@ -142,7 +142,7 @@ def train_detector(model: TrainedModel, job: Job) -> Tuning | None:
             "The detector of the --init model reads a knowledge base. Give --kb FILE, or set "
             "train.detect = false to train the ranker alone."
         )
-    train = [thread for thread in threads if thread.split not in ("dev", "test")]
+    train = learned_threads(threads)
     posts = teaching_posts(train, CAUTIOUS_MENTIONS if job.is_cautious else MIN_MENTIONS)
     network, encoder = model.ranker.network, card.settings.detector_encoder
     if not (posts and (encoder or network.frozen)):

@@ -96,13 +96,13 @@ def gold_entities(threads: Sequence[Thread]) -> list[str]:
     return [mention.gold for mention in mentions_of(threads) if mention.gold]
 
 
-def learned_threads(dataset: Dataset) -> list[Thread]:
+def learned_threads(threads: Sequence[Thread]) -> list[Thread]:
     """A thread with no split is learned too."""
-    return [thread for thread in dataset.threads if thread.split not in ("dev", "test")]
+    return [thread for thread in threads if thread.split not in ("dev", "test")]
 
 
 def require_labels(dataset: Dataset, *, teaches_spans: bool, has_kb: bool) -> None:
-    train = learned_threads(dataset)
+    train = learned_threads(dataset.threads)
     labelled = len(gold_entities(train))
     if learnable(train) or (teaches_spans and not labelled) or (labelled and has_kb):
         return
@@ -117,7 +117,7 @@ def require_labels(dataset: Dataset, *, teaches_spans: bool, has_kb: bool) -> No
 
 def train_and_dev(dataset: Dataset) -> tuple[list[Thread], list[Thread]]:
     """Return the threads for the ranker to learn from, and those to choose its epoch by."""
-    train, dev = learned_threads(dataset), dataset.split("dev")
+    train, dev = learned_threads(dataset.threads), dataset.split("dev")
     if learnable(dev):
         return train, dev
     rest, held = hold_out([thread for thread in train if learnable([thread])], 1 / 8)
@@ -137,7 +137,7 @@ def warn_about_data(dataset: Dataset) -> None:
             "the linker sees little but titles. Export with a fuller knowledge base, or fill them "
             "in with `qbuild convert --kb`."
         )
-    train = learned_threads(dataset)
+    train = learned_threads(dataset.threads)
     if learnable(train) * 2 < len(gold_entities(train)):
         logger.warning(
             f"Only {learnable(train)} of the {len(gold_entities(train))} training links are among "

@@ -58,7 +58,7 @@ def prepare_labelled(network: Network[Any], threads: Sequence[Thread], job: Job)
 
 
 def teaches_ranker(job: Job) -> bool:
-    threads = learned_threads(job.dataset)
+    threads = learned_threads(job.dataset.threads)
     if job.is_cautious:
         return len(gold_entities(threads)) >= CAUTIOUS_LINKS
     return bool(gold_entities(threads))
@@ -66,7 +66,7 @@ def teaches_ranker(job: Job) -> bool:
 
 def train_ranker(model: TrainedModel, job: Job, checkpoint: Path | None) -> None:
     """With too few links to learn from, the ranker stays as it is."""
-    if not (teaches_ranker(job) and learnable(learned_threads(job.dataset))):
+    if not (teaches_ranker(job) and learnable(learned_threads(job.dataset.threads))):
         return
     train, dev = train_and_dev(job.dataset)
     network, card = model.ranker.network, model.card

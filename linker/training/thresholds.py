@@ -1,5 +1,6 @@
 """Choose the detector's threshold, and how far the ranker has a say."""
 
+import copy
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from linker.model.assembly import assemble
 from linker.model.folder import TrainedModel
 from linker.model.parts import Model
 from linker.pipeline import Detector, Pipeline, choose, passes, without_spans
+from linker.rankers.prior import PriorRanker
 from linker.results import Link
 from linker.spans import ScoredSpan, Selection
 from linker.training.job import Job
@@ -86,9 +88,9 @@ def choose_selection(
         raw = list(map(without_spans, threads))
         line.find_spans([post for thread in raw for post in thread.posts])
         posts = (post for thread in threads for post in thread.posts)
-        for post, (copy, links) in zip(posts, line.rank(raw), strict=True):
+        for post, (proposed, links) in zip(posts, line.rank(raw), strict=True):
             if post.complete:
-                ranked.append(_Ranked(post, copy, links))
+                ranked.append(_Ranked(post, proposed, links))
     merits: dict[Selection, float] = {}
     for weight in RANKER_WEIGHTS if line.retrievers else [0.0]:
         selections = [Selection(threshold, weight) for threshold in THRESHOLDS]
@@ -105,8 +107,9 @@ def tune_selection(model: TrainedModel, tuning: Tuning, job: Job) -> None:
         return
     card.selection = Selection(THRESHOLDS[0])
     # Another linker has no scores for spans that it was not given.
-    judge = Model(card=model.card, detector=model.detector, memory=model.memory)
-    judge = judge if job.base else model
+    judge: Model = copy.copy(model)
+    if job.base:
+        judge.ranker = PriorRanker()
     line = assemble(judge, job.kb, job.options, detector="model")
     line.finder.detector = _StandIn(line.finder.detector, tuning.proposed or {})
     is_reviewed = not model.card.pretrained

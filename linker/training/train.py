@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 
 from db.common.errors import BadInputError
-from db.common.records import Thread
+from db.common.records import Dataset, Thread
 from linker.inputs.features import select_features
 from linker.memory import Memory
 from linker.model.assembly import assemble
@@ -60,7 +60,7 @@ def _new_card(job: Job, train: Sequence[Thread]) -> ModelCard:
 
 
 def untrained_model(job: Job) -> TrainedModel:
-    card = _new_card(job, learned_threads(job.dataset))
+    card = _new_card(job, learned_threads(job.dataset.threads))
     torch.manual_seed(job.settings.seed)
     with explaining_memory(job.settings.batch_size):
         if job.init:
@@ -76,10 +76,12 @@ def untrained_model(job: Job) -> TrainedModel:
     return model
 
 
-def _remember(model: TrainedModel, threads: Sequence[Thread]) -> None:
+def _remember(model: TrainedModel, dataset: Dataset) -> None:
     """Until the training ends, no thread sees its own labels, or they would seem infallible."""
     if model.card.settings.memory and not model.card.pretrained:
-        model.memory = model.memory.with_threads(threads).blind_to(threads)
+        model.memory = model.memory.with_threads(learned_threads(dataset.threads)).blind_to(
+            dataset.threads
+        )
     model.card.remembered_labels = len(model.memory.traces)
 
 
@@ -91,11 +93,11 @@ def _learn_synonyms(model: TrainedModel, job: Job) -> None:
 def train_model(job: Job, checkpoint: Path | None = None) -> TrainedModel:
     join_processes()
     logger.info("Training the %s preset on the %s.", job.settings.preset, _device())
-    model, threads = untrained_model(job), learned_threads(job.dataset)
+    model, threads = untrained_model(job), learned_threads(job.dataset.threads)
     warn_if_slow(model.ranker.network, threads, job)
     if not job.init:
         _learn_synonyms(model, job)
-    _remember(model, threads)
+    _remember(model, job.dataset)
     if not model.card.pretrained:
         fill_for_model(job.dataset, model, job.kb, job.options)
     tuning = train_detector(model, job) if job.settings.detect else None
@@ -115,7 +117,7 @@ def train_into(folder: Path, job: Job, *, overwrite: bool) -> ModelCard:
     """Keep checkpoints in `folder`, and then the model. A finished training is not repeated."""
     join_processes()
     job.dataset.threads = [thread for thread in job.dataset.threads if thread.split != "test"]
-    threads = learned_threads(job.dataset)
+    threads = learned_threads(job.dataset.threads)
     if job.span_threads is None and not job.is_cautious:
         teaches_spans = job.settings.detect and bool(teaching_posts(threads))
         require_labels(job.dataset, teaches_spans=teaches_spans, has_kb=job.kb is not None)

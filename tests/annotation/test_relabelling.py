@@ -9,7 +9,7 @@ from annotation.review.effort import count_corrections
 from db.corpus.verdicts import NOT_A_MENTION, Opinion
 from tests.support.reviews import open_tasks, review_in_place, submit
 from tests.support.screens import exported
-from tests.support.studio import corrected, page
+from tests.support.studio import added, corrected, page
 from tests.support.threads import labelled, stored_labels, stored_rows, write_rows
 
 LANGUAGE = "Python (programming language)"
@@ -106,3 +106,13 @@ def test_a_moved_boundary_is_one_correction():
     submitted = dict.fromkeys(shown, NOT_A_MENTION)
     submitted |= dict.fromkeys([("r", 0, 3), ("r", 5, 7), ("r", 12, 15), ("r", 30, 33)], right)
     assert count_corrections(shown, submitted) == 4
+
+
+def test_only_one_of_two_disputed_boundaries_is_relabelled(forum):
+    tasks = [built.task for built in open_tasks(forum, overlap=1.0)]
+    tasks = [task for task in tasks if "Linux" in task["data"]["text"]]
+    submit(forum, "ann", [(task, corrected(task)) for task in tasks])
+    submit(forum, "bo", [(task, added(task, "on Linux", page("Linux"))) for task in tasks])
+    assert len(qb.mentions(forum, entity="Linux")) == 6
+    assert qb.relabel(forum, entity="Linux", to="Bus", yes=True).count == 3
+    assert entities(forum) == ["Bus"] * 3

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 import quorael_builder as qb
 from db.common.records import Rejection
@@ -13,7 +14,7 @@ from linker.abbreviations import definitions, spelled_out_names, uses
 from linker.detectors.refinements import SettledNames, with_abbreviations
 from linker.memory import Memory
 from linker.model.card import read_card
-from linker.spans import ScoredSpan
+from linker.spans import ScoredSpan, Selection
 from tests.support.namesakes import namesakes
 from tests.support.threads import write_rows
 
@@ -209,6 +210,7 @@ def test_a_team_that_wants_names_gets_no_concepts(crawled, monkeypatch):
         ("In adenomatous polyposis coli (APC), it", {"APC": "adenomatous polyposis coli"}),
         ("Der Länderfinanzausgleich (LFA; neu)", {"LFA": "Länderfinanzausgleich"}),
         ("We saw İzmir Science Park (ISP).", {"ISP": "İzmir Science Park"}),
+        ("Call parse_json_string(JSON) now", {}),
         ("It was late (very) and cold (XYZ).", {}),
     ],
 )
@@ -224,10 +226,30 @@ def test_another_post_defines_an_abbreviation_only_if_it_may_be_read():
 
 
 @given(
-    st.lists(st.sampled_from(["big ", "İdea ", "(BI)", "BI ", "😀", "\n", "(", "ß"]), max_size=20)
+    st.lists(st.sampled_from(["big ", "İdea ", " (BI)", "BI ", "😀", "\n", "(", "ß"]), max_size=20)
 )
 def test_abbreviations_keep_their_offsets(pieces):
     text = "".join(pieces) + " big İdea (BI) BI"
     assert {text[slice(*span)] for span, _ in uses(text)} == {"BI"}
     full = ScoredSpan(*definitions(text)["BI"], 0.7)
     assert ScoredSpan(len(text) - 2, len(text), 0.7) in with_abbreviations(text, [full])
+
+
+def test_a_name_inside_a_longer_mention_says_nothing_against_it():
+    longer = [thread(n, f"See Monty Python {n}.", {"Monty Python": "Comedy"}) for n in "123"]
+    alone = [thread(n, f"Use Python {n}.", {"Python": "Language"}) for n in "45"]
+    settle = SettledNames(Memory().with_threads(longer + alone), 2)
+    text = "Python, Monty Python and Ball Python"
+    spans = settle(text, [ScoredSpan(14, 20, 0.99), ScoredSpan(25, 36, 0.6)])
+    chosen = Selection(0.4).choose(((start, end), score, 1) for start, end, score in spans)
+    assert [text[start:end] for start, end in chosen] == ["Python", "Monty Python", "Ball Python"]
+
+
+def test_a_thread_is_known_under_another_id_and_not_by_an_empty_question():
+    copy = replace(THREADS[1], id="renamed")
+    memory = Memory().with_threads(THREADS).blind_to([copy])
+    assert memory.meanings("Fed", memory.hidden_from(copy)) == {"Federal Reserve": 1}
+    empty = qb.Post(id="q", kind="question", text="")
+    threads = [replace(own, posts=[empty, *own.posts]) for own in THREADS]
+    memory = Memory().with_threads(threads).blind_to(threads)
+    assert memory.meanings("Fed", memory.hidden_from(threads[0])) == {"Federal Reserve": 1}
