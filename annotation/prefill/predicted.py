@@ -84,7 +84,7 @@ class PredictedDraft:
         if theirs and key not in self.predicted.abstentions:
             label.state, label.entity = "linked", self.resolve(theirs[0])
             label.confidence = round(chances[theirs[0]], 3)
-        ours = {each.entity: each for each in mention.candidates}
+        ours = {candidate.entity: candidate for candidate in mention.candidates}
         titles = dict.fromkeys([*map(self.resolve, theirs[:MAX_CANDIDATES]), *ours])
         ranked = [ours.get(title) or Candidate(title, 0.0, "predictions") for title in titles]
         self.counts.update(mentions=1, mentions_without_candidates=not ranked)

@@ -90,7 +90,9 @@ def _label(mention: Mention) -> dict[str, Any]:
 
 def _store_mentions(session: Session, revision: str, post: Post) -> int:
     """Store a post's labels, unless they stand already. Returns how many were new."""
-    labels = {(each.start, each.end): {"state": "rejected"} for each in post.rejected or ()}
+    labels = {
+        (rejection.start, rejection.end): {"state": "rejected"} for rejection in post.rejected or ()
+    }
     labels |= {mention.span: _label(mention) for mention in post.mentions}
     rows = {span: mention_row(revision, span) for span in labels}
     upsert(session, MentionRow, list(rows.values()))

@@ -1,6 +1,7 @@
 """A fixed, bounded sample of the corpus, to learn from without any review."""
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
 
 from db.common.records import Mention, Thread
 from db.corpus.export import Exporter, labelled_thread_ids
@@ -23,7 +24,7 @@ def sampled_texts(stores: Stores) -> Iterator[str]:
 
 def linked_threads(stores: Stores, ids: Iterable[str], caps: Caps) -> Iterator[Thread]:
     """Yield threads with their authors' links as their only mentions."""
-    for thread in (each for batch in stores.corpus.threads(ids) for each in batch):
+    for thread in chain.from_iterable(stores.corpus.threads(ids)):
         resolver, posts = stores.resolver(thread), []
         for post in thread.posts:
             posts.append(record := post_record(thread, post, post.revision, caps))

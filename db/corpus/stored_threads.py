@@ -114,7 +114,7 @@ class StoredPost(Struct):
 
     @property
     def revision(self) -> Revision:
-        return next(each for each in self.revisions if each.id == self.revision_id)
+        return next(revision for revision in self.revisions if revision.id == self.revision_id)
 
 
 class StoredTopic(Struct):

@@ -72,7 +72,9 @@ def unqueued_threads(corpus: Corpus) -> dict[str, str | None]:
 
 def grown_thread_ids(corpus: Corpus) -> list[str]:
     """List the queued threads that have since got a new answer or a new text."""
-    segments = (each for task in tasks_of_kind(corpus, "review") for each in task.layout.segments)
+    segments = (
+        segment for task in tasks_of_kind(corpus, "review") for segment in task.layout.segments
+    )
     covered = {segment.revision for segment in segments if segment.open}
     query = select(PostRow.thread_id, PostRow.revision_id).where(PostRow.thread_id.in_(_QUEUED))
     query = query.join(RevisionRow, RevisionRow.id == PostRow.revision_id)

@@ -161,7 +161,11 @@ class LabelResolver:
 
 
 def _kept_spans(resolution: Resolution) -> list[Span]:
-    return [each.mention.span for each in resolution.verdicts if each.opinion.state != "rejected"]
+    return [
+        verdict.mention.span
+        for verdict in resolution.verdicts
+        if verdict.opinion.state != "rejected"
+    ]
 
 
 def _covers(spans: Iterable[Span], text: str) -> bool:

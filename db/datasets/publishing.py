@@ -86,7 +86,9 @@ class Destination:
             write(job, scratch / self.out.name)
         else:
             for split in tally.splits:
-                threads = Spool(each for each in dataset.threads if (each.split or "data") == split)
+                threads = Spool(
+                    thread for thread in dataset.threads if (thread.split or "data") == split
+                )
                 write(
                     replace(job, dataset=replace(dataset, threads=threads)),
                     scratch / f"{split}{form.suffix}",

@@ -63,7 +63,7 @@ def _compare(
     names: Sequence[str], graded: Sequence[Sequence[Graded]], *, dataset: str, split: str
 ) -> Compared:
     linked = [[each for each in own if each.mention.gold] for own in graded]
-    threads, standings = [each.thread.id for each in linked[0]], []
+    threads, standings = [case.thread.id for case in linked[0]], []
     for name, own in zip(names, linked, strict=True):
         gains = [new.is_right - old.is_right for new, old in zip(own, linked[0], strict=True)]
         accuracy = estimate([each.is_right for each in own], threads)
@@ -72,7 +72,7 @@ def _compare(
         )
     differences = []
     for same in zip(*linked, strict=True):
-        first, answers = same[0], [each.link.best for each in same]
+        first, answers = same[0], [outcome.link.best for outcome in same]
         if len(set(answers)) > 1:
             differences.append(
                 Difference(first.link.id, first.link.text, first.mention.gold or "", answers)

@@ -41,7 +41,10 @@ class EndToEnd(NamedTuple):
     def titles(self) -> set[str]:
         """The candidates of the wrong links."""
         return {
-            each.entity for *_, edit in self.edits if edit.link for each in edit.link.candidates
+            candidate.entity
+            for *_, edit in self.edits
+            if edit.link
+            for candidate in edit.link.candidates
         }
 
 
@@ -69,7 +72,7 @@ def score_end_to_end(threads: Sequence[Thread], links: Iterable[Link], detector:
     for link in links:
         by_post[link.thread, link.post].append(link)
     posts = [Marked(t, post, by_post[t.id, post.id]) for t in threads for post in t.posts]
-    complete = [each for each in posts if each.post.complete]
+    complete = [marked for marked in posts if marked.post.complete]
     others = [marked for marked in posts if not marked.post.complete and marked.post.mentions]
     recall = None
     if others:

@@ -84,7 +84,7 @@ class Examiner:
     def warnings(self, graded: Sequence[Graded]) -> Iterator[str]:
         ranker = self.model.ranker
         if isinstance(ranker, Predictions) and (
-            missing := sum(each.link.id not in ranker.scores for each in graded)
+            missing := sum(case.link.id not in ranker.scores for case in graded)
         ):
             yield f"{self.name} has no prediction for {missing} mentions, which count as wrong."
 
@@ -108,7 +108,7 @@ class Examiner:
         dataset = test.dataset
         graded = self.grade(dataset)
         raw = self.from_raw_text(dataset, detector)
-        if not (raw or any(each.mention.gold for each in graded)):
+        if not (raw or any(case.mention.gold for case in graded)):
             raise MissingStepError(
                 f"The dataset {dataset.name} has no linked mentions in the split {test.split!r}. "
                 "Choose another --split, or score the spans alone with --detector."

@@ -26,7 +26,7 @@ from linker.training.train import train_model
 
 def _outcomes(graded: Sequence[Graded], fold: Dataset) -> Iterator[Outcome]:
     seen = {mention.gold for thread in fold.split("train") for _, mention in thread.mentions()}
-    views = {id(each.post): each.view for each in make_examples(fold.split("test"), {})}
+    views = {id(thread.post): thread.view for thread in make_examples(fold.split("test"), {})}
     for each in graded:
         if gold := each.mention.gold:
             kinds = [kind for kind in AUX_KINDS if views[id(each.post)].aux_texts(kind)]
@@ -65,12 +65,14 @@ class Runs:
             for seed in range(settings.seed, settings.seed + self.seeds)
         ]
         return [
-            replace(same[0], right=sum(each.right for each in same) / self.seeds)
+            replace(same[0], right=sum(outcome.right for outcome in same) / self.seeds)
             for same in zip(*by_seed, strict=True)
         ]
 
     def _dataset(self, variant: Variant, fold: Dataset) -> Dataset:
-        training = sorted((each.id for each in fold.split("train")), key=lambda t: draw("curve", t))
+        training = sorted(
+            (thread.id for thread in fold.split("train")), key=lambda t: draw("curve", t)
+        )
         unused = set(training[max(2, round(variant.share * len(training))) :])
         threads = [thread for thread in fold.threads if thread.id not in unused]
         if variant.is_shuffled:
@@ -95,7 +97,7 @@ class Runs:
         outcomes = list(_outcomes(graded, dataset))
         if is_leader():
             folder = self.out / "folds" / variant.recipe / f"seed{settings.seed}-fold{fold + 1}"
-            write_jsonl(folder / "predictions.jsonl", (each.link for each in graded))
+            write_jsonl(folder / "predictions.jsonl", (case.link for case in graded))
             write_jsonl(folder / "errors.jsonl", mistakes(graded, dataset))
             write_json(result, outcomes)
             checkpoint.unlink()

@@ -37,7 +37,9 @@ class Graded(NamedTuple):
 
     @property
     def prior_choice(self) -> str | None:
-        named = (each for each in self.mention.candidates if each.via not in AUX_KINDS)
+        named = (
+            candidate for candidate in self.mention.candidates if candidate.via not in AUX_KINDS
+        )
         best = max(named, key=lambda each: each.prior, default=None)
         return best.entity if best else None
 
@@ -152,7 +154,7 @@ def _mean(values: Sequence[float]) -> float | None:
 
 
 def share_of(graded: Sequence[Graded]) -> Share:
-    linked = [each.is_right for each in graded if each.mention.gold]
+    linked = [case.is_right for case in graded if case.mention.gold]
     return Share(len(linked), _mean(linked))
 
 
@@ -180,7 +182,7 @@ def _calibration(graded: Sequence[Graded]) -> list[CalibrationBin]:
 
 
 def _warnings(graded: Sequence[Graded]) -> Iterator[str]:
-    if unchecked := sum(each.mention.source in DRAFT_SOURCES for each in graded):
+    if unchecked := sum(case.mention.source in DRAFT_SOURCES for case in graded):
         yield (
             f"THESE SCORES ARE NOT ACCURACY: {unchecked} of the {len(graded)} labels were made by "
             "`prefill` and checked by nobody. They measure agreement with the pre-linker. "
@@ -191,28 +193,28 @@ def _warnings(graded: Sequence[Graded]) -> Iterator[str]:
 def summarise(
     graded: Sequence[Graded], dataset: Dataset, split: str, model: str, card: ModelCard | None
 ) -> Evaluation:
-    linked = [each for each in graded if each.mention.gold]
-    listed = [each for each in linked if each.mention.gold_index is not None]
-    accuracy = estimate([each.is_right for each in linked], [each.thread.id for each in linked])
+    linked = [case for case in graded if case.mention.gold]
+    listed = [case for case in linked if case.mention.gold_index is not None]
+    accuracy = estimate([case.is_right for case in linked], [case.thread.id for case in linked])
     seen = set(card.seen_entities if card else ())
-    unseen = share_of([each for each in linked if each.mention.gold not in seen])
-    abstained = [each.should_abstain for each in graded if each.link.entity is None]
+    unseen = share_of([case for case in linked if case.mention.gold not in seen])
+    abstained = [case.should_abstain for case in graded if case.link.entity is None]
     answers = [case.link.entity == case.mention.gold for case in graded]
     bins = _calibration(graded)
-    gaps = sum(each.mentions * abs(each.confidence - each.accuracy) for each in bins)
+    gaps = sum(step.mentions * abs(step.confidence - step.accuracy) for step in bins)
     return Evaluation(
         dataset=dataset.name,
         split=split,
         model=model,
         mentions=len(linked),
-        correct=sum(each.is_right for each in linked),
+        correct=sum(case.is_right for case in linked),
         accuracy=accuracy.value,
         interval=accuracy.interval,
-        prior_accuracy=sum(each.prior_is_right for each in linked) / max(1, len(linked)),
+        prior_accuracy=sum(case.prior_is_right for case in linked) / max(1, len(linked)),
         among_candidates=len(listed),
         candidate_recall=len(listed) / max(1, len(linked)),
         accuracy_among_candidates=share_of(listed).accuracy,
-        prior_wrong=share_of([each for each in linked if not each.prior_is_right]),
+        prior_wrong=share_of([case for case in linked if not case.prior_is_right]),
         unseen_entities=unseen if card else None,
         by_type=_by_type(linked, dataset),
         nil_mentions=len(graded) - len(linked),
@@ -220,9 +222,9 @@ def summarise(
         abstaining=Abstaining(
             len(abstained),
             precision=_mean(abstained),
-            recall=_mean([each.link.entity is None for each in graded if each.should_abstain]),
+            recall=_mean([case.link.entity is None for case in graded if case.should_abstain]),
         ),
-        calibration_error=gaps / max(1, sum(each.mentions for each in bins)),
+        calibration_error=gaps / max(1, sum(step.mentions for step in bins)),
         calibration=bins,
         training=card.history if card else [],
         warnings=list(_warnings(graded)),

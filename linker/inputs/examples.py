@@ -51,7 +51,9 @@ def readable(text: str) -> str:
 
 def split_passages(text: str) -> dict[int, str]:
     """Cut a text into pieces of whole sentences, by where each starts. No offset moves."""
-    return {each.start(): each[0].rstrip().replace("\n", " ") for each in _PASSAGE.finditer(text)}
+    return {
+        match.start(): match[0].rstrip().replace("\n", " ") for match in _PASSAGE.finditer(text)
+    }
 
 
 @dataclass(eq=False)
@@ -185,7 +187,10 @@ def make_examples(
         if bystanders and view.post.neighbours:
             mentions += [(mention, True) for mention in view.post.neighbours]
         for mention, is_bystander in mentions:
-            allowed = [each for each in mention.candidates if each.via not in closed]
-            known = [entities.get(each.entity) or Entity(each.entity, "") for each in allowed]
+            allowed = [candidate for candidate in mention.candidates if candidate.via not in closed]
+            known = [
+                entities.get(candidate.entity) or Entity(candidate.entity, "")
+                for candidate in allowed
+            ]
             own = mention if allowed == mention.candidates else replace(mention, candidates=allowed)
             yield Example(view, own, known, is_bystander=is_bystander)

@@ -33,7 +33,7 @@ def _current(kb: KnowledgeBase, title: str, page_id: int | None, entity_id: str 
 
 def _describe(kb: KnowledgeBase, entities: Sequence[Entity]) -> int:
     """Return how many got a description."""
-    found, described = kb.entities(each.title for each in entities), 0
+    found, described = kb.entities(entity.title for entity in entities), 0
     for own in entities:
         known = found.get(own.title)
         if (

@@ -31,7 +31,7 @@ class Scores(NamedTuple):
 def _batch_size(network: Network[Any], prepared: Sequence[Prepared[Any]]) -> int:
     if network.device.type != "cpu":
         return network.settings.batch_size * _INFERENCE_FACTOR
-    longest = max((each.tokens for each in prepared), default=0)
+    longest = max((item.tokens for item in prepared), default=0)
     return max(1, min(network.settings.batch_size, _CPU_BATCH_TOKENS // max(1, longest)))
 
 

@@ -29,7 +29,7 @@ class Predictions:
 
     def rank(self, threads: Iterable[Thread], entities: Mapping[str, Entity]) -> Iterator[Link]:
         for example in make_examples(threads, entities):
-            ours = {each.entity: each for each in example.mention.candidates}
+            ours = {candidate.entity: candidate for candidate in example.mention.candidates}
             theirs = as_probabilities(self._of(example))
             listed = [ours.get(title) or Candidate(title, 0.0, "predictions") for title in theirs]
             known = [entities.get(title) or Entity(title, "") for title in theirs]

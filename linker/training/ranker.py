@@ -30,7 +30,7 @@ def warn_if_slow(network: Network[Any], threads: Sequence[Thread], job: Job) -> 
     chunks = example_chunks(sample, job.dataset.entities, settings, lambda example: example.priors)
     examples = [example for chunk in chunks for example in chunk if example.entities]
     prepared = network.prepare(examples[:: max(1, len(examples) // 32)])
-    tokens = sum(each.tokens for each in prepared) / max(1, len(prepared)) * learnable(threads)
+    tokens = sum(item.tokens for item in prepared) / max(1, len(prepared)) * learnable(threads)
     # The backward pass costs twice the forward one.
     operations = 3 * tokens * max(encoder.operations_per_token() for encoder in encoders)
     speed = operations_per_second(network.device, mixed_precision=settings.mixed_precision)
@@ -72,7 +72,7 @@ def train_ranker(model: TrainedModel, job: Job, checkpoint: Path | None) -> None
     network, card = model.ranker.network, model.card
     training = prepare_labelled(network, train, job)
     if not job.settings.nil:
-        training = [each for each in training if each.example.mention.gold_index is not None]
+        training = [item for item in training if item.example.mention.gold_index is not None]
     validation = prepare_labelled(network, dev, job)
     network.adapt(training)
     card.train_mentions, card.dev_mentions = len(training), len(gold_entities(dev))

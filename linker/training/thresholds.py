@@ -94,7 +94,7 @@ def choose_selection(
     merits: dict[Selection, float] = {}
     for weight in RANKER_WEIGHTS if line.retrievers else [0.0]:
         selections = [Selection(threshold, weight) for threshold in THRESHOLDS]
-        own = [_outcome(ranked, each).merit(is_reviewed=is_reviewed) for each in selections]
+        own = [_outcome(ranked, option).merit(is_reviewed=is_reviewed) for option in selections]
         sums = np.pad(own, 1, "edge")
         # A peak between two dips is luck, so neighbouring thresholds are averaged in.
         merits |= dict(zip(selections, np.convolve(sums, [1, 1, 1], "valid"), strict=True))

@@ -91,7 +91,7 @@ def crawl(
         stackexchange_key=os.environ.get("QBUILD_STACKEXCHANGE_KEY", "").strip() or None,
         table=TableOptions(columns or {}, encoding),
     )
-    plan = plan_crawl([os.fspath(each) for each in sources], source)
+    plan = plan_crawl([os.fspath(given) for given in sources], source)
     with opened(workspace, create=True) as stores:
         for path in filter(os.path.exists, sources):
             note_path(stores.corpus, INPUTS, Path(path))

@@ -84,7 +84,7 @@ def build_kb(
     from crawler.wikipedia.build import build_knowledge_base
     from crawler.wikipedia.download import download_dump, is_wiki_name
 
-    paths, props = [Path(each) for each in dumps], Path(page_props) if page_props else None
+    paths, props = [Path(given) for given in dumps], Path(page_props) if page_props else None
     if not paths:
         raise BadInputError("Give a dump file, or the name of a wiki such as simplewiki.")
     settings = workspace.settings

@@ -61,16 +61,16 @@ def effort_plot(rounds: Sequence[RoundEffort]) -> Figure:
 
 def training_plot(history: Sequence[Epoch]) -> Figure:
     figure, axes = _axes("Epoch", "Loss")
-    epochs = [each.epoch for each in history]
+    epochs = [epoch.epoch for epoch in history]
     lines = axes.plot(
-        epochs, [each.train_loss for each in history], color=GREY, label="Training loss"
+        epochs, [epoch.train_loss for epoch in history], color=GREY, label="Training loss"
     )
     lines += axes.plot(
-        epochs, [each.dev_loss for each in history], "--", color=GREY, label="Dev loss"
+        epochs, [epoch.dev_loss for epoch in history], "--", color=GREY, label="Dev loss"
     )
     right = axes.twinx()
     lines += right.plot(
-        epochs, [each.dev_accuracy for each in history], "o-", color=BLUE, label="Dev accuracy"
+        epochs, [epoch.dev_accuracy for epoch in history], "o-", color=BLUE, label="Dev accuracy"
     )
     right.yaxis.set_major_formatter(PercentFormatter(1))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
@@ -80,11 +80,11 @@ def training_plot(history: Sequence[Epoch]) -> Figure:
 
 def calibration_plot(bins: Sequence[CalibrationBin]) -> Figure:
     figure, axes = _axes("Probability of the best candidate", "How often it is right")
-    most = max((each.mentions for each in bins), default=1)
+    most = max((step.mentions for step in bins), default=1)
     axes.plot([0, 1], [0, 1], ":", color=GREY)
-    sizes = [10 + 300 * each.mentions / most for each in bins]
+    sizes = [10 + 300 * step.mentions / most for step in bins]
     axes.scatter(
-        [each.confidence for each in bins], [each.accuracy for each in bins], sizes, color=BLUE
+        [step.confidence for step in bins], [step.accuracy for step in bins], sizes, color=BLUE
     )
     return figure
 

@@ -73,5 +73,7 @@ def _objection(label: Label) -> str | None:
 def read(path: Path, into: ReadJob) -> None:
     for number, (place, document) in enumerate(read_jsonl(path, Document)):
         into.notes.left_out.update(filter(None, map(_objection, document.labels)))
-        mentions = [_mention(each, place, into) for each in document.labels if not _objection(each)]
+        mentions = [
+            _mention(label, place, into) for label in document.labels if not _objection(label)
+        ]
         into.add_document(document.title or f"{path.stem}-{number}", document.text, mentions)

@@ -73,7 +73,7 @@ def _withhold_pages(dataset: Dataset) -> None:
         golds = filter(None, (mention.gold for mention in mentions_of([thread])))
         gone = {gold for gold in golds if draw(thread.id, gold) < WITHHELD_SHARE}
         for mention in mentions_of([thread]) if gone else ():
-            left = [each for each in mention.candidates if each.entity not in gone]
+            left = [candidate for candidate in mention.candidates if candidate.entity not in gone]
             total = sum(each.prior for each in left) or 1.0
             mention.candidates = [replace(each, prior=each.prior / total) for each in left]
 

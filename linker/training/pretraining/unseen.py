@@ -68,4 +68,4 @@ class UnseenKb(KnowledgeBase):
         self, column: str, words: Iterable[str], limit: int, *, is_unfinished: bool = False
     ) -> list[Match]:
         matches = super().search(column, words, limit, is_unfinished=is_unfinished)
-        return [each._replace(links=self._links_to(each.title, each.links)) for each in matches]
+        return [match._replace(links=self._links_to(match.title, match.links)) for match in matches]
