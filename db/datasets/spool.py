@@ -20,7 +20,8 @@ class Spool:
 
     def __init__(self, threads: Iterable[Thread]) -> None:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
+        # Closing the buffer would write it out, which fails again if the disk was full.
+        weakref.finalize(self, self._file.raw.close)
         self._ends = array("q", [0])
         for thread in threads:
             self._ends.append(self._ends[-1] + self._file.write(msgspec.msgpack.encode(thread)))
