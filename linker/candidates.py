@@ -58,7 +58,8 @@ class _Offers:
         room = max(len(self.given), MAX_CANDIDATES - AUXILIARY_PLACES)
         kept = dict(ranked[:room])
         last = [(offer.entity, offer.via) for offer in turns if offer.via in AUX_KINDS]
-        last += [] if keeps_places_free and not self.given else ranked[room:]
+        is_open = bool(self.given) or not keeps_places_free
+        last += [(title, via) for title, via in ranked[room:] if is_open or self.found[title].prior]
         for title, via in last:
             if len(kept) < min(MAX_CANDIDATES, len(ranked[:room]) + AUXILIARY_PLACES):
                 kept.setdefault(title, via)
@@ -85,8 +86,8 @@ def add_candidates(
 ) -> None:
     """`retrievers` are asked about the mentions that have no candidates, `further` about all.
 
-    A list that `keeps_places_free` gives its last places to auxiliary data or to nothing. A ranker
-    that must not read such data then sees no trace of it.
+    A list that `keeps_places_free` gives its last places to no guess from the name. Auxiliary data
+    then displaces no guess, so a ranker that must not read such data cannot tell from the list.
     """
     mentions: list[Mention] = mentions_of([thread])
     mentions += [neighbour for post in thread.posts for neighbour in post.neighbours or ()]

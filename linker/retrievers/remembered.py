@@ -77,6 +77,9 @@ class Remembered:
             for title, count in counts.items():
                 votes[title] = votes.get(title, 0) + weight * count
         near = [title for title in best if best[title].blended >= _MIN_LIKENESS][:_MAX_NEAR]
+        if self._kb and self._kb.is_catalogue:
+            # The model may have learned them in another catalogue.
+            near = list(filter(self._kb.entities(near).__contains__, near))
         offered, offers = [title for title, _ in labels.most_common()] + near, []
         for title in dict.fromkeys(offered + listed):
             scores = {

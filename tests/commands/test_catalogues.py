@@ -159,9 +159,9 @@ def test_nil_mentions_are_suggested_and_the_file_imports(workspace, cli, tmp_pat
     review_in_place(workspace, "r")
     found = cli("-w", workspace.path, "kb", "suggest", "--json").json["suggestions"]
     assert [(e["title"], e["id"], e["aliases"], e["suggested"]) for e in found] == [
-        ("Kestrel", None, ["kestrels", "Kestrell"], 4),
-        ("NB-1", None, [], 1),
-        ("NB-2", None, [], 1),
+        ("Kestrel", None, ["Kestrel", "kestrels", "Kestrell"], 4),
+        ("NB-1", None, ["NB-1"], 1),
+        ("NB-2", None, ["NB-2"], 1),
         ("Osprey", "K-2", ["Ospray"], 1),
     ]
     assert "may hold your edits" in cli("-w", workspace.path, "kb", "suggest").err

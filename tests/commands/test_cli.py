@@ -95,7 +95,7 @@ def test_each_stage_names_the_one_it_needs_and_the_next(cli, kb_file):
     assert "qbuild review serve" in error("review", "push")
     assert "qbuild review pull" in error("export", "d")
     assert cli("kb", "lookup", "Linux", "--json").json["candidates"] == [
-        {"entity": "Linux", "prior": 1.0, "links": 2}
+        {"entity": "Linux", "prior": 1.0, "links": 2, "scores": {"name": 1.0, "words": 1.0}}
     ]
     assert "testwiki" in cli("kb", "info").out
     findings = {each["check"]: each["ok"] for each in cli("doctor", "--json").json["findings"]}

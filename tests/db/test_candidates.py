@@ -132,7 +132,7 @@ def test_one_link_in_another_spelling_does_not_outweigh_a_hundred(workspace, tmp
     assert priors == pytest.approx({"Language": 4 * 0.99 / 5, "Missile": (1 + 4 * 0.01) / 5})
 
 
-def test_exact_matches_come_first_and_three_places_stay_free_for_the_thread(workspace, tmp_path):
+def test_exact_matches_come_first_and_twenty_at_most(workspace, tmp_path):
     rows = [{"title": f"Fruit {n}", "anchors": {"apple": 100 + n}} for n in range(30)]
     qb.import_entities(
         workspace,
@@ -143,7 +143,7 @@ def test_exact_matches_come_first_and_three_places_stay_free_for_the_thread(work
     assert [each.prior for each in candidates] == sorted(
         (each.prior for each in candidates), reverse=True
     )
-    assert len(candidates) == 17
+    assert len(candidates) == 20
 
 
 def test_an_import_replaces_its_own_entries_whole_or_not_at_all(workspace, tmp_path):
