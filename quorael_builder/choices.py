@@ -2,11 +2,11 @@
 
 from contextlib import AbstractContextManager, nullcontext
 from functools import lru_cache, partial
-from importlib.resources import files
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from annotation.guidelines import default_guidelines
 from db.common.files import read_text
 from db.kb.store import KnowledgeBase
 from linker.detectors import LineOptions
@@ -99,9 +99,7 @@ def guidelines_of(workspace: Workspace) -> str:
     """The lead's own, or else ours for the kind of mention that the team has chosen."""
     if file := workspace.settings.review.guidelines:
         return read_text(setting_path(workspace, file), _MAX_GUIDELINES_BYTES)
-    folder = files("annotation.studio.screen")
-    parts = (f"{workspace.settings.mentions}.txt", "review.txt")
-    return "\n".join(folder.joinpath(name).read_text("utf-8") for name in parts)
+    return default_guidelines()[workspace.settings.mentions]
 
 
 @lru_cache(maxsize=1)

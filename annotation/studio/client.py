@@ -14,6 +14,7 @@ import msgspec
 from label_studio_sdk import LabelStudio
 from label_studio_sdk.core.api_error import ApiError
 
+from annotation.guidelines import default_guidelines
 from annotation.studio.remote import RemoteTask
 from annotation.studio.screen.project import MODEL_VERSION, TASK_LIST, instructions, label_config
 from annotation.studio.upgrade import upgrade_project
@@ -74,7 +75,9 @@ class Studio:
         if projects := self.find_projects(corpus, kind):
             project: Any = self.sdk.projects.get(projects[0])
             changes = upgrade_project(project, config, text)
-            if guidelines:
+            ours = [instructions(kind, default) for default in default_guidelines().values()]
+            # What a lead has typed into Label Studio gives way only to the lead's own file.
+            if text not in ours or project.expert_instruction in set(ours) - {text}:
                 changes["expert_instruction"] = text
             if changes:
                 self.sdk.projects.update(project.id, **changes)

@@ -225,7 +225,9 @@ def test_only_untouched_tasks_are_refreshed(crawled, label_studio, pushed, tmp_p
     )
 
 
-def test_a_long_thread_is_split_and_comes_back_whole(crawled, label_studio, tmp_path):
+def test_the_plain_screen_splits_a_long_thread_and_it_comes_back_whole(
+    crawled, label_studio, tmp_path
+):
     rows = [
         {"thread": 9, "title": "Which Linux?"},
         {"thread": 9, "text": "😀 Try Java today.\r\n" * 70},
@@ -234,7 +236,7 @@ def test_a_long_thread_is_split_and_comes_back_whole(crawled, label_studio, tmp_
     qb.prefill(crawled, detector="dictionary")
     tasks = [
         each
-        for each in label_studio.lead.tasks(qb.push(crawled))
+        for each in label_studio.lead.tasks(qb.push(plain(crawled)))
         if each["data"]["thread"] == "forum/9"
     ]
     assert len(tasks) > 2

@@ -139,9 +139,9 @@ def test_a_model_links_new_text_to_entities_that_it_never_saw(cli, tiny):
     links = cli(
         "link", "😀 Ivor or Nobody?", "--span", "2:6", "--span", "10:16", "--model", "m", "--json"
     ).json["links"]
-    assert [(each["text"], len(each["candidates"])) for each in links] == [
-        ("Ivor", 2),
-        ("Nobody", 0),
+    assert [(each["text"], [c["via"] for c in each["candidates"]]) for each in links] == [
+        ("Ivor", ["name"] * 2),
+        ("Nobody", ["meaning"] * 2),
     ]
     assert "offsets do not fit" in cli("link", "Ivor", "--span", "2:60", "--model", "m").err
 

@@ -128,12 +128,13 @@ def test_a_tagged_name_keeps_only_a_listed_apostrophe(kbs, language, tagged, aft
 
 def test_the_trained_detector_is_offered_listed_names_whole(kbs, tiny):
     from linker.detectors.name_facts import NameFacts
-    from linker.detectors.proposals import SPAN_FEATURES, read_spans
+    from linker.detectors.proposals import SPAN_FEATURES, SpanReader
+    from linker.memory import Memory
     from linker.networks.vectors import FrozenEncoder
 
     frozen = FrozenEncoder(str(tiny["xlnet"]), mixed_precision=False)
     text = f"Voici l'Orient, {LONG}, Dusk: A New Tide et Kite (2021), Kite, Puffin."
-    [inputs] = read_spans([text], frozen, NameFacts(kbs["fr"]))
+    [inputs] = SpanReader(frozen, NameFacts(kbs["fr"]), Memory(), is_wide=False).read([text])
     offered = [text[start:end] for start, end in inputs.spans]
     assert {"Orient", LONG, "Dusk: A New Tide", "Kite (2021)"} <= set(offered)
     assert "Kite, Puffin" not in offered
