@@ -64,7 +64,7 @@ class OwnReviewer(Reviewer, OwnScreen):
                 self.pasted.add(span)
                 self.moves["keys"] += 1
                 self.page.keyboard.insert_text(page_url(title))
-                return self.choose(self.options()[-1])
+                return self.choose(self.options()[0])
             for letter in title:
                 self.type(letter)
                 if title in self.options()[:_NOTICED]:

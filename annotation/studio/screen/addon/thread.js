@@ -7,6 +7,8 @@ const TAGS = { [NIL]: "NIL", [NONE]: "✗", [OPEN]: "?" };
 export class ThreadView {
   // For each piece of text on the page: where it stands in the task, and its mention.
   pieces = new WeakMap();
+  // For each post: its node, and the mentions and looks with which that was drawn.
+  drawn = new Map();
 
   constructor(review) {
     this.review = review;
@@ -18,13 +20,28 @@ export class ThreadView {
   render() {
     const { task, affected } = this.review;
     this.affected = new Set(affected);
-    const topics = task.topics && element("p", { className: "qb-topics" }, task.topics);
-    this.node.replaceChildren(topics, ...task.posts.map((post) => this.post(post)));
+    if (!this.drawn.size) {
+      const topics = task.topics && element("p", { className: "qb-topics" }, task.topics);
+      this.node.replaceChildren(topics);
+    }
+    for (const post of task.posts) this.update(post);
     this.node.querySelector(".qb-selected")?.scrollIntoView({ block: "nearest" });
   }
 
-  post(post) {
+  // Laying a long thread out anew would make every key slow.
+  update(post) {
     const mentions = this.review.mentions.filter((mention) => overlaps(mention, post));
+    const looks = mentions.map((mention) => this.looks(mention)).join();
+    const old = this.drawn.get(post);
+    const isSame = old?.looks === looks && old.mentions.length === mentions.length;
+    if (isSame && mentions.every((mention, at) => mention === old.mentions[at])) return;
+    const node = this.post(post, mentions);
+    if (old) old.node.replaceWith(node);
+    else this.node.append(node);
+    this.drawn.set(post, { node, mentions, looks });
+  }
+
+  post(post, mentions) {
     const code = this.review.task.code.filter((span) => overlaps(span, post));
     const edges = [post, ...mentions, ...code].flatMap(({ start, end }) => [start, end]);
     const inside = edges.filter((place) => post.start <= place && place <= post.end);
