@@ -24,8 +24,11 @@ class Retriever(Protocol):
         ...
 
 
-def _standing(candidate: Candidate) -> tuple[float, float]:
-    return -candidate.prior, -(likeness(candidate) or 0)
+def _standing(candidate: Candidate) -> tuple[float, float, float, str]:
+    """Guesses that nothing else sets apart stay in the order of their turns."""
+    title = candidate.entity if candidate.prior else ""
+    named = candidate.scores.get("named in post", 0)
+    return -candidate.prior, -(likeness(candidate) or 0), -named, title
 
 
 class _Offers:

@@ -1,6 +1,5 @@
 """Lay one's own entities over a knowledge base, or make one of them alone."""
 
-import logging
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
@@ -23,8 +22,6 @@ from db.kb.own_rows import rows_with, store_rows, stored_rows
 from db.kb.tables import CatalogueRow, InfoRow, NameRow, OwnEntityRow
 from db.kb.word_index import index_all, index_titles
 from db.kb.writing import add_lemma_keys, create_knowledge_base, driver_of, transaction
-
-logger = logging.getLogger(__name__)
 
 
 class Imported(NamedTuple):
@@ -61,14 +58,6 @@ def import_entities(
         job.store_catalogue(list_name, catalogue, replace=replace)
         job.info["entity_lists"] = sorted({*job.info.get("entity_lists", []), list_path.name})
         suggested = job.suggested_entities()
-    if repeated := [title for title, count in job.titles.items() if count > 1]:
-        logger.warning(
-            "%s repeats %d titles (%s), and only the last entry of each is kept. Give different "
-            'things an `id` each, or different titles, as in "Heron (pump)".',
-            list_path,
-            len(repeated),
-            ", ".join(repeated[:10]),
-        )
     return Imported(job.changes, job.titles.total() - len(job.titles), suggested)
 
 
@@ -141,7 +130,8 @@ class _Import:
         """Store the rows without an id, and keep the others for `store_catalogue`."""
         titles = [row["title"] for _, row, _ in lines]
         found = stored_rows(self.connection, OwnEntityRow.title.in_(titles), ~OwnEntityRow.retired)
-        earlier, plain = {row["title"]: row for row in found}, []
+        earlier = {row["title"]: row for row in found}
+        plain: dict[str, Row] = {}
         for place, row, is_suggestion in lines:
             self.suggestions += [row] * is_suggestion
             old = earlier.get(row["title"])
@@ -156,12 +146,28 @@ class _Import:
             if row["id"]:
                 self.by_id[row["id"]] = row
             else:
-                self.titles[row["title"]] += 1
-                plain.append(row | {"name": row["title"]})
-                if self.titles[row["title"]] == 1:
-                    self.changes.note(plain[-1], old)
-        store_rows(self.connection, plain, self.language)
-        self.stored_titles += (row["title"] for row in plain)
+                title = row["title"]
+                self.titles[title] += 1
+                if self.titles[title] == 1:
+                    plain[title] = row | {"name": title}
+                    self.changes.note(plain[title], old)
+                else:
+                    plain[title] = _joined(plain.get(title) or earlier[title], row, place)
+        store_rows(self.connection, plain.values(), self.language)
+        self.stored_titles += plain
+
+
+def _joined(first: Row, later: Row, place: str) -> Row:
+    """Two lines with one title and no id are one entity, unless they contradict each other."""
+    joined = {field: value or later[field] for field, value in first.items()}
+    for field in ("description", "type", "url", "page_id", "wikidata"):
+        if later[field] and later[field] != joined[field]:
+            raise BadInputError(
+                f"{place}: {first['title']!r} comes again with another {field}. Nothing was "
+                'changed. Give different things an `id` each, or titles such as "Heron (pump)".'
+            )
+    joined["aliases"] = list(dict.fromkeys(first["aliases"] + later["aliases"]))
+    return joined | {field: later[field] | first[field] for field in ("anchors", "extra")}
 
 
 def _info(connection: Connection) -> dict[str, Any]:

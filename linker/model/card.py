@@ -73,8 +73,8 @@ class ModelCard(Struct, kw_only=True):
 
     @property
     def dev_accuracy(self) -> float | None:
-        """None if this training left the ranker as it was."""
-        return self.history[self.best_epoch - 1].dev_accuracy if self.history else None
+        """None if this training left the ranker as it was, or had no thread to spare."""
+        return self.history[self.best_epoch - 1].dev_accuracy if self.dev_mentions else None
 
     @property
     def reads_likeness(self) -> bool:
@@ -132,7 +132,7 @@ def read_card(folder: Path) -> ModelCard:
 
 def write_card(card: ModelCard, folder: Path) -> None:
     write_json(folder / CARD_FILE, card)
-    accuracy = "not measured, since the ranker was not trained"
+    accuracy = "not measured"
     if card.dev_accuracy is not None:
         accuracy = f"{card.dev_accuracy:.1%} at epoch {card.best_epoch}, the one kept"
     memory = (

@@ -122,7 +122,6 @@ def train_and_dev(dataset: Dataset) -> tuple[list[Thread], list[Thread]]:
         return train, dev
     rest, held = hold_out([thread for thread in train if learnable([thread])], 1 / 8)
     if not rest:
-        logger.warning("Too few threads for a dev split: dev scores come from the training set.")
         return train, train
     logger.info("There is no dev split, so %d training threads stand in for it.", len(held))
     held_ids = {thread.id for thread in held}

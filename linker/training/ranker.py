@@ -77,6 +77,9 @@ def train_ranker(model: TrainedModel, job: Job, checkpoint: Path | None) -> None
     network.adapt(training)
     card.train_mentions, card.dev_mentions = len(training), len(gold_entities(dev))
     position = Loop(network, training, card.run).run(validation, card.dev_mentions, checkpoint)
+    if dev is train:
+        # One thread must serve for both, and a score on it would mean nothing.
+        card.dev_mentions = 0
     card.history, card.best_epoch = position.history, position.best_epoch
     scored = score(network, validation)
     card.calibration = model.ranker.calibration = calibrate(

@@ -124,7 +124,7 @@ def import_entities(
             catalogue=catalogue,
             replace=bool(replace),
         )
-    skipped = {"earlier entries for a title that comes again": repeated} if repeated else {}
+    skipped = {"lines joined with an earlier one of their title": repeated} if repeated else {}
     changes = _changes(workspace, skipped)
     changes.added, changes.changed, changes.removed = made.added, made.changed, made.removed
     if suggested and workspace.has_corpus:

@@ -183,3 +183,11 @@ def test_a_write_that_fails_is_explained_and_leaves_the_earlier_output(cli):
     )
     assert (result.returncode, "Traceback" in result.stderr) == (1, False)
     assert "ulimit -f" in result.stderr and Path("links.jsonl").read_bytes() == before
+
+
+def test_lines_with_one_title_are_joined_unless_they_contradict(cli):
+    header = "title,description,aliases\nKite,A toy.,Flyer\n"
+    cli("kb", "import", file("same.csv", header + "Kite,,Drachen\n"))
+    assert meant("Flyer") == meant("Drachen") == ["Kite"]
+    refusal = cli("kb", "import", file("other.csv", header + "Kite,A bird.,Milvus\n")).err
+    assert "'Kite' comes again with another description" in refusal and meant("Milvus") == []

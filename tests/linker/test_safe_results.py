@@ -117,3 +117,13 @@ def test_a_huge_thread_is_linked_in_bounded_parts(crawled, monkeypatch):
         links = linker.link_threads([qb.Thread(id="t", posts=posts)])
     assert [link.id for link in links] == [f"t|{n}|180|185" for n in range(1000)]
     assert max(sizes) <= 40_000
+
+
+def test_a_lone_training_thread_gives_no_dev_accuracy(tiny, tmp_path):
+    dataset = namesakes("answers", 2)
+    del dataset.threads[1:]
+    qb.write_dataset(dataset, tmp_path / "d")
+    trained = qb.train(
+        tmp_path / "d", tmp_path / "m", preset="light", encoder=tiny["bert"], epochs=1
+    )
+    assert (trained.train_mentions, trained.dev_accuracy) == (1, None)
