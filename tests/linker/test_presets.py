@@ -105,7 +105,7 @@ def test_a_saved_model_is_safetensors_and_answers_the_same(tiny, preset, tmp_pat
     assert link.none_probability + sum(
         each.probability for each in link.candidates
     ) == pytest.approx(1)
-    first, second = link.candidates
+    first, second, *_ = link.candidates
     odds = sum(first.shares.values()) - sum(second.shares.values())
     assert first.probability / second.probability == pytest.approx(
         torch.tensor(odds).exp().item(), rel=1e-3
@@ -147,7 +147,9 @@ def test_none_of_these_is_learned_from_nil_and_from_missing_gold(tiny, preset):
     for at, thread in enumerate(dataset.threads[::3]):
         thread.posts[0].text = thread.posts[0].text[:7] + "Zzqxv" + thread.posts[0].text[12:]
         thread.posts[0].mentions[0].entity = None if at % 2 else "Someone else"
-    graded = grade_test(trained_ranker(dataset, tiny_settings(tiny, preset, epochs=8)), dataset)
+    # A memory would offer the missing entity.
+    settings = tiny_settings(tiny, preset, epochs=8, memory=False)
+    graded = grade_test(trained_ranker(dataset, settings), dataset)
     assert [each.link.entity is None for each in graded] == [
         each.mention.gold_index is None for each in graded
     ]
