@@ -53,7 +53,8 @@ def test_namesakes_go_through_review_and_training_to_the_server(
     (screen := OwnScreen(page, label_studio, pushed)).start()
     screen.click("Heron")
     assert "P-1 · pump · Launched: 2019" in page.locator(".qb-options").inner_text()
-    assert page.locator(".qb-options a").last.get_attribute("href") == "https://example.org/p1"
+    link = page.locator(".qb-options li", has_text="Heron (P-1)").locator("a")
+    assert link.get_attribute("href") == "https://example.org/p1"
     screen.choose("Heron (P-1)" if "pond" in page.inner_text(".qb-text") else "Heron (L-7)")
     screen.submit()
     for task in label_studio.lead.tasks(pushed):

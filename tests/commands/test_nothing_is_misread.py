@@ -74,7 +74,9 @@ def test_a_workbook_is_crawled_imported_and_linked(cli):
     Path("list.csv").write_text(
         "Title,Summary,Alias\nTolby,A town,Nettown\nVarn,A river,\nVarn,A singer,\n"
     )
-    assert "(Varn)" in cli("kb", "import", "list.csv").err
+    assert "'Varn' comes again" in cli("kb", "import", "list.csv").err
+    Path("list.csv").write_text(Path("list.csv").read_text().replace("Varn,A singer,\n", ""))
+    assert cli("kb", "import", "list.csv").code == 0
     assert qb.lookup(qb.Workspace(), "Nettown").entities[0].description == "A town"
     links = cli(
         "link", "forum.xlsx", "--model", "prior", "--detector", "dictionary", "--json"
