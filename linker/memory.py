@@ -5,38 +5,21 @@ from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import Literal, NamedTuple, Self
-
-from msgspec import Struct
+from typing import NamedTuple, Self
 
 from db.common.characters import plain
 from db.common.names import name_key
-from db.common.records import Mention, Post, Span, Thread
-from linker.abbreviations import spelled_out_names
+from db.common.records import Span, Thread
 from linker.provenance import thread_digests
 from linker.spans import Run, searchable, word_runs, word_spans
+from linker.traces import Trace, judged_spans, marked_traces, spelling, unmarked
 
 # A name's labels weigh against what the model believes without them, as if that were so many.
 BELIEF_WEIGHT = 0.25
 # A text that more threads share, such as "Thanks!", belongs to none of them in particular.
 _MAX_OWNERS = 4
 
-Verdict = Literal["linked", "nil", "unlinked", "no mention", "part"]
 Threads = Collection[str]
-
-
-class Trace(Struct, frozen=True, omit_defaults=True):
-    """`thread` and `contents` are its thread's two digests.
-
-    `meant` is the name with its abbreviations spelled out. A "part" stood inside a longer mention.
-    """
-
-    thread: str
-    contents: str
-    name: str
-    verdict: Verdict
-    entity: str | None = None
-    meant: str = ""
 
 
 class Uses(NamedTuple):
@@ -44,36 +27,6 @@ class Uses(NamedTuple):
 
     mention: int
     other: int
-
-
-def _spelling(text: str, span: Span) -> str:
-    return " ".join(plain(text[span[0] : span[1]]).split())
-
-
-def _verdict(mention: Mention) -> Verdict:
-    if not mention.is_labelled:
-        return "unlinked"
-    return "linked" if mention.gold else "nil"
-
-
-def _unmarked(post: Post, span: Span) -> Verdict:
-    is_part = any(mention.start <= span[0] and span[1] <= mention.end for mention in post.mentions)
-    return "part" if is_part else "no mention"
-
-
-def _marked(thread: Thread) -> Iterator[Trace]:
-    digests, full_names = thread_digests(thread), spelled_out_names(thread, across_posts=True)
-    for (post, mention), meant in zip(thread.mentions(), full_names, strict=True):
-        name = _spelling(post.text, mention.span)
-        yield Trace(*digests, name, _verdict(mention), mention.gold, meant)
-    for post in thread.posts:
-        for span in ((rejected.start, rejected.end) for rejected in post.rejected or ()):
-            yield Trace(*digests, _spelling(post.text, span), _unmarked(post, span))
-
-
-def _judged_spans(post: Post) -> set[Span]:
-    rejected = {(span.start, span.end) for span in post.rejected or ()}
-    return rejected | {mention.span for mention in (*post.mentions, *(post.neighbours or ()))}
 
 
 class _Tallies:
@@ -104,7 +57,7 @@ class Memory:
         """Add the threads' labels, in place of any that they had before."""
         keys = {key for thread in threads for key in self._thread_keys(thread)}
         traces = [trace for trace in self.traces if trace.thread not in keys]
-        traces += [trace for thread in threads for trace in _marked(thread)]
+        traces += [trace for thread in threads for trace in marked_traces(thread)]
         marked = Memory(traces)
         return Memory(traces + [trace for t in threads for trace in marked._passed_over(t)])
 
@@ -112,10 +65,10 @@ class Memory:
         """Where a complete post has a remembered name and no label, that name was no mention."""
         digests = thread_digests(thread)
         for post in filter(lambda post: post.complete, thread.posts):
-            judged, text = _judged_spans(post), searchable(post)
+            judged, text = judged_spans(post), searchable(post)
             for run in self.scan(text):
                 if run.span not in judged:
-                    yield Trace(*digests, _spelling(text, run.span), _unmarked(post, run.span))
+                    yield Trace(*digests, spelling(text, run.span), unmarked(post, run.span))
 
     def blind_to(self, threads: Iterable[Thread]) -> Self:
         """Make a view in which none of the threads sees its own labels, as training needs."""
@@ -184,11 +137,11 @@ class Memory:
         return Uses(counts["mention"], counts["other"])
 
     def spelling_uses(self, text: str, span: Span, hidden: Threads) -> Uses:
-        return self._uses(("spelling", _spelling(text, span)), hidden)
+        return self._uses(("spelling", spelling(text, span)), hidden)
 
     def uses_alone(self, text: str, span: Span, hidden: Threads) -> Uses:
         """Count a spelling's uses outside longer mentions."""
-        return self._uses(("alone", _spelling(text, span)), hidden)
+        return self._uses(("alone", spelling(text, span)), hidden)
 
     def key_uses(self, key: str, hidden: Threads) -> Uses:
         return self._uses(("key", key), hidden)

@@ -1,33 +1,20 @@
 """Turn a workspace's settings and a caller's choices into what the linker takes."""
 
 from contextlib import AbstractContextManager, nullcontext
-from functools import lru_cache, partial
-from importlib.util import find_spec
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from annotation.guidelines import default_guidelines
-from db.common.files import read_text
+from db.common.files import Location
 from db.kb.store import KnowledgeBase
 from linker.detectors import LineOptions
-from linker.model.assembly import assemble
-from linker.model.card import CARD_FILE, read_card
-from linker.model.loading import load_model
-from linker.model.parts import Model
-from linker.pipeline import Detector, Pipeline
+from linker.model.card import read_card
+from linker.pipeline import Detector
 from linker.settings import LinkerSettings, make_settings
 from quorael_builder.settings import overridden
-from quorael_builder.workspace import (
-    Location,
-    Workspace,
-    language_of,
-    open_kb,
-    opened,
-    setting_path,
-)
+from quorael_builder.workspace import Workspace, language_of, open_kb, opened, setting_path
 
 ROUND_MODEL = "review-model"
-_MAX_GUIDELINES_BYTES = 2**20
 
 
 def _corpus_texts(workspace: Workspace) -> list[str]:
@@ -93,32 +80,3 @@ def training_settings(
         earlier.preset if earlier else otherwise or default_preset()
     )
     return make_settings(preset, changes, earlier, language_of(workspace, language))
-
-
-def guidelines_of(workspace: Workspace) -> str:
-    """The lead's own, or else ours for the kind of mention that the team has chosen."""
-    if file := workspace.settings.review.guidelines:
-        return read_text(setting_path(workspace, file), _MAX_GUIDELINES_BYTES)
-    return default_guidelines()[workspace.settings.mentions]
-
-
-@lru_cache(maxsize=1)
-def _loaded(folder: Path, model_id: str) -> Model:
-    model = load_model(folder)
-    model.keep_nothing()
-    return model
-
-
-def searching_line(workspace: Workspace, kb: KnowledgeBase) -> Pipeline:
-    """The line behind the screen's search. The latest model searches a catalogue by meaning."""
-    from db.corpus.state import PRETRAINED_FOLDER
-
-    folder, model = workspace.path / ROUND_MODEL, Model()
-    if kb.has_own_entities and workspace.has_corpus and find_spec("torch"):
-        with opened(workspace) as stores:
-            first = PRETRAINED_FOLDER.read(stores.corpus)
-        for path in (folder, *([Path(first)] if first else [])):
-            if (path / CARD_FILE).exists():
-                model = _loaded(path, read_card(path).id)
-                break
-    return assemble(model, kb, line_options(workspace))

@@ -17,8 +17,8 @@ from db.corpus.with_kb import Stores
 from db.datasets.spool import Spool
 from linker.model.assembly import plain_line
 from linker.training.shortening.rewriting import shortened_threads
-from quorael_builder.choices import guidelines_of, line_options
-from quorael_builder.workspace import Workspace, caps_of
+from quorael_builder.choices import line_options
+from quorael_builder.workspace import Workspace, caps_of, guidelines_of
 
 
 def _shortened(workspace: Workspace, stores: Stores, labels: Sequence[str]) -> Iterator[Thread]:

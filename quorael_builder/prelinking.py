@@ -8,6 +8,7 @@ from pathlib import Path
 from annotation.prefill.predicted import PredictedDraft
 from annotation.prefill.prelinking import Method
 from annotation.prefill.running import prelink_corpus
+from db.common.files import Location
 from db.corpus.sampling import reviewed_threads
 from db.corpus.state import LAST_DETECTOR, PRETRAINED_FOLDER
 from db.corpus.with_kb import Stores
@@ -20,7 +21,7 @@ from linker.pipeline import Detector, Ranker
 from linker.processes import from_leader, is_leader, join_processes
 from quorael_builder.choices import ROUND_MODEL, asked_detector, line_options
 from quorael_builder.exporting import make_export
-from quorael_builder.workspace import Location, Workspace, caps_of, opened
+from quorael_builder.workspace import Workspace, caps_of, opened
 
 
 def prelink(

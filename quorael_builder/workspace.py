@@ -6,8 +6,10 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from annotation.guidelines import default_guidelines
 from db.common.batches import rare_collections
 from db.common.errors import BadInputError, MissingStepError
+from db.common.files import Location, read_text
 from db.kb.store import KnowledgeBase
 from quorael_builder.settings import SETTINGS_FILE, load_settings
 
@@ -15,8 +17,8 @@ if TYPE_CHECKING:
     from db.corpus.reading import Caps
     from db.corpus.with_kb import Stores
 
-Location = str | os.PathLike[str]
 
+_MAX_GUIDELINES_BYTES = 2**20
 _FIRST_SETTINGS = """\
 # qbuild's settings. docs/settings.md lists them all.
 # contact = "you@example.org"   # sent to the sites that you crawl
@@ -72,6 +74,13 @@ def language_of(workspace: Workspace | None, otherwise: str | None = None) -> st
         with open_kb(workspace) as kb:
             return kb.language
     return "en"
+
+
+def guidelines_of(workspace: Workspace) -> str:
+    """The lead's own, or else ours for the kind of mention that the team has chosen."""
+    if file := workspace.settings.review.guidelines:
+        return read_text(setting_path(workspace, file), _MAX_GUIDELINES_BYTES)
+    return default_guidelines()[workspace.settings.mentions]
 
 
 def caps_of(workspace: Workspace) -> "Caps":

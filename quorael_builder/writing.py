@@ -6,13 +6,13 @@ from pathlib import Path
 from msgspec import Struct
 
 from db.common.errors import BadInputError
+from db.common.files import Location
 from db.common.records import SPLITS, Entity
 from db.datasets.formats.registry import FORMATS
 from db.datasets.publishing import Destination
 from db.datasets.spool import StreamedDataset
 from db.datasets.tally import Tally
 from linker.inputs.selection import appended_texts
-from quorael_builder.workspace import Location
 
 
 class Written(Struct, kw_only=True):

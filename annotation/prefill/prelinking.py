@@ -65,9 +65,13 @@ class Prefiller:
     def __init__(self, stores: Stores, method: Method) -> None:
         self.stores, self.caps, kb = stores, method.caps, stores.kb
         self.line = assemble(
-            method.model, kb, method.options, detector=method.detector, retrievers=method.retrievers
+            method.model,
+            kb,
+            method.options,
+            detector=method.detector,
+            retrievers=method.retrievers,
+            describe=stores.entities,
         )
-        self.line.describe = stores.entities
         self.hinter = make_hinter(self.line.finder.detector, kb, method.options)
         self.signature = digest(kb and kb.info(), *method.signature())
         self.name = "learned" if method.model.memory.traces else "dictionary"

@@ -1,25 +1,21 @@
-"""List a corpus's mentions by name or by label, and make one decision for all of them."""
+"""List a corpus's mentions by name or by label."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from itertools import chain
 from typing import NamedTuple, get_args
 
 from annotation.outcomes import ListedMention
-from db.common.errors import BadInputError
 from db.common.names import name_key
-from db.common.records import LabelSource, Span, overlaps
+from db.common.records import LabelSource, overlaps
 from db.corpus.export import exported_resolution
 from db.corpus.relabelling import (
-    store_relabelling,
     threads_with_entity,
     threads_with_name,
     threads_with_state,
 )
-from db.corpus.stored_threads import Label, StoredMention, StoredThread
+from db.corpus.stored_threads import StoredMention, StoredThread
 from db.corpus.verdicts import Opinion, Resolution
 from db.corpus.with_kb import Stores
-from linker.retrievers.search import wikipedia_title
 
 _CONTEXT_CHARACTERS = 40
 
@@ -99,7 +95,7 @@ def _thread_ids(stores: Stores, wanted: Filter) -> list[str]:
         return corpus.thread_ids()
     ids = threads_with_state(corpus, *["nil"] * wanted.nil, *["rejected"] * wanted.rejected)
     if wanted.entity:
-        ids += threads_with_entity(corpus, lambda label: stores.follow(label.pin) == wanted.entity)
+        ids += threads_with_entity(corpus, lambda pin: stores.follow(pin) == wanted.entity)
     return sorted(set(ids))
 
 
@@ -108,50 +104,3 @@ def find_mentions(stores: Stores, wanted: Filter) -> Iterator[Found]:
         wanted = wanted._replace(entity=kb.title_at(wanted.entity) or kb.resolve(wanted.entity))
     for thread in chain.from_iterable(stores.corpus.threads(_thread_ids(stores, wanted))):
         yield from _in_thread(stores, thread, wanted)
-
-
-def decision(stores: Stores, to: str | None, *, to_nil: bool, reject: bool) -> Label:
-    if sum([to is not None, to_nil, reject]) != 1:
-        raise BadInputError("Say what the mentions are to be: --to TITLE, --to-nil or --reject.")
-    if to is None:
-        return Label("adjudication", "nil" if to_nil else "rejected")
-    if kb := stores.kb:
-        article = wikipedia_title(to, kb)
-        to = kb.title_at(to) or kb.resolve(article or to)
-        if not (article or kb.entities([to])) or kb.is_disambiguation(to) or kb.is_retired(to):
-            raise BadInputError(
-                f"The knowledge base has no entity {to!r}. Find its title with `qbuild kb lookup`, "
-                "give its address on Wikipedia, or add it with `qbuild kb import`."
-            )
-    return stores.pinned(Label("adjudication", "linked", to))
-
-
-def to_change(stores: Stores, wanted: Filter, label: Label) -> list[Found]:
-    """Leave out the mentions to which people have given that label already."""
-    if not (wanted.name or wanted.entity):
-        raise BadInputError("Say which mentions are meant, with --name TEXT or --entity TITLE.")
-
-    def has_it(listed: ListedMention) -> bool:
-        is_same = listed.state == label.state and {label.entity}.issuperset(listed.entities)
-        return is_same and bool(listed.reviewers)
-
-    taken: dict[str, list[Span]] = defaultdict(list)
-    changing = []
-    for found in find_mentions(stores, wanted):
-        # Of two disputed boundaries, only one can be the mention.
-        span, others = found.mention.span, taken[found.mention.revision_id]
-        if label.state == "rejected" or not any(overlaps(span, other) for other in others):
-            others.append(span)
-            changing += [] if has_it(found.listed) else [found]
-    return changing
-
-
-def link_former_nils(stores: Stores, entities: Mapping[str, str]) -> int:
-    """Link the reviewed NIL mentions whose keys are in `entities`. Return how many there were."""
-    labels = [
-        (mention.id, stores.pinned(Label("adjudication", "linked", entities[key])))
-        for mention, listed in find_mentions(stores, Filter(nil=True))
-        if listed.state == "nil" and listed.reviewers and (key := name_key(listed.text)) in entities
-    ]
-    store_relabelling(stores.corpus, labels)
-    return len(labels)

@@ -21,6 +21,8 @@ from db.common.errors import BadInputError, first_line
 
 T = TypeVar("T")
 
+Location = str | os.PathLike[str]
+
 MAX_LINE_CHARACTERS = 32 * 2**20
 MAX_DOCUMENT_BYTES = 2**30
 

@@ -5,7 +5,6 @@ So the list lies in the user's own state folder. It holds paths and nothing else
 """
 
 import logging
-import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -13,9 +12,9 @@ from pathlib import Path
 import msgspec
 from platformdirs import user_state_path
 
-logger = logging.getLogger(__name__)
+from db.common.files import Location
 
-Location = str | os.PathLike[str]
+logger = logging.getLogger(__name__)
 
 
 class _Origin(msgspec.Struct):

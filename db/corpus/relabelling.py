@@ -8,7 +8,8 @@ from sqlalchemy import ColumnElement, func, insert, select, update
 from db.common.names import name_key
 from db.corpus.database import Corpus, label_row, now
 from db.corpus.stored_threads import RELABELLING, Label
-from db.corpus.tables import LabelRow, MentionRow, RevisionRow
+from db.corpus.tables import PIN_COLUMNS, LabelRow, MentionRow, RevisionRow
+from db.kb.pins import Pin
 
 
 def threads_with_name(corpus: Corpus, name: str) -> list[str]:
@@ -29,14 +30,12 @@ def threads_with_state(corpus: Corpus, *states: str) -> list[str]:
     return _threads_labelled(corpus, LabelRow.state.in_(states))
 
 
-def threads_with_entity(corpus: Corpus, is_wanted: Callable[[Label], bool]) -> list[str]:
+def threads_with_entity(corpus: Corpus, is_wanted: Callable[[Pin], bool]) -> list[str]:
     """A label may still have a former title of its entity, so each distinct one is asked about."""
-    pins = ("entity", "page_id", "wiki", "wikidata", "entity_id", "catalogue")
-    query = select(*(LabelRow.__table__.c[name] for name in pins)).distinct()
+    query = select(*PIN_COLUMNS).distinct().where(LabelRow.state == "linked")
     with corpus.reading() as session:
-        rows = session.execute(query.where(LabelRow.state == "linked")).mappings().all()
-    labels = (Label("review", "linked", **row) for row in rows)
-    titles = {label.entity for label in labels if is_wanted(label)}
+        pins = [Pin(*row) for row in session.execute(query)]
+    titles = {pin.title for pin in pins if is_wanted(pin)}
     return _threads_labelled(corpus, LabelRow.entity.in_(titles))
 
 

@@ -13,7 +13,7 @@ from sqlalchemy import (
     Text,
     false,
 )
-from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
+from sqlalchemy.orm import DeclarativeBase, InstrumentedAttribute, Mapped, mapped_column
 
 from db.common.records import LabelSource, PostKind, Split
 from db.corpus.layout import LabelState
@@ -221,6 +221,17 @@ class LabelRow(Base):
     review_id: Mapped[int | None] = _belongs_to("reviews.id")
     created_at: Mapped[datetime]
     withdrawn: Mapped[bool] = mapped_column(default=False)
+
+
+# In the order of `db.kb.pins.Pin`.
+PIN_COLUMNS: tuple[InstrumentedAttribute[Any], ...] = (
+    LabelRow.entity,
+    LabelRow.page_id,
+    LabelRow.wiki,
+    LabelRow.wikidata,
+    LabelRow.entity_id,
+    LabelRow.catalogue,
+)
 
 
 class TaskRow(Base):

@@ -3,29 +3,19 @@
 from collections.abc import Iterable
 from functools import lru_cache, partial
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from msgspec.structs import replace
 from sqlalchemy import ColumnElement, select, update
-from sqlalchemy.orm import InstrumentedAttribute
 
 from db.common.batches import batched
 from db.common.records import DRAFT_SOURCES, Entity
 from db.corpus.database import Corpus
 from db.corpus.stored_threads import Label, StoredThread
-from db.corpus.tables import ImportedEntityRow, LabelRow
+from db.corpus.tables import PIN_COLUMNS, ImportedEntityRow, LabelRow
 from db.corpus.verdicts import LabelResolver
 from db.kb.pins import Follower, Pin, catalogue_keys, pin_of
 from db.kb.store import KnowledgeBase
-
-_PIN_COLUMNS: tuple[InstrumentedAttribute[Any], ...] = (
-    LabelRow.entity,
-    LabelRow.page_id,
-    LabelRow.wiki,
-    LabelRow.wikidata,
-    LabelRow.entity_id,
-    LabelRow.catalogue,
-)
 
 
 class MovedPages(NamedTuple):
@@ -49,7 +39,7 @@ class Stores:
 
     def _stored_pins(self, *wanted: ColumnElement[bool]) -> list[Pin]:
         has_id = LabelRow.page_id.is_not(None) | LabelRow.entity_id.is_not(None)
-        query = select(*_PIN_COLUMNS).distinct().where(has_id, ~LabelRow.withdrawn, *wanted)
+        query = select(*PIN_COLUMNS).distinct().where(has_id, ~LabelRow.withdrawn, *wanted)
         with self.corpus.reading() as session:
             return [Pin(*row) for row in session.execute(query)]
 
@@ -92,7 +82,7 @@ class Stores:
         is_loose = LabelRow.wiki.is_(None) & LabelRow.catalogue.is_(None)
         is_unknown = LabelRow.catalogue.not_in(catalogue_keys(self.kb))
         is_foreign = LabelRow.catalogue.is_not(None) & is_unknown
-        query = select(LabelRow.id, *_PIN_COLUMNS).where(
+        query = select(LabelRow.id, *PIN_COLUMNS).where(
             LabelRow.entity.is_not(None),
             LabelRow.language.is_(None) | (LabelRow.language == self.language),
             is_loose | is_foreign,

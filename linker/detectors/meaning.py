@@ -13,9 +13,8 @@ from db.kb.store import KnowledgeBase
 from linker.detectors import LineOptions
 from linker.detectors.dictionary import DictionaryDetector
 from linker.inputs.likeness import blend
-from linker.networks.name_encoder import NameEncoder
 from linker.retrievers.letters import letter_likeness, numbers_differ
-from linker.retrievers.near_names import near_own_names
+from linker.retrievers.near_names import NearNames
 from linker.spans import Run, ScoredSpan, first_that_fit, word_runs, word_spans
 
 _MAX_WORDS = 4
@@ -41,9 +40,10 @@ def _phrases(text: str, language: str) -> list[Run]:
 class MeaningDetector:
     """It encodes every likely phrase, which is slow. `pretrain` has it teach a quicker one."""
 
-    def __init__(self, kb: KnowledgeBase, options: LineOptions, encoder: NameEncoder) -> None:
-        self.kb, self.encoder, self.dictionary = kb, encoder, DictionaryDetector(kb, options)
-        self._names, self._near = OwnNames(kb), near_own_names(kb, encoder)
+    def __init__(self, kb: KnowledgeBase, options: LineOptions, near: NearNames) -> None:
+        assert near.encoder
+        self.kb, self.encoder, self.dictionary = kb, near.encoder, DictionaryDetector(kb, options)
+        self._names, self._near = OwnNames(kb), near
         self._known: dict[str, float] = {}
 
     @cached_property

@@ -1,7 +1,7 @@
 """The one place that assembles the line, from a model and a knowledge base."""
 
 from collections import ChainMap
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
@@ -20,6 +20,7 @@ from linker.retrievers.catalogue import Catalogue
 from linker.retrievers.compact import CompactForms
 from linker.retrievers.names import KnownNames
 from linker.retrievers.namesakes import Namesakes
+from linker.retrievers.near_names import NearNames, near_own_names
 from linker.retrievers.parts import NameParts
 from linker.retrievers.remembered import Remembered
 from linker.retrievers.surroundings import Surroundings
@@ -49,7 +50,9 @@ def span_reader(model: Model, kb: KnowledgeBase | None) -> "SpanReader":
     return SpanReader(model.detector.frozen, names, memory, card.is_wide)
 
 
-def _own_finder(model: Model, kb: KnowledgeBase | None, options: LineOptions) -> Finder:
+def _own_finder(
+    model: Model, kb: KnowledgeBase | None, options: LineOptions, near: NearNames | None
+) -> Finder:
     if model.card is None:
         raise BadInputError("`--detector model` needs a trained model. Give --model its folder.")
     if model.detector and (card := model.card.detector):
@@ -59,10 +62,10 @@ def _own_finder(model: Model, kb: KnowledgeBase | None, options: LineOptions) ->
 
         parts = (model.detector.scorer, span_reader(model, kb), card.selection.threshold)
         return Finder(partial(TrainedDetector, *parts), card.selection)
-    if model.name_encoder and kb and kb.is_catalogue:
+    if model.name_encoder and kb and kb.is_catalogue and near:
         from linker.detectors.meaning import MeaningDetector
 
-        return Finder(partial(MeaningDetector, kb, options, model.name_encoder))
+        return Finder(partial(MeaningDetector, kb, options, near))
     raise MissingStepError(
         "This model has no detector of its own, which `light` and `fast` learn from complete "
         "posts. Choose another --detector, or train with --init from a model that "
@@ -71,10 +74,10 @@ def _own_finder(model: Model, kb: KnowledgeBase | None, options: LineOptions) ->
 
 
 def _named_finder(
-    name: str, model: Model, kb: KnowledgeBase | None, options: LineOptions
+    name: str, model: Model, kb: KnowledgeBase | None, options: LineOptions, near: NearNames | None
 ) -> Finder:
     if name == "model":
-        return _own_finder(model, kb, options)
+        return _own_finder(model, kb, options, near)
     if kb is None:
         raise MissingStepError(
             "Finding mentions needs a knowledge base. Run `qbuild kb build simplewiki` or `qbuild "
@@ -85,12 +88,16 @@ def _named_finder(
 
 
 def _finder(
-    choice: str | Detector, model: Model, kb: KnowledgeBase | None, options: LineOptions
+    choice: str | Detector,
+    model: Model,
+    kb: KnowledgeBase | None,
+    options: LineOptions,
+    near: NearNames | None,
 ) -> Finder:
     if choice == "none":
         return Finder(NoDetector)
     if isinstance(choice, str):
-        finder = _named_finder(choice, model, kb, options)
+        finder = _named_finder(choice, model, kb, options, near)
         finder.refinements += [NamesOnly(kb)] if options.names_only else []
         finder.refinements.append(with_abbreviations)
     else:
@@ -104,7 +111,9 @@ def _finder(
     return finder
 
 
-def _searchers(model: Model, kb: KnowledgeBase, options: LineOptions) -> list[Retriever]:
+def _searchers(
+    model: Model, kb: KnowledgeBase, options: LineOptions, near: NearNames
+) -> list[Retriever]:
     known = KnownNames(kb)
     retrievers: list[Retriever] = [known, CompactForms(kb)]
     retrievers += [Typos(kb)] if options.typos else []
@@ -113,7 +122,7 @@ def _searchers(model: Model, kb: KnowledgeBase, options: LineOptions) -> list[Re
     if kb.has_own_entities and (model.card is None or model.card.reads_likeness):
         retrievers.append(Namesakes(kb, _kinds(model)))
         if options.typos or model.name_encoder:
-            retrievers.append(Catalogue(kb, model.name_encoder, _kinds(model)))
+            retrievers.append(Catalogue(kb, near, _kinds(model)))
     return retrievers
 
 
@@ -130,18 +139,25 @@ def assemble(
     detector: str | Detector | None = "none",
     retrievers: Sequence[Retriever] = (),
     entities: Mapping[str, Entity] | None = None,
+    describe: Callable[[set[str]], Mapping[str, Entity]] | None = None,
 ) -> Pipeline:
-    """`detector` None is the model's default. `entities` describe a dataset's own candidates."""
+    """`detector` None is the model's default. `entities` describe a dataset's own candidates.
+
+    `describe` takes the place of both those and the knowledge base's descriptions.
+    """
+    near = near_own_names(kb, model.name_encoder) if kb else None
     further = list(retrievers)
     if model.memory.traces:
         further.append(Remembered(model.memory, kb, model.name_encoder, _kinds(model)))
     return Pipeline(
-        finder=_finder(detector or default_detector(model, kb), model, kb, options),
-        neighbour_finder=_finder("model" if kb and model.detector else "none", model, kb, options),
-        retrievers=_searchers(model, kb, options) if kb else [],
+        finder=_finder(detector or default_detector(model, kb), model, kb, options, near),
+        neighbour_finder=_finder(
+            "model" if kb and model.detector else "none", model, kb, options, near
+        ),
+        retrievers=_searchers(model, kb, options, near) if kb and near else [],
         further=further,
         is_plain=model.card is None,
-        describe=partial(_describe, kb, dict(entities or {})),
+        describe=describe or partial(_describe, kb, dict(entities or {})),
         ranker=model.ranker,
     )
 

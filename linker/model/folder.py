@@ -17,7 +17,7 @@ from db.common.marks import refuse_to_replace
 from linker.detectors.proposals import SPAN_FEATURES
 from linker.detectors.trained import build_detector_network
 from linker.inputs.features import FEATURES, select_features
-from linker.memory import Memory, Trace
+from linker.memory import Memory
 from linker.model.card import CARD_FILE, CARD_PAGE, MEMORY_FILE, ModelCard, read_card, write_card
 from linker.model.parts import Model
 from linker.model.upgrading import upgrade_detector
@@ -30,6 +30,7 @@ from linker.networks.name_encoder import NameEncoder
 from linker.networks.paper import PaperNetwork
 from linker.rankers.trained import TrainedRanker
 from linker.settings import LinkerSettings
+from linker.traces import Trace
 
 CHECKPOINT_FILE = "checkpoint.safetensors"
 HEAD_FILE = "head.safetensors"

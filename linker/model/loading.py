@@ -1,18 +1,16 @@
 """Turn what a caller names as a model into one: the prior, a file, a folder, or one on the Hub."""
 
-import os
 import re
 from pathlib import Path
 
 from db.common.errors import BadInputError, first_line
+from db.common.files import Location
 from db.common.records import Dataset
 from db.datasets.formats.predictions import read_predictions
 from linker.inputs.chunks import BaseScorer
 from linker.model.parts import Model
 from linker.pipeline import Ranker
 from linker.rankers.predictions import Predictions
-
-Location = str | os.PathLike[str]
 
 # Only data is fetched: nothing that could run, and no pickle.
 _FETCHED = ["*.json", "*.safetensors", "*.txt", "*.model"]

@@ -2,16 +2,12 @@
 
 from collections.abc import Collection
 from functools import lru_cache
-from typing import TYPE_CHECKING
 
 from db.common.records import MAX_CANDIDATES, Candidate, Thread, mentions_of
 from db.kb.own_names import OwnNames
 from db.kb.store import KnowledgeBase
 from linker.abbreviations import spelled_out_names
-from linker.retrievers.near_names import Likeness, best_by_title, near_own_names
-
-if TYPE_CHECKING:
-    from linker.networks.name_encoder import NameEncoder
+from linker.retrievers.near_names import Likeness, NearNames, best_by_title
 
 MIN_LETTERS, MIN_LIKENESS = 0.25, 0.1
 # Beside Wikipedia, a catalogue would otherwise offer something for every name.
@@ -21,12 +17,10 @@ MIN_LIKENESS_BESIDE_WIKIPEDIA = 0.6
 class Catalogue:
     """It also scores the own entities that other retrievers have found."""
 
-    def __init__(
-        self, kb: KnowledgeBase, encoder: "NameEncoder | None", kinds: Collection[str]
-    ) -> None:
-        self._names, self._near = OwnNames(kb), near_own_names(kb, encoder)
+    def __init__(self, kb: KnowledgeBase, near: NearNames, kinds: Collection[str]) -> None:
+        self._names, self._near = OwnNames(kb), near
         self._across_posts = "answers" in kinds
-        floor = MIN_LIKENESS if encoder else MIN_LETTERS
+        floor = MIN_LIKENESS if near.encoder else MIN_LETTERS
         self._floor = floor if kb.is_catalogue else MIN_LIKENESS_BESIDE_WIKIPEDIA
         self._offers = lru_cache(maxsize=2**12)(self._find)
 

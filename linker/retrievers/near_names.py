@@ -109,4 +109,5 @@ class NearNames:
 
 
 def near_own_names(kb: KnowledgeBase, encoder: "NameEncoder | None") -> NearNames:
+    """Nothing is read until it is searched."""
     return NearNames(OwnNames(kb), encoder, kb.path.with_name(f"{kb.path.name}.index"))

@@ -10,10 +10,11 @@ from msgspec import Struct
 
 from db.common.columns import TableOptions
 from db.common.errors import QbuildError
+from db.common.files import Location
 from quorael_builder.api.review import connect_studio
 from quorael_builder.extras import needs
 from quorael_builder.settings import overridden
-from quorael_builder.workspace import Location, Workspace, opened
+from quorael_builder.workspace import Workspace, opened
 
 logger = logging.getLogger(__name__)
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
+from db.common.files import Location
 from db.common.spreadsheets import write_table
 from db.datasets.checks import Fault, check_dataset
 from db.datasets.formats.registry import NATIVE, format_name, read_format
@@ -15,7 +16,7 @@ from linker.pipeline import lacks_candidates
 from quorael_builder.choices import optional_kb
 from quorael_builder.extras import needs
 from quorael_builder.settings import overridden
-from quorael_builder.workspace import Location, Workspace, opened
+from quorael_builder.workspace import Workspace, opened
 from quorael_builder.writing import Written, destination, drop_extra_columns, write
 
 logger = logging.getLogger(__name__)

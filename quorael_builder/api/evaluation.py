@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from db.common.errors import BadInputError
+from db.common.files import Location
 from db.common.marks import own_file
 from db.common.origins import note_origin
 from db.datasets.formats.predictions import read_predictions
@@ -21,7 +22,7 @@ from linker.pipeline import Detector, Ranker
 from linker.rankers.predictions import Predictions
 from quorael_builder.choices import asked_detector, line_options, optional_kb, training_settings
 from quorael_builder.extras import needs
-from quorael_builder.workspace import Location, Workspace
+from quorael_builder.workspace import Workspace
 
 
 @needs()

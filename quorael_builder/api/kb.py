@@ -11,13 +11,14 @@ from msgspec import Struct
 
 from db.common.columns import TableOptions
 from db.common.errors import BadInputError, ResourceError
+from db.common.files import Location
 from db.common.origins import note_origin
 from db.common.records import Candidate, Entity
 from linker.model.assembly import assemble
 from linker.model.loading import load_model
 from quorael_builder.choices import line_options
 from quorael_builder.extras import needs
-from quorael_builder.workspace import Location, Workspace, create_workspace, open_kb, opened
+from quorael_builder.workspace import Workspace, create_workspace, open_kb, opened
 
 if TYPE_CHECKING:
     from annotation.review.suggestions import Suggestion
@@ -128,7 +129,7 @@ def import_entities(
     changes = _changes(workspace, skipped)
     changes.added, changes.changed, changes.removed = made.added, made.changed, made.removed
     if suggested and workspace.has_corpus:
-        from annotation.review.mentions import link_former_nils
+        from annotation.review.relabelling import link_former_nils
 
         with opened(workspace, alone=True) as stores:
             changes.mentions_linked = link_former_nils(stores, suggested)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Self
 
 from db.common.columns import TableOptions
+from db.common.files import Location
 from db.common.records import Span, Thread, text_thread
 from db.datasets.inputs import read_lines_of_threads
 from db.datasets.native import checked, is_dataset, stream_dataset
@@ -23,7 +24,7 @@ from linker.results import Link
 from quorael_builder.choices import asked_detector, line_options, optional_kb
 from quorael_builder.extras import needs
 from quorael_builder.inputs import read_input
-from quorael_builder.workspace import Location, Workspace
+from quorael_builder.workspace import Workspace
 
 
 class Linker:

@@ -38,7 +38,8 @@ def relabel(
     yes: bool = False,
 ) -> Relabelled:
     """Give one label to all that `mentions` lists, or `undo` the last time. It acts with `yes`."""
-    from annotation.review.mentions import Filter, decision, to_change
+    from annotation.review.mentions import Filter
+    from annotation.review.relabelling import decision, to_change
     from db.corpus.relabelling import store_relabelling, withdraw_last_relabelling
 
     with opened(workspace, alone=True) as stores:

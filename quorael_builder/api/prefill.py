@@ -7,11 +7,12 @@ from pathlib import Path
 
 from annotation.outcomes import Prefilled
 from db.common.errors import BadInputError
+from db.common.files import Location
 from linker.candidates import Retriever
 from linker.pipeline import Detector, Ranker
 from linker.processes import is_leader
 from quorael_builder.extras import needs
-from quorael_builder.workspace import Location, Workspace, caps_of, opened
+from quorael_builder.workspace import Workspace, caps_of, opened
 
 
 @needs("store")

@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
+from db.common.files import Location
 from quorael_builder.extras import needs
-from quorael_builder.workspace import Location, Workspace
+from quorael_builder.workspace import Workspace
 
 
 @needs("report")

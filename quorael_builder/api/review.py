@@ -8,16 +8,10 @@ from typing import TYPE_CHECKING
 
 from annotation.outcomes import Pulled, Pushed
 from db.common.errors import MissingStepError
-from quorael_builder.choices import guidelines_of, searching_line
+from db.common.files import Location
 from quorael_builder.extras import needs
 from quorael_builder.settings import overridden
-from quorael_builder.workspace import (
-    Location,
-    Workspace,
-    create_workspace,
-    open_kb,
-    opened,
-)
+from quorael_builder.workspace import Workspace, create_workspace, guidelines_of, open_kb, opened
 
 if TYPE_CHECKING:
     from annotation.review.quality import Quality
@@ -45,6 +39,7 @@ def review_server(
         from annotation.studio.finder import Finder
         from annotation.studio.search_server import searching
         from annotation.studio.server import running
+        from quorael_builder.searching import searching_line
 
     settings = overridden(workspace.settings.review, host=host, port=port)
     create_workspace(workspace)

@@ -5,10 +5,11 @@ from contextlib import AbstractContextManager
 from functools import partial
 from typing import TYPE_CHECKING
 
+from db.common.files import Location
 from linker.pipeline import Detector, Ranker
 from quorael_builder.api.linking import Linker
 from quorael_builder.extras import needs
-from quorael_builder.workspace import Location, Workspace
+from quorael_builder.workspace import Workspace
 
 if TYPE_CHECKING:
     from quorael_builder.server.running import LinkServer

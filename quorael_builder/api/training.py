@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from db.common.files import Location
 from db.common.origins import note_origin
 from db.datasets.native import read_dataset
 from linker.inputs.chunks import BaseScorer
@@ -12,7 +13,7 @@ from linker.model.card import Trained
 from linker.model.loading import base_scorer, model_folder
 from quorael_builder.choices import line_options, optional_kb, training_settings
 from quorael_builder.extras import needs
-from quorael_builder.workspace import Location, Workspace, caps_of, open_kb, opened
+from quorael_builder.workspace import Workspace, caps_of, open_kb, opened
 
 PRETRAINING_MENTIONS = 11_000
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from db.common.errors import BadInputError
-from db.common.files import write_text
+from db.common.files import Location, write_text
 from db.common.marks import own_file
 from db.common.origins import note_origin
 from linker.evaluation.mistakes import EVALUATION_FILE
@@ -12,7 +12,7 @@ from quorael_builder.choices import optional_kb
 from quorael_builder.reports.dataset import dataset_page
 from quorael_builder.reports.page import Page
 from quorael_builder.reports.results import evaluation_page, experiment_page
-from quorael_builder.workspace import Location, Workspace
+from quorael_builder.workspace import Workspace
 
 _RESULT_PAGES = {EVALUATION_FILE: evaluation_page, EXPERIMENT_FILE: experiment_page}
 

@@ -4,6 +4,7 @@ import logging
 from pathlib import Path
 
 from db.common.errors import BadInputError
+from db.common.files import Location
 from linker.evaluation.scores import Evaluation
 from quorael_builder.api.corpus import crawl
 from quorael_builder.api.datasets import export
@@ -13,7 +14,7 @@ from quorael_builder.api.prefill import prefill
 from quorael_builder.api.training import pretrain, train
 from quorael_builder.extras import needs
 from quorael_builder.sample import write_sample
-from quorael_builder.workspace import Location, Workspace
+from quorael_builder.workspace import Workspace
 
 logger = logging.getLogger(__name__)
 

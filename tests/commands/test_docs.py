@@ -14,9 +14,9 @@ from msgspec.structs import replace
 import quorael_builder as qb
 from db.datasets.formats.registry import FORMATS
 from linker.settings import PRESETS
-from quorael_builder.choices import guidelines_of
 from quorael_builder.sample import write_sample
 from quorael_builder.settings import setting_names
+from quorael_builder.workspace import guidelines_of
 from tests.support.namesakes import namesakes
 from tests.support.reference import command_reference
 from tests.support.reviews import review_in_place

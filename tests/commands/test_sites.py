@@ -4,21 +4,14 @@ import pytest
 
 import quorael_builder as qb
 from quorael_builder.api.corpus import remove_site, rename_site
+from tests.support import databases
 from tests.support.reviews import open_tasks, review_in_place, submit
 from tests.support.sites import generated_rows, posts_xml
 from tests.support.studio import corrected
 from tests.support.threads import THREADS, labelled, stored_rows, stored_threads, write_rows
 
+workspace, on_sqlite = databases.workspace, databases.on_sqlite
 
-@pytest.fixture(params=["sqlite", "postgresql"])
-def workspace(request, tmp_path):
-    (folder := tmp_path / "workspace").mkdir()
-    if request.param == "postgresql":
-        (folder / "qbuild.toml").write_text(f'database = "{request.getfixturevalue("postgres")()}"')
-    return qb.Workspace(folder)
-
-
-on_sqlite = pytest.mark.parametrize("workspace", ["sqlite"], indirect=True)
 
 SPRING = [
     {"thread": 1, "title": "Gate sticks", "text": "Since the frost.", "author": "wren"},

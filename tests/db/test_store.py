@@ -14,6 +14,7 @@ from db.corpus import tables
 from db.kb import tables as kb_tables
 from db.kb.writing import transaction
 from quorael_builder.workspace import opened
+from tests.support import databases
 from tests.support.namesakes import namesakes
 from tests.support.reviews import review_in_place
 from tests.support.shared import QBUILD
@@ -27,16 +28,7 @@ from tests.support.threads import (
     write_rows,
 )
 
-
-@pytest.fixture(params=["sqlite", "postgresql"])
-def workspace(request, tmp_path):
-    (folder := tmp_path / "workspace").mkdir()
-    if request.param == "postgresql":
-        (folder / "qbuild.toml").write_text(f'database = "{request.getfixturevalue("postgres")()}"')
-    return qb.Workspace(folder)
-
-
-on_sqlite = pytest.mark.parametrize("workspace", ["sqlite"], indirect=True)
+workspace, on_sqlite = databases.workspace, databases.on_sqlite
 
 
 def exported(workspace, **options):

@@ -190,7 +190,7 @@ def test_a_final_model_learns_from_every_split_and_is_scored_on_none(tiny, cli):
 
 
 def test_a_team_that_wants_names_gets_no_concepts(crawled, monkeypatch):
-    from quorael_builder.choices import guidelines_of
+    from quorael_builder.workspace import guidelines_of
 
     def found(workspace):
         with qb.Linker("prior", workspace=workspace, detector="dictionary") as linker:

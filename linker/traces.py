@@ -1,0 +1,57 @@
+"""The trace that a label leaves in a model's memory."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from msgspec import Struct
+
+from db.common.characters import plain
+from db.common.records import Mention, Post, Span, Thread
+from linker.abbreviations import spelled_out_names
+from linker.provenance import thread_digests
+
+Verdict = Literal["linked", "nil", "unlinked", "no mention", "part"]
+
+
+class Trace(Struct, frozen=True, omit_defaults=True):
+    """`thread` and `contents` are its thread's two digests.
+
+    `meant` is the name with its abbreviations spelled out. A "part" stood inside a longer mention.
+    """
+
+    thread: str
+    contents: str
+    name: str
+    verdict: Verdict
+    entity: str | None = None
+    meant: str = ""
+
+
+def spelling(text: str, span: Span) -> str:
+    return " ".join(plain(text[span[0] : span[1]]).split())
+
+
+def _verdict(mention: Mention) -> Verdict:
+    if not mention.is_labelled:
+        return "unlinked"
+    return "linked" if mention.gold else "nil"
+
+
+def unmarked(post: Post, span: Span) -> Verdict:
+    is_part = any(mention.start <= span[0] and span[1] <= mention.end for mention in post.mentions)
+    return "part" if is_part else "no mention"
+
+
+def marked_traces(thread: Thread) -> Iterator[Trace]:
+    digests, full_names = thread_digests(thread), spelled_out_names(thread, across_posts=True)
+    for (post, mention), meant in zip(thread.mentions(), full_names, strict=True):
+        name = spelling(post.text, mention.span)
+        yield Trace(*digests, name, _verdict(mention), mention.gold, meant)
+    for post in thread.posts:
+        for span in ((rejected.start, rejected.end) for rejected in post.rejected or ()):
+            yield Trace(*digests, spelling(post.text, span), unmarked(post, span))
+
+
+def judged_spans(post: Post) -> set[Span]:
+    rejected = {(span.start, span.end) for span in post.rejected or ()}
+    return rejected | {mention.span for mention in (*post.mentions, *(post.neighbours or ()))}
