@@ -9,6 +9,7 @@ from annotation.review.effort import count_corrections
 from db.corpus.verdicts import NOT_A_MENTION, Opinion
 from tests.support.reviews import open_tasks, review_in_place, submit
 from tests.support.screens import exported
+from tests.support.shared import run_until
 from tests.support.studio import added, corrected, page
 from tests.support.threads import labelled, stored_labels, stored_rows, write_rows
 
@@ -116,3 +117,16 @@ def test_only_one_of_two_disputed_boundaries_is_relabelled(forum):
     assert len(qb.mentions(forum, entity="Linux")) == 6
     assert qb.relabel(forum, entity="Linux", to="Bus", yes=True).count == 3
     assert entities(forum) == ["Bus"] * 3
+
+
+def test_a_killed_relabelling_changes_all_or_nothing_and_can_be_run_again(forum, tmp_path):
+    rows = [{"thread": n, "title": f"{n} " + "on Java and " * 10} for n in range(100, 400)]
+    qb.crawl(forum, write_rows(tmp_path / "more.jsonl", rows))
+    qb.prefill(forum, detector="dictionary")
+    command = ["-w", forum.path, "review", "relabel", "--name", "Java", "--to", "Bus", "--yes"]
+    journal = forum.path / "corpus.db-wal"
+    assert run_until(command, lambda: journal.exists() and journal.stat().st_size > 50_000)
+    survived = len(qb.mentions(forum, entity="Bus"))
+    assert survived in (0, 3000)
+    assert qb.relabel(forum, name="Java", to="Bus", yes=True).count == 3000 - survived
+    assert len(stored_labels(forum, "adjudication")) == 3000

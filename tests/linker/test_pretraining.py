@@ -20,6 +20,7 @@ from linker.model.card import read_card
 from linker.spans import phrases
 from linker.training.pretraining.articles import article_posts
 from linker.training.pretraining.unseen import UnseenKb
+from quorael_builder.retraining import retrain
 from tests.support import wikis
 from tests.support.namesakes import FILLER, NAMES
 from tests.support.reviews import review_in_place
@@ -161,3 +162,14 @@ def test_passages_and_phrases_keep_their_offsets(text):
     )
     assert "".join("".join(passages.values()).split()) == "".join(text.split())
     assert all(name_key(text[start:end]) == key for (start, end), key in phrases(text))
+
+
+def test_a_round_goes_on_from_a_pretrained_model_that_is_fast(tiny, encyclopedia, tmp_path):
+    encoders = {"encoder": tiny["modernbert"], "aux_encoder": tiny["bert"]}
+    qb.pretrain(encyclopedia, first := tmp_path / "first", preset="fast", epochs=1, **encoders)
+    qb.prefill(encyclopedia, model=first)
+    review_in_place(encyclopedia, "one", limit=3)
+    second = Path(retrain(encyclopedia))
+    assert (read_card(second).settings.preset, read_card(second).remembered_labels) == ("fast", 3)
+    for part in ("encoder/model.safetensors", "detector.safetensors"):
+        assert (second / part).read_bytes() == (first / part).read_bytes()

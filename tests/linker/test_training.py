@@ -1,6 +1,8 @@
 import os
+import signal
 import subprocess
 import sys
+import time
 
 import pytest
 import torch
@@ -57,51 +59,52 @@ def test_a_killed_training_resumes_to_the_same_weights(cli, tiny, dataset, tmp_p
     )
 
 
-def test_two_processes_train_under_accelerate_launch(tiny, dataset, tmp_path):
+def launch(command, folders):
+    """Start one process in each folder, as on so many machines."""
     port = str(free_port())
-    launch = [
-        sys.executable,
-        "-m",
-        "accelerate.commands.launch",
-        "--cpu",
-        "--main_process_ip",
-        "127.0.0.1",
-        "--main_process_port",
-        port,
-    ]
-    command = [
-        "-m",
-        "quorael_builder",
-        "train",
-        dataset,
-        "--out",
-        tmp_path / "model",
-        "--preset",
-        "fast",
-        "--epochs",
-        "6",
-    ]
-    command += ["--encoder", tiny["modernbert"], "--aux-encoder", tiny["bert"]]
+    program = [sys.executable, "-m", "accelerate.commands.launch", "--cpu"]
+    program += ["--main_process_ip", "127.0.0.1", "--main_process_port", port]
     group = {
-        "WORLD_SIZE": "2",
+        "WORLD_SIZE": str(len(folders)),
         "MASTER_ADDR": "127.0.0.1",
         "MASTER_PORT": port,
         "OMP_NUM_THREADS": "1",
         "GLOO_SOCKET_IFNAME": "lo",
     }
-    workers = [
+    return [
         subprocess.Popen(
-            [*launch, *command],
-            env=os.environ | group | {"RANK": rank, "LOCAL_RANK": rank},
+            [*program, "-m", "quorael_builder", *command],
+            env=os.environ | group | {"RANK": str(rank), "LOCAL_RANK": str(rank)},
+            cwd=folder,
             stderr=subprocess.PIPE,
             text=True,
+            start_new_session=True,
         )
-        for rank in "01"
+        for rank, folder in enumerate(folders)
     ]
+
+
+def test_two_machines_train_and_resume_from_the_leaders_checkpoint(tiny, dataset, tmp_path):
+    command = ["train", dataset, "--out", "model", "--preset", "fast", "--epochs", "6"]
+    command += ["--encoder", tiny["modernbert"], "--aux-encoder", tiny["bert"]]
+    leader, other = folders = [tmp_path / "leader", tmp_path / "other"]
+    for folder in folders:
+        folder.mkdir()
+    workers = launch(command, folders)
+    while not (leader / "model" / "checkpoint.safetensors").exists():
+        assert workers[0].poll() is None, workers[0].stderr.read()
+        time.sleep(0.002)
+    for worker in workers:
+        os.killpg(worker.pid, signal.SIGKILL)
+        worker.communicate()
+
+    workers = launch(command, folders)
     logs = [worker.communicate(timeout=240)[1] for worker in workers]
     assert [worker.returncode for worker in workers] == [0, 0], logs
     assert "in 2 processes" in logs[0]
-    assert qb.evaluate(dataset, tmp_path / "model").accuracy >= 0.9
+    assert all("Going on from step" in log for log in logs)
+    assert list(other.iterdir()) == []
+    assert qb.evaluate(dataset, leader / "model").accuracy >= 0.9
 
 
 def test_the_best_epoch_is_kept(tiny, dataset, tmp_path, monkeypatch):

@@ -52,7 +52,9 @@ def test_what_a_release_stored_opens_whole(archive, tmp_path):
         assert [then - now for now, then in list(pairs) if not then <= now] == []
     assert list(differences(found["facts"], expected["facts"])) == []
     assert expected["links"]
-    assert found["links"] == pytest.approx(expected["links"], abs=0.005)
+    # That release's models read a window round a mention, and now read its passage.
+    tolerance = 0.005 if archive.name == "0.1.0.tar.xz" else 0.001
+    assert found["links"] == pytest.approx(expected["links"], abs=tolerance)
 
 
 @pytest.mark.parametrize("release", ["4c20ccb", "7a8e28c"])
