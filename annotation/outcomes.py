@@ -50,6 +50,17 @@ class Prefilled(Struct):
     skipped: dict[str, int] = {}
 
 
+class LinkedCorpus(Struct):
+    """`labelled` counts the links that people made. A killed run did `threads_done_before`."""
+
+    path: str
+    links: int
+    labelled: int
+    threads: int = 0
+    posts: int = 0
+    threads_done_before: int = 0
+
+
 class Pushed(Struct):
     """`queued` counts threads, or for adjudication mentions; the other numbers count tasks."""
 

@@ -34,8 +34,7 @@ THREADS_PER_PASS = 32
 Spread = Callable[
     [Callable[[list[Thread]], list[Link]], Iterable[list[Thread]]], Iterable[list[Link]]
 ]
-
-
+Proposed = dict[str, list[ScoredSpan]]
 Refinement = Callable[[str, list[ScoredSpan]], list[ScoredSpan]]
 
 
@@ -95,13 +94,15 @@ class Finder:
             spans = refinement(text, spans)
         return spans
 
-    def _find(self, posts: Sequence[Post]) -> Iterator[list[ScoredSpan]]:
+    def _find(self, posts: Sequence[Post], proposed: Proposed) -> Iterator[list[ScoredSpan]]:
         for texts in bounded_batches(map(searchable, posts), len, CHARACTERS_PER_PASS):
-            yield from map(self.refine, texts, self.detector.find(texts))
+            found = iter(self.detector.find([text for text in texts if text not in proposed]))
+            for text in texts:
+                yield self.refine(text, proposed[text] if text in proposed else next(found))
 
-    def new_mentions(self, posts: Sequence[Post]) -> Iterator[list[Mention]]:
+    def new_mentions(self, posts: Sequence[Post], proposed: Proposed) -> Iterator[list[Mention]]:
         """None overlaps a mention that is given, or a rejected span."""
-        for post, spans in zip(posts, self._find(posts), strict=True):
+        for post, spans in zip(posts, self._find(posts, proposed), strict=True):
             taken = [mention.span for mention in post.mentions]
             taken += [(rejected.start, rejected.end) for rejected in post.rejected or ()]
             scores = {(start, end): score for start, end, score in sorted(spans)}
@@ -131,15 +132,16 @@ class Pipeline:
     further: Sequence[Retriever] = ()
     is_plain: bool = True
 
-    def find_spans(self, posts: Sequence[Post]) -> None:
-        for post, new in zip(posts, self.finder.new_mentions(posts), strict=True):
+    def find_spans(self, posts: Sequence[Post], proposed: Proposed | None = None) -> None:
+        """The detector is not asked about the texts in `proposed`."""
+        for post, new in zip(posts, self.finder.new_mentions(posts, proposed or {}), strict=True):
             post.mentions = sorted(post.mentions + new, key=lambda mention: mention.span)
 
     def find_neighbours(self, threads: Sequence[Thread]) -> None:
         """Give incomplete posts the other mentions that they would have as raw text."""
         posts = [post for thread in threads for post in thread.posts]
         posts = [post for post in posts if not post.complete and post.neighbours is UNSET]
-        for post, new in zip(posts, self.neighbour_finder.new_mentions(posts), strict=True):
+        for post, new in zip(posts, self.neighbour_finder.new_mentions(posts, {}), strict=True):
             post.neighbours = new
 
     def add_candidates(self, thread: Thread) -> None:

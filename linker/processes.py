@@ -4,11 +4,15 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
+import psutil
+
 from db.common.batches import batched
 from db.common.errors import QbuildError, ResourceError
 
 Piece = TypeVar("Piece")
 Result = TypeVar("Result")
+
+_WORKER_BYTES = 3 * 2**29
 
 
 def process_count() -> int:
@@ -37,6 +41,18 @@ def join_processes() -> None:
             f"WORLD_SIZE announces {process_count()} processes, but they formed no group. Start "
             "them with `accelerate launch`, or unset WORLD_SIZE to work in one."
         )
+
+
+def worker_settings(*, is_network: bool) -> list[dict[str, str]]:
+    """Plan a worker for each GPU, or for each core as far as the memory goes."""
+    from loky import cpu_count
+
+    if is_network:
+        from linker.networks.devices import gpu_names
+
+        if gpus := gpu_names():
+            return [{"QBUILD_DEVICE": name} for name in gpus]
+    return [{}] * min(cpu_count(), psutil.virtual_memory().available // _WORKER_BYTES)
 
 
 def from_leader(work: Callable[[], Result]) -> Result:

@@ -10,6 +10,8 @@ from db.common.records import mention_id
 from db.common.thread_parts import Part
 from linker.inputs.examples import Example
 
+LINKS_PURPOSE = "a file of links"
+
 
 class RankedCandidate(Struct):
     """`shares` splits the score by group of features, in logits above the candidates' mean."""

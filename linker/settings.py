@@ -9,6 +9,7 @@ from msgspec import Meta, Struct
 
 from db.common.errors import BadInputError
 from db.common.languages import is_english
+from db.common.records import MAX_CANDIDATES
 
 AuxKind = Literal["answers", "topics", "users"]
 AUX_KINDS: tuple[AuxKind, ...] = ("answers", "topics", "users")
@@ -30,6 +31,7 @@ class LinkerSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     aux: tuple[AuxKind, ...] = AUX_KINDS
     k: Annotated[int, Meta(ge=0, le=10)] = 3
     append_aux: bool = False
+    bi_encoder: bool = False
     prior: bool = True
     nil: bool = True
     memory: bool = True
@@ -38,6 +40,7 @@ class LinkerSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     description_tokens: Annotated[int, Meta(ge=8)] = 128
     aux_tokens: Annotated[int, Meta(ge=8)] = 64
     entity_tokens: Annotated[int, Meta(ge=8, le=128)] = 40
+    negatives: Positive = MAX_CANDIDATES
     detect: bool = True
     epochs: Positive
     batch_size: Positive

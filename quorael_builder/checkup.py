@@ -40,17 +40,19 @@ def _device() -> str:
 
 
 def _encoders(workspace: Workspace) -> str:
-    from huggingface_hub import try_to_load_from_cache
+    from linker.networks.encoders import load_pretrained
 
     settings = training_settings(workspace, {})
     names = list(filter(None, (settings.encoder, settings.aux_encoder, settings.detector_encoder)))
     for name in names:
-        if not Path(name).is_dir() and (
-            name.startswith((".", "/")) or not try_to_load_from_cache(name, "config.json")
-        ):
+        try:
+            load_pretrained(name, {}, may_download=False)
+        except QbuildError as error:
+            if Path(name).is_dir():
+                raise
             raise ResourceError(
                 f"{name} is not on this machine. `qbuild train` downloads it, given a network."
-            )
+            ) from error
     return ", ".join(names)
 
 

@@ -16,12 +16,16 @@ from db.corpus.splitting import assign_splits
 from db.corpus.with_kb import Stores
 from db.datasets.spool import Spool
 from linker.model.assembly import plain_line
+from linker.pipeline import Pipeline
+from linker.training.shortening.finding import Finder
 from linker.training.shortening.rewriting import shortened_threads
 from quorael_builder.choices import line_options
 from quorael_builder.workspace import Workspace, caps_of, guidelines_of
 
 
-def _shortened(workspace: Workspace, stores: Stores, labels: Sequence[str]) -> Iterator[Thread]:
+def _shortened(
+    workspace: Workspace, stores: Stores, labels: Sequence[str], line: Pipeline
+) -> Iterator[Thread]:
     if len(set(labels)) > 1:
         raise BadInputError(
             "`shortened` rewrites the posts, so it cannot share a dataset with other labels. "
@@ -31,23 +35,25 @@ def _shortened(workspace: Workspace, stores: Stores, labels: Sequence[str]) -> I
         raise MissingStepError("`shortened` needs a knowledge base. Run `qbuild kb build` first.")
     assign_splits(stores.corpus, ids := stores.corpus.thread_ids())
     threads = Spool(linked_threads(stores, track(ids, "Reading threads"), caps_of(workspace)))
-    return shortened_threads(lambda: threads, stores.kb)
+    return shortened_threads(lambda: threads, Finder(stores.kb, line.look_up))
 
 
 def make_export(
     workspace: Workspace, stores: Stores, labels: Sequence[str], *, real_ids: bool = False
 ) -> Export:
     """The candidates come from the knowledge base alone, and know nothing of the reviews."""
-    retrieve = plain_line(stores.kb, line_options(workspace)).add_candidates
-    exporter = Exporter(stores, set(labels), retrieve, caps=caps_of(workspace), real_ids=real_ids)
-    return exporter.run(_shortened(workspace, stores, labels) if "shortened" in labels else None)
+    line, caps = plain_line(stores.kb, line_options(workspace)), caps_of(workspace)
+    exporter = Exporter(stores, set(labels), line.add_candidates, caps=caps, real_ids=real_ids)
+    return exporter.run(
+        _shortened(workspace, stores, labels, line) if "shortened" in labels else None
+    )
 
 
 def require_threads(made: Export, stores: Stores, labels: Sequence[str]) -> None:
     if not made.dataset.threads and "shortened" in labels:
         raise MissingStepError(
-            "No post has a full name for which the knowledge base has a shorter, ambiguous "
-            "one. Crawl more threads, or build a larger knowledge base."
+            "No two threads have full names that shorten to the same name and mean different "
+            "pages. Crawl more threads, or build a larger knowledge base."
         )
     if not made.dataset.threads:
         others = ",".join(count_labels(stores.corpus))

@@ -4,16 +4,21 @@ import os
 import signal
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
+from queue import Queue
 from typing import Any, TypeVar
 
 from loky import ProcessPoolExecutor, cpu_count
+from loky.backend import get_context
 
 from db.common.batches import rare_collections
 
 Piece = TypeVar("Piece")
 Result = TypeVar("Result")
+
+# A library's own threads would only compete with the other workers.
+_ONE_THREAD = {"OMP_NUM_THREADS": "1", "TOKENIZERS_PARALLELISM": "false"}
 
 _work: Callable[[Any], Any]
 
@@ -24,8 +29,11 @@ def _exit_with_parent(parent: int) -> None:
     os._exit(1)
 
 
-def _start(parent: int, prepare: Callable[[], Callable[[Any], Any]]) -> None:
+def _start(
+    parent: int, prepare: Callable[[], Callable[[Any], Any]], settings: "Queue[dict[str, str]]"
+) -> None:
     global _work
+    os.environ.update(settings.get())
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_exit_with_parent, args=(parent,), daemon=True).start()
     _work = prepare()
@@ -39,15 +47,32 @@ def _do(piece: Any) -> Any:
 def on_every_core(
     prepare: Callable[[], Callable[[Piece], Result]], pieces: Iterable[Piece]
 ) -> Iterator[Result]:
-    """Each worker calls `prepare` once, for the function that it then gives its pieces."""
+    return on_workers(prepare, pieces, [{}] * cpu_count())
+
+
+def on_workers(
+    prepare: Callable[[], Callable[[Piece], Result]],
+    pieces: Iterable[Piece],
+    settings: Sequence[dict[str, str]],
+) -> Iterator[Result]:
+    """Start a worker for each of `settings`, which are variables of its environment.
+
+    Each calls `prepare` once, for the function that it then gives its pieces.
+    """
+    handed_out = get_context().Queue()
+    for own in settings:
+        handed_out.put(own)
     # Unlike the standard library's pool, loky's does not run the caller's script again.
     with ProcessPoolExecutor(
-        cpu_count(), initializer=_start, initargs=(os.getpid(), prepare)
+        len(settings),
+        initializer=_start,
+        initargs=(os.getpid(), prepare, handed_out),
+        env=_ONE_THREAD,
     ) as pool:
         pending: deque[Future[Result]] = deque()
         for piece in pieces:
             pending.append(pool.submit(_do, piece))
-            if len(pending) > cpu_count() + 2:
+            if len(pending) > len(settings) + 2:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

@@ -36,10 +36,6 @@ _LABEL_SOURCES = {
         "knowledge base knows by a short one. Every gold entity is a candidate, none is NIL, and "
         "the writer never chose the short name, so a post can be less clear than real ones are"
     ),
-    "unshortened": (
-        "constructed: ambiguous names as they were written, where the highest prior is taken to "
-        "be right. They keep a model from learning to distrust the prior"
-    ),
 }
 
 

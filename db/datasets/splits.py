@@ -6,7 +6,7 @@ import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from db.common.records import Split, Thread
+from db.common.records import Split, Thread, mentions_of
 from db.common.titles import mask_urls
 
 SHINGLE_WORDS = 4
@@ -70,10 +70,17 @@ def thread_groups(threads: Sequence[Thread]) -> list[int]:
     return duplicate_groups([sketch(post.text for post in thread.posts) for thread in threads])
 
 
+def _kin(threads: Sequence[Thread]) -> Sequence[object]:
+    """Shortened labels are few to a name, so a model would learn that name's pages by heart."""
+    if {mention.source for mention in mentions_of(threads)} == {"shortened"}:
+        return [tuple(thread.names()) for thread in threads]
+    return thread_groups(threads)
+
+
 def deal_folds(threads: Sequence[Thread], count: int) -> list[list[Thread]]:
-    """Deal threads into folds of nearly equal size, near copies together."""
-    groups: dict[int, list[Thread]] = defaultdict(list)
-    for thread, group in zip(threads, thread_groups(threads), strict=True):
+    """Deal threads into folds of nearly equal size: near copies together, or a shortened name's."""
+    groups: dict[object, list[Thread]] = defaultdict(list)
+    for thread, group in zip(threads, _kin(threads), strict=True):
         groups[group].append(thread)
     folds: list[list[Thread]] = [[] for _ in range(count)]
     for members in sorted(groups.values(), key=lambda members: draw("fold", members[0].id)):

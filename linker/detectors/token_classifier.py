@@ -9,6 +9,7 @@ from db.common.errors import ServiceError, first_line
 from db.kb.store import KnowledgeBase
 from linker.detectors import LineOptions
 from linker.detectors.lexicon import tagged_name
+from linker.networks.revisions import revision_of
 from linker.spans import VALUE_TAGS, ScoredSpan, longest_first
 
 # Long posts are read in windows, which overlap by this share.
@@ -23,9 +24,11 @@ class TransformersDetector:
         transformers.logging.disable_progress_bar()
         try:
             model = transformers.AutoModelForTokenClassification.from_pretrained(
-                name, use_safetensors=True, trust_remote_code=False
+                name, revision=revision_of(name), use_safetensors=True, trust_remote_code=False
             )
-            tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+            tokenizer = transformers.AutoTokenizer.from_pretrained(
+                name, revision=revision_of(name), trust_remote_code=False
+            )
         except (OSError, ValueError, SafetensorError) as error:
             raise ServiceError(
                 f"The model {name} could not be loaded: {first_line(error)} Set ner_model to a "

@@ -2,20 +2,25 @@
 
 import logging
 from collections.abc import Sequence
+from itertools import chain
 from operator import attrgetter
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from db.common.errors import BadInputError
 from db.common.files import read_json
 from db.common.progress import track
 from db.common.records import Dataset, count_ambiguous
+from linker.evaluation.controls import Reach
 from linker.evaluation.folds import fold_datasets
 from linker.evaluation.runs import Runs
-from linker.evaluation.scores import grade
 from linker.evaluation.studies import (
     EXPERIMENT_FILE,
     Experiment,
     Row,
+    Variant,
+    make_row,
     plan_study,
     tabulate,
 )
@@ -32,6 +37,7 @@ logger = logging.getLogger(__name__)
 
 # With fewer, the interval of a gain is several times as wide as the paper's 2.65 points.
 MIN_AMBIGUOUS_MENTIONS = 500
+_CONTEXTS: tuple[Reach, ...] = ("sentence", "paper", "post")
 
 
 def _kinds_present(dataset: Dataset, settings: LinkerSettings) -> list[AuxKind]:
@@ -80,10 +86,14 @@ def run_experiment(
     folds: int,
     seeds: int,
     out: Path,
+    context: str,
 ) -> Experiment:
     """With no `studies`, those of the paper are run. `base` is another linker's scores."""
     if folds < 2 or seeds < 1:
         raise BadInputError("Cross-validation needs --folds 2 or more, and --seeds 1 or more.")
+    reach = next((reach for reach in _CONTEXTS if reach == context.lower()), None)
+    if reach is None:
+        raise BadInputError(f"--context cannot be {context!r}. Choose sentence, paper or post.")
     studies = [name.strip().lower() for names in studies for name in names.split(",")]
     studies = studies or ["kinds", "k", "appended", *(["base"] if base else [])]
     if "base" in studies and base is None:
@@ -93,7 +103,7 @@ def run_experiment(
     kinds = _kinds_present(dataset, settings)
     plans = {study: plan_study(study, settings, kinds) for study in studies}
     learned = learned_ids(dataset, read_card(job.init).learned_threads if job.init else ())
-    runs = Runs(list(fold_datasets(dataset, folds, learned)), seeds, out, base, job.init)
+    runs = Runs(job, list(fold_datasets(dataset, folds, learned)), seeds, out, base, reach)
     warn_about_data(dataset)
     dataset.threads = [thread for thread in dataset.threads if thread.id not in learned]
     ambiguous = count_ambiguous(dataset.threads)
@@ -105,20 +115,26 @@ def run_experiment(
     for warning in warnings:
         logger.warning(warning)
 
-    distinct = {variant.recipe: variant for plan in plans.values() for variant in plan}
+    reference = Variant("base", replace(settings, aux=()))
+    blind = reference._replace(name="blind", is_blind=True)
+    distinct = {variant.recipe: variant for variant in chain([reference, blind], *plans.values())}
     outcomes = {name: runs.outcomes(distinct[name]) for name in track(distinct, "Variants")}
-    prior = [e.is_right for e in grade(PriorRanker(), dataset.threads, {}) if e.mention.gold]
+    prior = make_row(
+        Variant("prior", None), runs.untrained(PriorRanker()), outcomes[reference.recipe]
+    )
     found = Experiment(
         dataset=dataset.name,
         preset=settings.preset,
         folds=folds,
-        mentions=len(prior),
+        mentions=len(outcomes[reference.recipe]),
         ambiguous_mentions=ambiguous,
-        prior_accuracy=sum(prior) / len(prior),
+        prior_accuracy=prior.accuracy.value,
         warnings=warnings,
         studies={study: tabulate(plan, outcomes) for study, plan in plans.items()},
         seeds=seeds,
         setup=digest(settings, runs.identity),
+        context=reach,
+        controls=[*tabulate([reference, blind], outcomes), prior],
     )
     found.studies = _earlier_studies(out, found) | found.studies
     write_experiment(found, out)

@@ -8,10 +8,10 @@ from msgspec.structs import replace
 
 from db.common.errors import BadInputError
 from linker.evaluation.intervals import Estimate, estimate
-from linker.settings import AuxKind, LinkerSettings
+from linker.settings import PRESETS, AuxKind, LinkerSettings
 
 EXPERIMENT_FILE = "experiment.json"
-STUDIES = ("aux", "kinds", "k", "appended", "base", "shuffled", "curve")
+STUDIES = ("aux", "kinds", "k", "appended", "base", "shuffled", "curve", "baselines")
 MAX_K = 5
 CURVE_SHARES = (0.125, 0.25, 0.5, 1.0)
 
@@ -27,13 +27,16 @@ class Outcome(Struct, array_like=True):
     kinds: list[AuxKind]
     is_unseen: bool
     is_found_in_aux: bool
+    is_question: bool
+    is_short: bool
 
 
 class Row(Struct):
     """`gain` is over the study's first row, with a paired interval.
 
     `gain_with_parallel_posts` is the same, on threads of more than one post, and
-    `gain_on_unseen` for entities that training never saw. `gain_from_candidates` is the part of
+    `gain_on_unseen` for entities that training never saw. A short post fits the paper's context.
+    `gain_from_candidates` is the part of
     `gain` on mentions whose entity only auxiliary data made a candidate. `coverage` counts the
     mentions that have a text of the variant's kinds.
     """
@@ -45,10 +48,15 @@ class Row(Struct):
     gain_on_unseen: Estimate | None = None
     gain_from_candidates: Estimate | None = None
     coverage: int | None = None
+    gain_on_questions: Estimate | None = None
+    gain_on_short_posts: Estimate | None = None
 
 
 class Experiment(Struct, kw_only=True):
-    """`setup` digests the data and settings. Studies of one setup share a folder's tables."""
+    """`setup` digests the data and settings. Studies of one setup share a folder's tables.
+
+    `controls` sets the prior and a blind model, which reads only the name, beside the base.
+    """
 
     version: int = 1
     dataset: str
@@ -61,6 +69,12 @@ class Experiment(Struct, kw_only=True):
     studies: dict[str, list[Row]]
     seeds: int = 1
     setup: str = ""
+    context: str = "post"
+    controls: list[Row] = []
+
+    @property
+    def tables(self) -> dict[str, list[Row]]:
+        return ({"controls": self.controls} if self.controls else {}) | self.studies
 
 
 class Variant(NamedTuple):
@@ -73,6 +87,7 @@ class Variant(NamedTuple):
     settings: LinkerSettings | None
     is_shuffled: bool = False
     share: float = 1.0
+    is_blind: bool = False
 
     @property
     def recipe(self) -> str:
@@ -84,9 +99,30 @@ class Variant(NamedTuple):
             "appended": settings.append_aux,
             "stacked": settings.external_base,
             "shuffled": self.is_shuffled,
+            "blind": self.is_blind,
+            "no-prior": not settings.prior,
+            "bi-encoder": settings.bi_encoder,
             f"share{self.share}": self.share < 1,
         }
         return "-".join(parts + [name for name, is_set in flags.items() if is_set])
+
+
+def _baselines(settings: LinkerSettings) -> list[Variant]:
+    """Both are the paper's base module without its prior, over the encoder of `settings`."""
+    schedule = PRESETS["fast"] if settings.preset == "light" else settings
+    cross = replace(
+        PRESETS["paper"],
+        encoder=settings.encoder,
+        aux=(),
+        prior=False,
+        epochs=min(settings.epochs, schedule.epochs),
+        batch_size=schedule.batch_size,
+        accumulate=schedule.accumulate,
+        learning_rate=schedule.learning_rate,
+        negatives=settings.negatives,
+        seed=settings.seed,
+    )
+    return [Variant("cross-encoder", cross), Variant("bi-encoder", replace(cross, bi_encoder=True))]
 
 
 def plan_study(study: str, settings: LinkerSettings, kinds: Sequence[AuxKind]) -> list[Variant]:
@@ -110,13 +146,15 @@ def plan_study(study: str, settings: LinkerSettings, kinds: Sequence[AuxKind]) -
             return [Variant("other linker", None), Variant("with the auxiliary module", stacked)]
         case "shuffled":
             return [reference, Variant("shuffled", full, is_shuffled=True), everything]
+        case "baselines":
+            return [reference, *_baselines(settings), everything]
         case "curve":
             shares = reversed(CURVE_SHARES)
             return [Variant(f"{share:.0%} of the labels", full, share=share) for share in shares]
     raise BadInputError(f"There is no study {study!r}. Choose from {', '.join(STUDIES)}.")
 
 
-def _row(variant: Variant, own: Sequence[Outcome], reference: Sequence[Outcome]) -> Row:
+def make_row(variant: Variant, own: Sequence[Outcome], reference: Sequence[Outcome]) -> Row:
     threads = [outcome.thread for outcome in own]
     gains = [new.right - old.right for new, old in zip(own, reference, strict=True)]
 
@@ -125,7 +163,8 @@ def _row(variant: Variant, own: Sequence[Outcome], reference: Sequence[Outcome])
         return estimate([gains[at] for at in places], [threads[at] for at in places])
 
     kinds = set(variant.settings.read_kinds if variant.settings else ())
-    through_aux = [gain * old.is_found_in_aux for gain, old in zip(gains, reference, strict=True)]
+    pairs = zip(gains, own, strict=True)
+    through_aux = [gain * new.is_found_in_aux * bool(kinds) for gain, new in pairs]
     return Row(
         variant.name,
         estimate([outcome.right for outcome in own], threads),
@@ -134,9 +173,11 @@ def _row(variant: Variant, own: Sequence[Outcome], reference: Sequence[Outcome])
         gain_among(outcome.is_unseen for outcome in reference),
         estimate(through_aux, threads),
         sum(not kinds.isdisjoint(outcome.kinds) for outcome in own) if kinds else None,
+        gain_among(outcome.is_question for outcome in reference),
+        gain_among(outcome.is_short for outcome in reference),
     )
 
 
 def tabulate(plan: Sequence[Variant], outcomes: Mapping[str, Sequence[Outcome]]) -> list[Row]:
     """`outcomes` are by recipe."""
-    return [_row(each, outcomes[each.recipe], outcomes[plan[0].recipe]) for each in plan]
+    return [make_row(each, outcomes[each.recipe], outcomes[plan[0].recipe]) for each in plan]

@@ -12,6 +12,8 @@ from linker.evaluation.studies import EXPERIMENT_FILE, Experiment, Row
 _GAINS = {
     "gain": "Gain",
     "gain_with_parallel_posts": "Gain in threads of several posts",
+    "gain_on_questions": "Gain in questions",
+    "gain_on_short_posts": "Gain in short posts",
     "gain_on_unseen": "Gain on unseen entities",
     "gain_from_candidates": "Gain from added candidates",
 }
@@ -33,9 +35,9 @@ def study_table(rows: Sequence[Row]) -> list[list[str]]:
 def method_line(found: Experiment) -> str:
     seeds = f", mean of {found.seeds} seeds" if found.seeds > 1 else ""
     return (
-        f"{found.preset}, {found.folds} folds by thread{seeds}, {found.mentions:,} mentions "
-        f"({found.ambiguous_mentions:,} ambiguous), prior {100 * found.prior_accuracy:.1f}. "
-        "Brackets hold 95% intervals."
+        f"{found.preset}, context: {found.context}, {found.folds} folds by thread{seeds}, "
+        f"{found.mentions:,} mentions "
+        f"({found.ambiguous_mentions:,} ambiguous). Brackets hold 95% intervals."
     )
 
 
@@ -49,7 +51,7 @@ def curve_advice(rows: Sequence[Row]) -> str:
 
 def as_markdown(found: Experiment) -> str:
     lines = [method_line(found), *(f"\nWarning: {warning}" for warning in found.warnings)]
-    for study, rows in found.studies.items():
+    for study, rows in found.tables.items():
         (_, *header), *body = study_table(rows)
         table = [[f"Study: {study}", *header], ["---"] * len(body[0]), *body]
         lines += ["", *(f"| {' | '.join(cells)} |" for cells in table)]
@@ -59,7 +61,7 @@ def as_markdown(found: Experiment) -> str:
 
 def _latex(found: Experiment) -> Iterator[str]:
     yield from (_LATEX_MARK, f"% {method_line(found)}")
-    for study, rows in found.studies.items():
+    for study, rows in found.tables.items():
         table = study_table(rows)
         header, *body = (" & ".join(cells).replace("%", r"\%") + r" \\" for cells in table)
         columns = "l" + "r" * (len(table[0]) - 1)
@@ -68,7 +70,7 @@ def _latex(found: Experiment) -> Iterator[str]:
 
 
 def _csv_rows(found: Experiment) -> Iterator[list[str | float | None]]:
-    for study, rows in found.studies.items():
+    for study, rows in found.tables.items():
         for row in rows:
             cells: list[str | float | None] = [study, row.variant, row.coverage]
             for each in (getattr(row, name) for name in ("accuracy", *_GAINS)):

@@ -49,6 +49,7 @@ class ModelCard(Struct, kw_only=True):
     """A `pretrained` model has seen no reviewed label. `run` digests its data and settings.
 
     `learned_threads` has the digests of the threads that it, or a model before it, learned from.
+    `revisions` has the Hub's commit of each encoder that it started from.
     """
 
     format: str = FORMAT
@@ -62,6 +63,7 @@ class ModelCard(Struct, kw_only=True):
     dev_mentions: int = 0
     device: str
     versions: dict[str, str]
+    revisions: dict[str, str] = {}
     history: list[Epoch] = []
     best_epoch: int = 0
     seen_entities: list[str]
@@ -147,6 +149,7 @@ def write_card(card: ModelCard, folder: Path) -> None:
         "Detector": "its own" if card.detector else "none",
         "Device": card.device,
         **card.versions,
+        **card.revisions,
     }
     sections = {"Training": facts, "Settings": msgspec.to_builtins(card.settings)}
     lines = [

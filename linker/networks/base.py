@@ -120,5 +120,19 @@ class Network(nn.Module, ABC, Generic[Inputs]):
     def adapt(self, training: Sequence[Prepared[Inputs]]) -> None:
         """Take what is needed from the training set, before the first step."""
 
+    def candidates_to_read(self, batch: Sequence[Prepared[Inputs]]) -> list[Tensor]:
+        """Mark those worth an encoder's time: in training, the right one and some at random."""
+        marks = []
+        for prepared in batch:
+            count, gold = len(prepared.example.entities), prepared.example.mention.gold_index
+            is_read = torch.ones(count, dtype=torch.bool)
+            if self.training and count > self.settings.negatives + 1:
+                lots = torch.rand(count)
+                if gold is not None:
+                    lots[gold] = -1
+                is_read[lots.argsort()[self.settings.negatives + 1 :]] = False
+            marks.append(is_read)
+        return marks
+
     def trained_encoders(self) -> list[Encoder]:
         return [module for module in self.modules() if isinstance(module, Encoder)]

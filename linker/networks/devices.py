@@ -28,6 +28,14 @@ def default_device() -> torch.device:
         ) from None
 
 
+def gpu_names() -> list[str]:
+    """List the GPUs to share work between: the one that was named, or else all."""
+    device = default_device()
+    if device.type == "cuda" and ":" not in os.environ.get("QBUILD_DEVICE", ""):
+        return [f"cuda:{number}" for number in range(torch.cuda.device_count())]
+    return [] if device.type == "cpu" else [str(device)]
+
+
 def default_preset() -> str:
     return "light" if default_device().type == "cpu" else "fast"
 

@@ -16,6 +16,7 @@ from transformers import AutoConfig, AutoModel, AutoTokenizer
 from db.common.errors import BadInputError, first_line
 from linker.inputs.examples import Context
 from linker.networks.devices import autocast, fused_attention
+from linker.networks.revisions import revision_of, revision_of_weights
 
 _DROPOUT_FIELDS = ("dropout", "hidden_dropout_prob", "mlp_dropout")
 # No token is this long on average; cutting first keeps huge texts from being tokenised whole.
@@ -38,7 +39,7 @@ class Encoder(nn.Module):
         self.mixed_precision = mixed_precision
         if dropout is not None:
             config_changes |= dict.fromkeys(_DROPOUT_FIELDS, dropout)
-        self.tokenizer, self.model = _load(name, config_changes)
+        self.tokenizer, self.model = load_pretrained(name, config_changes)
         if self.model.config.model_type == "longformer":
             _read_contiguously(self.model)
         self.width: int = self.model.config.hidden_size
@@ -134,15 +135,24 @@ def _read_contiguously(model: nn.Module) -> None:
             layer.register_forward_pre_hook(lambda _, inputs: inputs[0].contiguous())
 
 
-def _load(name: str, config_changes: dict[str, Any]) -> tuple[Any, Any]:
+def load_pretrained(
+    name: str, config_changes: dict[str, Any], *, may_download: bool = True
+) -> tuple[Any, Any]:
+    """Return the tokenizer and the model."""
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
+    safely: dict[str, Any] = {"trust_remote_code": False, "local_files_only": not may_download}
     try:
-        config = AutoConfig.from_pretrained(name, trust_remote_code=False)
+        config = AutoConfig.from_pretrained(name, revision=revision_of(name), **safely)
         config.update({key: new for key, new in config_changes.items() if hasattr(config, key)})
-        tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+        tokenizer = AutoTokenizer.from_pretrained(name, revision=revision_of(name), **safely)
         model = AutoModel.from_pretrained(
-            name, config=config, dtype=torch.float32, use_safetensors=True, trust_remote_code=False
+            name,
+            revision=revision_of_weights(name),
+            config=config,
+            dtype=torch.float32,
+            use_safetensors=True,
+            **safely,
         )
     except (OSError, ValueError, SafetensorError) as error:
         raise BadInputError(

@@ -10,13 +10,14 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from db.common.errors import BadInputError
 from linker.inputs.evidence import Evidence, gather_evidence
 from linker.inputs.examples import Context, Example
 from linker.inputs.features.definition import Feature
 from linker.networks.attention import BLOCK_ATTENTION, additive_mask
-from linker.networks.base import BatchScores, Prepared, candidate_counts
+from linker.networks.base import ABSENT, BatchScores, Prepared, candidate_counts
 from linker.networks.encoders import Encoder
 from linker.networks.feature_network import FeatureNetwork
 from linker.networks.feature_scorer import WEIGHT_DECAY
@@ -122,8 +123,12 @@ class FastNetwork(FeatureNetwork[FastInputs]):
         local = allowed & (distance <= config.local_attention // 2)
         return {"full_attention": additive_mask(allowed), "sliding_attention": additive_mask(local)}
 
-    def _read(self, batch: Sequence[Prepared[FastInputs]]) -> Tensor:
-        layouts = [prepared.inputs.layout for prepared in batch]
+    def _read(self, batch: Sequence[Prepared[FastInputs]], marks: list[Tensor]) -> Tensor:
+        """Score the marked candidates, round their mean. The others get zero."""
+        layouts = []
+        for prepared, is_read in zip(batch, marks, strict=True):
+            is_kept = functional.pad(is_read, (FIRST_CANDIDATE, 0), value=True)
+            layouts.append(prepared.inputs.layout[is_kept[prepared.inputs.layout[:, 2]]])
         padded = nn.utils.rnn.pad_sequence(layouts, batch_first=True).to(self.device)
         ids, positions, owners = padded.unbind(2)
         states = self.reader(
@@ -139,15 +144,17 @@ class FastNetwork(FeatureNetwork[FastInputs]):
         pairs = self.dropout(torch.cat([candidates, candidates * mention], 2))
         scores = self.head(pairs)[..., 0]
         scores = scores + COSINE_SCALE * torch.cosine_similarity(candidates, mention, dim=2)
-        centred = [
-            row[:count] - row[:count].mean() for row, count in zip(scores, counts, strict=True)
-        ]
+        centred = []
+        for row, is_read in zip(scores, marks, strict=True):
+            own, is_read = row[: len(is_read)], is_read.to(self.device)
+            centred.append((own - own[is_read].mean()) * is_read)
         return torch.cat(centred)
 
     def forward(self, batch: Sequence[Prepared[FastInputs]]) -> BatchScores:
         evidence = [prepared.inputs.evidence for prepared in batch]
         shares, features = self.ranker(evidence)
-        read = self._read(batch)[:, None]
+        marks = self.candidates_to_read(batch)
+        read = self._read(batch, marks)[:, None]
         # Trained on their sum, the reader would learn the set by heart and starve the ranker.
         members = torch.cat([shares.sum(1, keepdim=True), read], 1)
         shares = torch.cat([shares, read], 1)
@@ -159,5 +166,6 @@ class FastNetwork(FeatureNetwork[FastInputs]):
             shares[:, self.groups.index("prior")] += start
         averaged = self.with_labels(shares / 2, evidence)
         members = members + (averaged - shares / 2).sum(1, keepdim=True)
+        members[~torch.cat(marks), 1] = ABSENT
         none = self.none_logits(torch.cat([features, read], 1), averaged.sum(1), evidence)
         return BatchScores(averaged, members, none)

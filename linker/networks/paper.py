@@ -11,13 +11,14 @@ from linker.inputs.evidence import AuxTexts
 from linker.inputs.examples import Example
 from linker.inputs.features.definition import Feature
 from linker.inputs.selection import select_texts
-from linker.networks.base import BatchScores, Network, NoneHead, Prepared, candidate_counts
+from linker.networks.base import ABSENT, BatchScores, Network, NoneHead, Prepared, candidate_counts
 from linker.networks.encoders import Encoder
-from linker.settings import AuxKind, LinkerSettings
+from linker.settings import LinkerSettings
 
 ATTENTION_WINDOW = 64
 COMBINER_RATE = 100
 AUX_HEAD_RATE = 8
+COSINE_SCALE = 20
 
 Ids = list[int]
 
@@ -29,7 +30,7 @@ class PaperInputs:
     context: Ids
     context_descriptions: list[Ids]
     aux_descriptions: list[Ids]
-    aux_texts: dict[AuxKind, Ids]
+    aux_texts: dict[str, Ids]
 
 
 class PaperNetwork(Network[PaperInputs]):
@@ -116,38 +117,48 @@ class PaperNetwork(Network[PaperInputs]):
                 inputs.aux_texts[kind] = [*joined[:room], encoder.separator_id]
 
     def forward(self, batch: Sequence[Prepared[PaperInputs]]) -> BatchScores:
-        features = torch.stack([self._feature(name, batch) for name in self.groups], 1)
+        is_read = torch.cat(self.candidates_to_read(batch))
+        features = torch.stack([self._feature(name, batch, is_read) for name in self.groups], 1)
         shares = features * self.combiner
-        scores = shares.sum(1)
+        scores = shares.sum(1).masked_fill(~is_read.to(self.device), ABSENT)
         none = self.none_head(features, scores, candidate_counts(batch))
         return BatchScores(shares, scores[:, None], none)
 
-    def _feature(self, name: str, batch: Sequence[Prepared[PaperInputs]]) -> Tensor:
+    def _feature(
+        self, name: str, batch: Sequence[Prepared[PaperInputs]], is_read: Tensor
+    ) -> Tensor:
+        """A kind's feature is zero where the mention has no such text."""
+        if name in ("prior", "base"):
+            examples = [prepared.example for prepared in batch]
+            lists = [e.priors if name == "prior" else e.base_scores or [] for e in examples]
+            return torch.tensor([value for own in lists for value in own], device=self.device)
+        inputs = [prepared.inputs for prepared in batch]
         if name == "context":
+            encoder, head = self.encoder, self.context_head
+            pairs = [(own.context, ids) for own in inputs for ids in own.context_descriptions]
+        else:
+            encoder, head = self.aux_encoder, self.aux_head
             pairs = [
-                (prepared.inputs.context, description)
-                for prepared in batch
-                for description in prepared.inputs.context_descriptions
+                (ids, own.aux_texts.get(name, [])) for own in inputs for ids in own.aux_descriptions
             ]
-            return self._read(self.encoder, self.context_head, pairs)
-        for kind in self.settings.scored_kinds:
-            if kind == name:
-                return self._aux_feature(kind, batch)
-        examples = [prepared.example for prepared in batch]
-        lists = [each.priors if name == "prior" else each.base_scores or [] for each in examples]
-        return torch.tensor([value for values in lists for value in values], device=self.device)
-
-    def _aux_feature(self, kind: AuxKind, batch: Sequence[Prepared[PaperInputs]]) -> Tensor:
-        """Score the candidates against one kind of text; zero where a mention has none."""
-        pairs = [
-            (description, prepared.inputs.aux_texts.get(kind, []))
-            for prepared in batch
-            for description in prepared.inputs.aux_descriptions
-        ]
         feature = torch.zeros(len(pairs), device=self.device)
-        if rows := [row for row, (_, texts) in enumerate(pairs) if texts]:
-            feature[rows] = self._read(self.aux_encoder, self.aux_head, [pairs[at] for at in rows])
+        if rows := [row for row, (_, second) in enumerate(pairs) if second and is_read[row]]:
+            chosen = [pairs[row] for row in rows]
+            if name == "context" and self.settings.bi_encoder:
+                feature[rows] = self._compare(chosen)
+            else:
+                feature[rows] = self._read(encoder, head, chosen)
         return feature
+
+    def _compare(self, pairs: Sequence[tuple[Ids, Ids]]) -> Tensor:
+        """BLINK's way: read each side alone, and take the cosine of their mean states."""
+        encoder = self.encoder
+        sides = [tuple(ids) for left, right in pairs for ids in (left, [encoder.start_id, *right])]
+        places = {ids: at for at, ids in enumerate(dict.fromkeys(sides))}
+        present = encoder.pad([[1] * len(ids) for ids in places])
+        states = encoder(encoder.pad_ids(list(places)), attention_mask=present)
+        vectors = (states * present[..., None]).sum(1)[[places[ids] for ids in sides]]
+        return COSINE_SCALE * torch.cosine_similarity(vectors[::2], vectors[1::2])
 
     def _read(self, encoder: Encoder, head: nn.Linear, pairs: Sequence[tuple[Ids, Ids]]) -> Tensor:
         """Turn the first token's state of each joined pair into a number."""

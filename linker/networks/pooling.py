@@ -7,6 +7,7 @@ from torch import Tensor
 from transformers.utils.hub import cached_file
 
 from db.common.files import read_json, write_json
+from linker.networks.revisions import revision_of
 
 _POOLING_FILE, _PROMPTS_FILE = "1_Pooling/config.json", "config_sentence_transformers.json"
 
@@ -15,6 +16,7 @@ def _config(name: str, file: str) -> dict[str, Any]:
     path = cached_file(
         name,
         file,
+        revision=revision_of(name),
         _raise_exceptions_for_missing_entries=False,
         _raise_exceptions_for_connection_errors=False,
     )

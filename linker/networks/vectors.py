@@ -49,7 +49,7 @@ class FrozenEncoder:
     def __init__(
         self, name: str, *, mixed_precision: bool, entity_tokens: int = MAX_TOKENS
     ) -> None:
-        self.entity_tokens = entity_tokens
+        self.name, self.entity_tokens = name, entity_tokens
         self._recent: dict[str, Reading] = {}
         self._at_hand: dict[bytes, bytes] = {}
         self.encoder = Encoder(name, mixed_precision=mixed_precision).eval().requires_grad_(False)

@@ -21,10 +21,11 @@ from linker.model.assembly import span_reader
 from linker.model.card import DetectorCard
 from linker.model.folder import TrainedModel
 from linker.networks.span_scorer import SpanInputs, SpanScorer
+from linker.pipeline import Proposed
 from linker.spans import Selection, searchable
 from linker.training.job import Job, learned_threads
 from linker.training.loop import rate_factor
-from linker.training.thresholds import THRESHOLDS, Proposed, Tuning, with_complete_posts
+from linker.training.thresholds import THRESHOLDS, Tuning, with_complete_posts
 
 # Word states are held in memory, at about 1.5 kB each.
 MAX_CHARACTERS = 1_500_000

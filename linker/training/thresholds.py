@@ -12,17 +12,14 @@ from linker.metrics import corrections, f1, tally_links, tally_spans
 from linker.model.assembly import assemble
 from linker.model.folder import TrainedModel
 from linker.model.parts import Model
-from linker.pipeline import Detector, Pipeline, choose, passes, without_spans
+from linker.pipeline import Pipeline, Proposed, choose, passes, without_spans
 from linker.rankers.prior import PriorRanker
 from linker.results import Link
-from linker.spans import ScoredSpan, Selection
+from linker.spans import Selection
 from linker.training.job import Job
 
 THRESHOLDS = [step / 20 for step in range(2, 17)]
 RANKER_WEIGHTS = (0.0, 0.25, 0.5, 0.75)
-
-
-Proposed = dict[str, list[ScoredSpan]]
 
 
 class Tuning(NamedTuple):
@@ -30,15 +27,6 @@ class Tuning(NamedTuple):
 
     threads: list[Thread]
     proposed: Proposed | None = None
-
-
-class _StandIn(NamedTuple):
-    detector: Detector
-    proposed: Proposed
-
-    def find(self, texts: Sequence[str]) -> list[list[ScoredSpan]]:
-        others = iter(self.detector.find([text for text in texts if text not in self.proposed]))
-        return [self.proposed[text] if text in self.proposed else next(others) for text in texts]
 
 
 def with_complete_posts(threads: Sequence[Thread]) -> list[Thread]:
@@ -77,16 +65,16 @@ def _outcome(ranked: Sequence[_Ranked], selection: Selection) -> _Outcome:
 
 
 def choose_selection(
-    line: Pipeline, dev: Sequence[Thread], *, is_reviewed: bool
+    line: Pipeline, tuning: Tuning, *, is_reviewed: bool
 ) -> tuple[Selection, float]:
     """Return the selection with the best outcome, and its F1 of detection.
 
     Only reviewed labels tell what a reviewer would correct: an encyclopedia links fewer spans.
     """
     ranked = []
-    for threads in passes(track(dev, "Choosing the threshold")):
+    for threads in passes(track(tuning.threads, "Choosing the threshold")):
         raw = list(map(without_spans, threads))
-        line.find_spans([post for thread in raw for post in thread.posts])
+        line.find_spans([post for thread in raw for post in thread.posts], tuning.proposed)
         posts = (post for thread in threads for post in thread.posts)
         for post, (proposed, links) in zip(posts, line.rank(raw), strict=True):
             if post.complete:
@@ -111,6 +99,5 @@ def tune_selection(model: TrainedModel, tuning: Tuning, job: Job) -> None:
     if job.base:
         judge.ranker = PriorRanker()
     line = assemble(judge, job.kb, job.options, detector="model")
-    line.finder.detector = _StandIn(line.finder.detector, tuning.proposed or {})
     is_reviewed = not model.card.pretrained
-    card.selection, card.dev_f1 = choose_selection(line, tuning.threads, is_reviewed=is_reviewed)
+    card.selection, card.dev_f1 = choose_selection(line, tuning, is_reviewed=is_reviewed)

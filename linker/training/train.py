@@ -23,6 +23,7 @@ from linker.model.folder import (
     write_model,
 )
 from linker.networks.devices import default_device, device_name, explaining_memory
+from linker.networks.revisions import loaded_revision
 from linker.processes import from_leader, join_processes, process_count
 from linker.provenance import digests_of
 from linker.settings import without_paths, without_reader
@@ -43,7 +44,7 @@ def _device() -> str:
     return name if process_count() == 1 else f"{name}, in {process_count()} processes"
 
 
-def _new_card(job: Job, train: Sequence[Thread]) -> ModelCard:
+def new_card(job: Job, train: Sequence[Thread]) -> ModelCard:
     installed = {library.name: library.version for library in distributions()}
     return ModelCard(
         settings=without_paths(job.settings),
@@ -60,7 +61,7 @@ def _new_card(job: Job, train: Sequence[Thread]) -> ModelCard:
 
 
 def untrained_model(job: Job) -> TrainedModel:
-    card = _new_card(job, learned_threads(job.dataset.threads))
+    card = new_card(job, learned_threads(job.dataset.threads))
     torch.manual_seed(job.settings.seed)
     with explaining_memory(job.settings.batch_size):
         if job.init:
@@ -90,6 +91,12 @@ def _learn_synonyms(model: TrainedModel, job: Job) -> None:
         train_name_encoder(model.name_encoder, job.kb, model.memory, job.settings.seed)
 
 
+def _revisions(model: TrainedModel) -> dict[str, str]:
+    encoders = [*model.ranker.network.encoders().values()]
+    encoders += [model.detector.frozen] if model.detector else []
+    return {part.name: commit for part in encoders if (commit := loaded_revision(part.name))}
+
+
 def train_model(job: Job, checkpoint: Path | None = None) -> TrainedModel:
     join_processes()
     logger.info("Training the %s preset on the %s.", job.settings.preset, _device())
@@ -107,6 +114,7 @@ def train_model(job: Job, checkpoint: Path | None = None) -> TrainedModel:
     if tuning:
         tune_selection(model, tuning, job)
     model.memory = Memory(model.memory.traces)
+    model.card.revisions = model.card.revisions | _revisions(model)
     # This comes last, or the ranker would learn from likenesses that give its labels away.
     if model.memory.traces and teaches_ranker(job):
         _learn_synonyms(model, job)

@@ -52,6 +52,7 @@ def warm_start(settings: LinkerSettings, card: ModelCard, init: Path) -> Trained
         network.load_state_dict(fitting, strict=False)
     card.learned_threads = sorted({*card.learned_threads, *earlier.card.learned_threads})
     card.seen_entities = sorted({*card.seen_entities, *earlier.card.seen_entities})
+    card.revisions = earlier.card.revisions
     card.calibration = earlier.card.calibration
     model = around(network, card)
     model.memory = earlier.memory if settings.memory else model.memory

@@ -84,6 +84,7 @@ def experiment(
     studies: Sequence[str] = (),
     folds: int = 5,
     seeds: int = 1,
+    context: str = "post",
     base: Location | None = None,
     init: Location | None = None,
     kb: Location | None = None,
@@ -102,7 +103,9 @@ def experiment(
     note_origin(out, dataset, init)
     with optional_kb(workspace, kb) as known:
         job = Job(records, chosen, known, line_options(workspace), start)
-        result = run_experiment(job, studies, other, folds=folds, seeds=seeds, out=Path(out))
+        result = run_experiment(
+            job, studies, other, folds=folds, seeds=seeds, out=Path(out), context=context
+        )
     if "k" in result.studies:
         with own_file(Path(out) / "k.png", PURPOSE) as scratch:
             k_plot(result.studies["k"]).savefig(scratch)

@@ -131,11 +131,15 @@ def experiment(
     study: Annotated[
         list[str] | None,
         Option(
-            help="aux, kinds, k, appended, base, shuffled or curve; the default is the paper's."
+            help="aux, kinds, k, appended, base, shuffled, curve or baselines; the default is the "
+            "paper's."
         ),
     ] = None,
     folds: Annotated[int, Option(help="Folds by thread.")] = 5,
     seeds: Annotated[int, Option(help="Train each fold this many times, and average.")] = 1,
+    reach: Annotated[
+        str, Option("--context", help="What is read of the own post: sentence, paper or post.")
+    ] = "post",
     init: Annotated[Path | None, Option(help="A model for every fold to go on from.")] = None,
     kb: Kb = None,
     preset: Preset = None,
@@ -157,6 +161,7 @@ def experiment(
         studies=study or (),
         folds=folds,
         seeds=seeds,
+        context=reach,
         init=init,
         kb=kb,
         base=base,

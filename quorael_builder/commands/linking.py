@@ -13,6 +13,7 @@ from typing import Annotated
 import msgspec
 from typer import Argument, Context, Option
 
+from annotation.outcomes import LinkedCorpus
 from db.common.columns import parse_columns
 from db.common.errors import BadInputError
 from db.common.files import standard_input, suffix_of, write_jsonl
@@ -20,8 +21,9 @@ from db.common.marks import own_file, require_own
 from db.common.origins import note_origin
 from db.datasets.inputs import CRAWLED_SUFFIXES
 from linker.processes import is_leader
-from linker.results import Link
+from linker.results import LINKS_PURPOSE, Link
 from quorael_builder.api.linking import Linker
+from quorael_builder.api.prefill import link_corpus
 from quorael_builder.api.serving import link_server
 from quorael_builder.commands.options import (
     Base,
@@ -36,7 +38,6 @@ from quorael_builder.commands.options import (
 from quorael_builder.console import percent, show, table, write_bytes
 
 _FILE_SUFFIXES = (".txt", ".json", ".jsonl", *CRAWLED_SUFFIXES)
-_LINKS = "a file of links"
 
 Model = Annotated[
     str, Option(help="A model's folder or name on the Hub, or `prior` for the baseline.")
@@ -59,16 +60,26 @@ def _print_as_they_come(answers: Iterable[list[Link]]) -> None:
         write_bytes(msgspec.json.Encoder().encode_lines(links))
 
 
+def _show_corpus(done: LinkedCorpus, *, as_json: bool) -> None:
+    lines = [
+        f"Wrote {done.links:,} links in {done.posts:,} posts to {done.path}.",
+        f"People labelled {done.labelled:,} of them.",
+    ]
+    if is_leader():
+        show(done, lines, "--evidence adds each link's rivals and the texts read", as_json=as_json)
+
+
 def link(
     context: Context,
-    text: Annotated[
-        str,
-        Argument(
-            metavar="INPUT",
-            help="A text, a dataset, a file of text, threads or posts, or - for JSON Lines.",
-        ),
-    ],
     model: Model,
+    text: Annotated[
+        str | None,
+        Argument(
+            metavar="[INPUT]",
+            help="A text, a dataset, a file of text, threads or posts, or - for JSON Lines. "
+            "Without it, the workspace's corpus.",
+        ),
+    ] = None,
     span: Annotated[
         list[str] | None,
         Option(metavar="START:END", help="A mention in the text; without any, they are detected."),
@@ -79,18 +90,31 @@ def link(
     columns: Columns = None,
     encoding: Encoding = None,
     base: Base = None,
-    out: Annotated[Path | None, Option(help="Write the links here, as JSON Lines.")] = None,
+    out: Annotated[
+        Path | None, Option(help="Write the links here, as JSON Lines; a corpus's as .parquet too.")
+    ] = None,
+    evidence: Annotated[
+        bool, Option("--evidence", help="Give a corpus's links their rivals and the texts read.")
+    ] = False,
     _device: Device = None,
     as_json: Json = False,
 ) -> None:
-    """Link new text, threads or a dataset.
+    """Link the whole corpus, or new text, threads or a dataset.
 
     Example: qbuild link --model model "Why did Roosevelt meet Stalin?"
     """
+    if text is None:
+        if span or columns or encoding or base or split != "all":
+            raise BadInputError("--span, --split, --column, --encoding and --base need an INPUT.")
+        workspace = workspace_of(context)
+        done = link_corpus(workspace, model, out, detector=detector, kb=kb, evidence=evidence)
+        return _show_corpus(done, as_json=as_json)
+    if out and out.suffix.lower() == ".parquet":
+        raise BadInputError("Only a corpus's links are written as Parquet. Give --out a .jsonl.")
     looks_like_a_path = " " not in text and suffix_of(Path(text)) in _FILE_SUFFIXES
     exists = len(text.encode()) < 255 and text != "" and Path(text).exists()
     if out:
-        require_own([out], _LINKS)
+        require_own([out], LINKS_PURPOSE)
     with Linker(
         model, workspace=workspace_of(context), kb=kb, detector=detector, base=base
     ) as linker:
@@ -112,7 +136,7 @@ def link(
         if as_json or not out:
             links = list(links)
         if out:
-            with own_file(out, _LINKS) as scratch:
+            with own_file(out, LINKS_PURPOSE) as scratch:
                 lines = [f"Wrote {write_jsonl(scratch, links):,} links to {out}."]
             note_origin(out, text if exists else None)
         else:

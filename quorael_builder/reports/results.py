@@ -12,6 +12,8 @@ from quorael_builder.reports.page import Errors, Page, Section
 from quorael_builder.reports.scores import score_rows
 
 _STUDY_HEADINGS = {
+    "controls": "The prior, and a blind model that reads only the name",
+    "baselines": "Zeshel's cross-encoder and BLINK's bi-encoder",
     "aux": "All auxiliary data",
     "kinds": "Each kind of auxiliary data",
     "k": "How many texts",
@@ -58,7 +60,7 @@ def evaluation_page(folder: Path) -> Page:
 def experiment_page(folder: Path) -> Page:
     found = read_json(folder / EXPERIMENT_FILE, Experiment)
     sections = [Section("Method", notes=[method_line(found), *found.warnings])]
-    for study, rows in found.studies.items():
+    for study, rows in found.tables.items():
         plot = plots.k_plot(rows) if study == "k" else plots.ablation_plot(rows)
         notes = [curve_advice(rows)] if study == "curve" else []
         sections.append(Section(_STUDY_HEADINGS[study], study_table(rows), plot, notes))

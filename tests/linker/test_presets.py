@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rapidfuzz.distance import Indel, JaroWinkler
 
+import quorael_builder as qb
 from db.common.records import Candidate
 from linker.evaluation.scores import grade
 from linker.inputs.examples import make_examples
@@ -153,6 +154,30 @@ def test_none_of_these_is_learned_from_nil_and_from_missing_gold(tiny, preset):
     assert [each.link.entity is None for each in graded] == [
         each.mention.gold_index is None for each in graded
     ]
+
+
+def test_the_bi_encoder_learns_from_the_context_alone(tiny):
+    dataset = namesakes("context")
+    design = {"aux": "none", "prior": False, "bi_encoder": True, "encoder": tiny["bert"]}
+    ranker = trained_ranker(dataset, tiny_settings(tiny, "paper", **design, epochs=4))
+    graded = grade(ranker, dataset.split("test"), dataset.entities)
+    assert sum(case.is_right for case in graded) >= 0.9 * len(graded)
+
+
+@pytest.mark.parametrize("preset", ["fast", "paper"])
+def test_training_may_read_few_negatives_and_linking_reads_all(tiny, preset):
+    dataset = namesakes("topics", 60)
+    for _, mention in (pair for thread in dataset.threads for pair in thread.mentions()):
+        others = sorted(dataset.entities.keys() - {found.entity for found in mention.candidates})
+        mention.candidates = [qb.Candidate(title, 0.0) for title in others[:3]] + mention.candidates
+    network = trained_ranker(
+        dataset, tiny_settings(tiny, preset, negatives=2, epochs=1, memory=False)
+    ).network
+    batch = network.prepare(list(make_examples(dataset.threads[:8], dataset.entities)))
+    golds = [prepared.example.mention.gold_index for prepared in batch]
+    for is_training, count in ((True, 3), (False, 5)):
+        is_read = network.train(is_training)(batch).members[:, -1].view(8, 5) > -1000
+        assert is_read.sum(1).tolist() == [count] * 8 and is_read[range(8), golds].all()
 
 
 def test_the_paper_preset_has_the_papers_details(tiny):

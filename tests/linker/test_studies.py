@@ -3,44 +3,42 @@
 import copy
 import csv
 import json
+from collections import Counter
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import quorael_builder as qb
+from db.datasets.splits import deal_folds
+from linker.evaluation.controls import in_its_thread
 from linker.training.shortening.finding import Find
-from linker.training.shortening.rewriting import MAX_PER_ENTITY, choose_finds, shorten_post
+from linker.training.shortening.rewriting import MAX_PER_PAGE, choose_finds, shorten_post
 from tests.support.namesakes import namesakes
 from tests.support.threads import labelled, write_rows
 
 ENTITIES = [
     {"title": "Alan Turing", "description": "A logician.", "anchors": {"Turing": 1}},
-    {"title": "Turing (chip)", "description": "A chip.", "anchors": {"Turing": 5}},
-    {"title": "Ada Lovelace", "description": "A writer.", "anchors": {"Ada Lovelace": 50}},
-    {"title": "Ada Lovelace (chip)", "description": "A chip."},
+    {"title": "Turing Award", "description": "A prize.", "anchors": {"Turing": 5}},
+    {"title": "Ada Lovelace", "description": "A writer.", "anchors": {"Lovelace": 50}},
+    {"title": "Lovelace (chip)", "description": "A chip."},
 ]
 
 
 def test_shortened_labels(workspace, tmp_path):
+    shared = {"topics": ["t"], "author": "a"}
     rows = [
-        {
-            "thread": 1,
-            "title": "Who was Alan Turing?",
-            "text": "I mean ALAN TURING.",
-            "topics": ["t"],
-            "author": "a",
-        },
+        {"thread": 1, "title": "Who was Alan Turing?", "text": "I mean ALAN TURING.", **shared},
         {"thread": 1, "text": "Not the Turing chip.", "author": "b"},
-        {"thread": 2, "title": "Was Ada Lovelace first?", "topics": ["t"], "author": "a"},
-        {"thread": 3, "title": "Nothing here"},
+        {"thread": 2, "title": "Who won the Turing Award?", **shared},
+        {"thread": 3, "title": "Was Ada Lovelace first?"},
     ]
     qb.crawl(workspace, write_rows(tmp_path / "forum.jsonl", rows))
     qb.import_entities(workspace, write_rows(tmp_path / "own.jsonl", ENTITIES))
     qb.export(workspace, out := tmp_path / "out", labels="shortened")
     dataset = qb.read_dataset(out)
     first, second = dataset.threads
-    assert labelled(dataset) == [("Turing", "Alan Turing"), ("Ada Lovelace", "Ada Lovelace")]
+    assert labelled(dataset) == [("Turing", "Alan Turing"), ("Turing", "Turing Award")]
     assert [post.text for post in first.posts] == [
         "Who was Turing?\n\nI mean Turing.",
         "Not the Turing chip.",
@@ -48,32 +46,80 @@ def test_shortened_labels(workspace, tmp_path):
     assert second.topics[0].questions == second.posts[0].author.asked == ["Who was Turing?"]
     assert second.posts[0].author.id.startswith("user-")
     assert qb.evaluate(out, "prior", split="all").accuracy == 0.5
-    assert "shortened, 1: constructed" in (out / "README.md").read_text()
+    assert "shortened, 2: constructed" in (out / "README.md").read_text()
     with pytest.raises(qb.QbuildError, match="Export it alone"):
         qb.export(workspace, out, labels="shortened,review")
 
 
-def test_an_entity_is_capped_and_shortened_in_one_post_of_a_thread():
-    finds = [Find(str(t), str(p), "E", ((0, 1),), "e", False) for t in range(50) for p in (0, 1)]
-    finds += [Find(str(t), "0", f"F{t}", ((0, 1),), None, True) for t in range(50)]
+@given(st.lists(st.tuples(st.integers(0, 60), st.sampled_from("ABCD"), st.sampled_from("xXyz"))))
+def test_a_shortened_name_alone_cannot_tell_its_page(places):
+    finds = [Find(str(thread), "p", page, ((0, 1),), name) for thread, page, name in places]
+    chosen = choose_finds(finds).values()
+    assert len({find.name for find in chosen}) == len({find.name.lower() for find in chosen})
+    for name in {find.name for find in chosen}:
+        pages = Counter(find.entity for find in chosen if find.name == name)
+        assert len(pages) >= 2 and len(set(pages.values())) == 1
+
+
+def test_a_page_is_capped_and_a_name_stays_in_one_fold():
+    finds = [Find(str(t), "p", f"E{t % 2}", ((0, 1),), "abcd"[t // 50]) for t in range(200)]
     chosen = choose_finds(finds)
-    assert len({each.thread for each in chosen if each.name}) == MAX_PER_ENTITY
-    assert sum(each.prior_is_right for each in chosen) * 2 == len(chosen) == 2 * MAX_PER_ENTITY
-
-
-@given(st.lists(st.sampled_from(["Alan Turing", "😀", "big data", "x", "\n"]), min_size=1))
-def test_offsets_follow_the_shortening(words):
-    text = " ".join([*words, "Alan Turing", "big data", "CODE"])
-    names = {"Alan Turing": "Turing", "big data": "BD"}
-    finds = [
-        Find("t", "p", full, ((at := text.rindex(full), at + len(full)),), short, False)
-        for full, short in names.items()
+    assert len(chosen) == 4 * 2 * MAX_PER_PAGE
+    threads = [
+        qb.Thread(
+            id=key, posts=[shorten_post(qb.Post(id="p", kind="question", text=f"? {key}"), f)]
+        )
+        for key, f in chosen.items()
     ]
+    names = [{thread.names()[0] for thread in fold} for fold in deal_folds(threads, 4)]
+    assert sorted(map(sorted, names)) == [["a"], ["b"], ["c"], ["d"]]
+
+
+@given(st.lists(st.sampled_from(["Alan Turing", "😀", "alan turing", "x", "\n"]), min_size=1))
+def test_offsets_follow_the_shortening(words):
+    text = " ".join([*words, "Alan Turing", "CODE"])
+    at = text.rindex("Alan Turing")
     post = qb.Post(id="p", kind="answer", text=text, code=[(len(text) - 4, len(text))])
-    post = shorten_post(post, finds)
-    assert [post.text[m.start : m.end] for m in post.mentions] == ["Turing", "BD"]
+    post = shorten_post(post, Find("t", "p", "Alan Turing", ((at, at + 11),), "Turing"))
+    assert [post.text[m.start : m.end + 5] for m in post.mentions] == ["Turing CODE"]
     assert post.text[slice(*post.code[0])] == "CODE"
-    assert "Alan" not in post.text and "big" not in post.text
+    assert "alan" not in post.text.lower()
+
+
+def test_a_narrow_context_hides_the_rest_of_the_own_post_and_moves_no_offset():
+    text = "It swims. Is Python fast? " + "word " * 200 + "Java."
+    mentions = [qb.Mention(13, 19), qb.Mention(len(text) - 5, len(text) - 1)]
+    question = qb.Post(id="q", kind="question", text=text, mentions=mentions)
+    thread = qb.Thread(id="t", posts=[question, qb.Post(id="a", kind="answer", text="Yes. No.")])
+
+    def shown(reach):
+        threads = list(in_its_thread(thread, reach))
+        assert [name for own in threads for name in own.names()] == ["Python", "Java"]
+        assert {own.posts[1].text for own in threads} == {"Yes. No."}
+        return [own.posts[0].text.strip("\n") for own in threads]
+
+    assert shown("name") == ["Python", "Java"]
+    assert shown("sentence")[0] == " Is Python fast?"
+    assert shown("paper") == [text[:512], text[-512:]]
+    assert shown("post") == [text]
+
+
+def test_the_blind_row_shows_a_leak_and_the_baselines_read_the_context(cli, tiny):
+    command = ["experiment", "--preset", "light", "--encoder", tiny["bert"], "--folds", 2, "--json"]
+    qb.write_dataset(fair := namesakes("context", 60), "fair")
+    found = cli(*command, "fair", "--study", "baselines", "--epochs", 4).json
+    base, blind, prior = found["controls"]
+    assert base["accuracy"]["value"] > 0.9 > 0.7 > blind["accuracy"]["value"]
+    assert prior["accuracy"]["value"] == found["prior_accuracy"] == 0.5
+    designs = [row["variant"] for row in found["studies"]["baselines"]]
+    assert designs == ["base", "cross-encoder", "bi-encoder", "all"]
+
+    for _, mention in (pair for thread in fair.threads for pair in thread.mentions()):
+        mention.entity = min(candidate.entity for candidate in mention.candidates)
+    qb.write_dataset(fair, "leaky")
+    found = cli(*command, "leaky", "--study", "aux", "--out", "other").json
+    assert found["controls"][1]["accuracy"]["value"] > 0.9
+    assert "Choose sentence, paper or post" in cli(*command, "fair", "--context", "all").err
 
 
 @pytest.mark.parametrize("kind", ["answers", "topics", "users"])
@@ -140,7 +186,7 @@ def test_a_gain_vanishes_when_shuffled_and_studies_add_up_in_one_folder(cli, tin
     assert second.err.count("Training the") == 3 * 2 * 2
     folder = tmp_path / "experiment"
     rows = list(csv.DictReader((folder / "tables.csv").read_text().splitlines()))
-    assert (len(rows), float(rows[2]["gain_low"])) == (7, real["gain"]["low"])
+    assert (len(rows), float(rows[5]["gain_low"])) == (10, real["gain"]["low"])
     assert r"50\% of the labels &" in (folder / "tables.tex").read_text()
     assert "With half the labels" in (folder / "tables.md").read_text()
 

@@ -1,7 +1,5 @@
 import os
 import signal
-import subprocess
-import sys
 import time
 
 import pytest
@@ -12,9 +10,9 @@ import quorael_builder as qb
 from linker.model.card import read_card
 from linker.networks.light import LightNetwork
 from linker.training.loop import Loop, rate_factor
+from tests.support.launching import launch
 from tests.support.namesakes import namesakes
 from tests.support.shared import run_until
-from tests.support.studio import free_port
 
 
 @pytest.fixture
@@ -57,31 +55,6 @@ def test_a_killed_training_resumes_to_the_same_weights(cli, tiny, dataset, tmp_p
     assert (
         weights(tmp_path / "resumed") == weights(tmp_path / "clean") != weights(tmp_path / "other")
     )
-
-
-def launch(command, folders):
-    """Start one process in each folder, as on so many machines."""
-    port = str(free_port())
-    program = [sys.executable, "-m", "accelerate.commands.launch", "--cpu"]
-    program += ["--main_process_ip", "127.0.0.1", "--main_process_port", port]
-    group = {
-        "WORLD_SIZE": str(len(folders)),
-        "MASTER_ADDR": "127.0.0.1",
-        "MASTER_PORT": port,
-        "OMP_NUM_THREADS": "1",
-        "GLOO_SOCKET_IFNAME": "lo",
-    }
-    return [
-        subprocess.Popen(
-            [*program, "-m", "quorael_builder", *command],
-            env=os.environ | group | {"RANK": str(rank), "LOCAL_RANK": str(rank)},
-            cwd=folder,
-            stderr=subprocess.PIPE,
-            text=True,
-            start_new_session=True,
-        )
-        for rank, folder in enumerate(folders)
-    ]
 
 
 def test_two_machines_train_and_resume_from_the_leaders_checkpoint(tiny, dataset, tmp_path):

@@ -41,7 +41,7 @@ def namesakes(kind, count=120, seed=0):
                 Post(
                     id=f"{key}/q",
                     kind="question",
-                    text=question,
+                    text=f"{question} {texts.get('context', '')}".strip(),
                     author=Author(key, [texts["users"]]),
                     mentions=[mention],
                 ),

@@ -1,12 +1,12 @@
 """Find the full names whose page is beyond doubt, and a shorter name for each."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
 from db.common.names import FUNCTION_WORDS, acronyms, name_key, without_qualifier
-from db.common.records import Post, Span, Thread
+from db.common.records import Candidate, Post, Span, Thread
 from db.kb.store import KnowledgeBase
 from linker.retrievers.names import KnownNames
 from linker.spans import longest_first, phrases, searchable
@@ -18,36 +18,31 @@ MIN_LINK_PROBABILITY = 0.02
 
 
 class Find(NamedTuple):
-    """Every place where one post names an entity. `name` is None to leave the words as they are."""
+    """Every place where one post names an entity, and a shorter `name` to write there."""
 
     thread: str
     post: str
     entity: str
     spans: tuple[Span, ...]
-    name: str | None
-    prior_is_right: bool
+    name: str
 
 
 def _short_forms(name: str) -> list[str]:
-    """The surname or head word, the acronym, and the first word of a proper name."""
+    """The surname or head word, the first word and the acronym."""
     words = name.partition(" of ")[0].split()
-    forms = [words[-1], *(each.upper() for each in sorted(acronyms(name)))]
-    forms += words[:1] if name.istitle() else []
+    forms = [words[-1], words[0], *(letters.upper() for letters in sorted(acronyms(name)))]
     return [form for form in forms if len(form) > 1 and form.lower() not in FUNCTION_WORDS]
 
 
 class Finder:
-    def __init__(self, kb: KnowledgeBase) -> None:
-        self.kb = kb
-        self.meanings = lru_cache(maxsize=2**15)(self._meanings)
+    def __init__(self, kb: KnowledgeBase, look_up: Callable[[str], list[Candidate]]) -> None:
+        self.kb, self.known = kb, KnownNames(kb)
+        self.offered = lru_cache(maxsize=2**15)(lambda name: {c.entity for c in look_up(name)})
         self.sure_page = lru_cache(maxsize=2**15)(self._sure_page)
-
-    def _meanings(self, name: str) -> dict[str, float]:
-        return {each.entity: each.prior for each in KnownNames(self.kb).look_up(name)}
 
     def _sure_page(self, name: str) -> str | None:
         """The name must be the page's title or a redirect to it, and seldom mean anything else."""
-        title, prior = next(iter(self.meanings(name).items()), ("", 0.0))
+        title, prior = next(((c.entity, c.prior) for c in self.known.find(name)), ("", 0.0))
         is_own = name_key(without_qualifier(title)) == name_key(name)
         is_sure = prior >= SURE_PRIOR and (is_own or self.kb.resolve(name) == title)
         return title if is_sure and self.kb.entities([title]) else None
@@ -69,9 +64,6 @@ class Finder:
                 found[span] = page
         return found | linked
 
-    def _is_ambiguous(self, name: str, entity: str) -> bool:
-        return entity in self.meanings(name) and len(self.meanings(name)) > 1
-
     def finds(self, thread: Thread) -> Iterator[Find]:
         """The thread's mentions are its authors' links."""
         for post in thread.posts:
@@ -80,8 +72,6 @@ class Finder:
                 places[entity].append(span)
             for entity, spans in places.items():
                 written = post.text[slice(*spans[0])]
-                forms = _short_forms(written) if " " in written else []
-                short = next((each for each in forms if self._is_ambiguous(each, entity)), None)
-                if short or self._is_ambiguous(written, entity):
-                    is_first = next(iter(self.meanings(short or written))) == entity
-                    yield Find(thread.id, post.id, entity, tuple(spans), short, is_first)
+                for name in _short_forms(written) if " " in written else ():
+                    if entity in self.offered(name):
+                        yield Find(thread.id, post.id, entity, tuple(spans), name)

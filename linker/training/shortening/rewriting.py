@@ -1,69 +1,74 @@
 """Choose a balanced set of finds, and write the short names into their threads."""
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from statistics import mode
 
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from db.common.records import Mention, Post, Span, Thread
+from db.common.records import Mention, Post, Thread
 from db.datasets.splits import draw
-from db.kb.store import KnowledgeBase
 from linker.spans import longest_first
 from linker.training.shortening.finding import Find, Finder
 
-MAX_PER_ENTITY = 20
+MAX_PER_PAGE = 20
 
 
-def choose_finds(finds: Iterable[Find]) -> list[Find]:
-    """Take shortened names, then names as written until the prior is right for half.
+def _balanced(finds: Iterable[Find]) -> list[Find]:
+    """Take as many of one name's finds as can be, with the same number for two or more pages."""
+    by_page = defaultdict(list)
+    for find in finds:
+        by_page[find.entity].append(find)
+    pages = sorted((own[:MAX_PER_PAGE] for own in by_page.values()), key=len, reverse=True)
+    options = (
+        [find for own in pages[:count] for find in own[: len(pages[count - 1])]]
+        for count in range(2, len(pages) + 1)
+    )
+    return max(options, key=len, default=[])
 
-    An entity is shortened in one post of a thread, so that the others speak of it as they did.
+
+def choose_finds(finds: Iterable[Find]) -> dict[str, Find]:
+    """Give threads one find each, so that a name alone cannot tell its page.
+
+    With one label in a thread, folds can keep both threads and names apart.
     """
-    shuffled = sorted(finds, key=lambda each: draw("shortened", " ".join(each[:3])))
-    chosen: dict[tuple[str, str], Find] = {}
-    taken, surplus = Counter[str](), 0
-    for find in sorted(shuffled, key=lambda each: each.name is None):
-        has_room = taken[find.entity] < MAX_PER_ENTITY and (find.thread, find.entity) not in chosen
-        if has_room and (find.name or (find.prior_is_right and surplus > 0)):
-            chosen[find.thread, find.entity] = find
-            taken[find.entity] += 1
-            surplus += -1 if find.prior_is_right else 1
-    return list(chosen.values())
+    by_name: dict[str, dict[str, Find]] = defaultdict(dict)
+    for find in sorted(finds, key=lambda find: draw("shortened", " ".join(find[:3]))):
+        by_name[find.name.lower()][find.thread] = find
+    chosen: dict[str, Find] = {}
+    # A rare name has few threads to choose from, so it chooses first.
+    for own in sorted(by_name.values(), key=len):
+        free = (find for find in own.values() if find.thread not in chosen)
+        # A name has one spelling, since a capital could give its page away.
+        spelling = mode(find.name for find in own.values())
+        chosen |= {find.thread: find._replace(name=spelling) for find in _balanced(free)}
+    return chosen
 
 
-def _edits(post: Post, finds: Sequence[Find]) -> dict[Span, str]:
-    """Besides the places found, the same words are shortened in any case and inside other names."""
-    edits = {span: find.name for find in finds if find.name for span in find.spans}
-    repeats = {
-        match.span(): find.name
-        for find in finds
-        if find.name
+def shorten_post(post: Post, find: Find) -> Post:
+    """Copy a post with the short name, in any case and inside other names too.
+
+    The first place of the find is its only mention.
+    """
+    repeats = [
+        match.span()
         for words in {post.text[start:end] for start, end in find.spans}
         if " " in words
         for match in re.finditer(rf"(?<!\w){re.escape(words)}(?=s?\b)", post.text, re.IGNORECASE)
-    }
-    taken = [span for find in finds for span in find.spans]
-    return edits | {span: repeats[span] for span in longest_first(repeats, taken)}
-
-
-def shorten_post(post: Post, finds: Sequence[Find]) -> Post:
-    """Copy a post with the short names. The first place of each find is its only mention."""
-    edits, text = _edits(post, finds), post.text
-    for (start, end), name in sorted(edits.items(), reverse=True):
-        text = text[:start] + name + text[end:]
+    ]
+    edits, text = sorted([*find.spans, *longest_first(repeats, find.spans)]), post.text
+    for start, end in reversed(edits):
+        text = text[:start] + find.name + text[end:]
 
     def moved(place: int) -> int:
-        return place + sum(len(name) - (b - a) for (a, b), name in edits.items() if b <= place)
+        return place + sum(len(find.name) - (end - start) for start, end in edits if end <= place)
 
-    mentions = []
-    for find in sorted(finds, key=lambda each: each.spans):
-        source = "shortened" if find.name else "unshortened"
-        start, end = find.spans[0]
-        mentions.append(Mention(moved(start), moved(end), find.entity, source))
+    start, end = find.spans[0]
+    mention = Mention(moved(start), moved(end), find.entity, "shortened")
     code = [(moved(start), moved(end)) for start, end in post.code or ()]
-    return replace(post, text=text, mentions=mentions, code=code or UNSET)
+    return replace(post, text=text, mentions=[mention], code=code or UNSET)
 
 
 def _title(post: Post) -> str:
@@ -78,20 +83,21 @@ def _retitle(thread: Thread, titles: Mapping[str, str]) -> None:
         listed[:] = [titles.get(title, title) for title in listed]
 
 
-def shortened_threads(read: Callable[[], Iterable[Thread]], kb: KnowledgeBase) -> Iterator[Thread]:
-    """Yield the threads that get labels. `read` gives fresh threads, with authors' links."""
-    finder = Finder(kb)
-    by_post = defaultdict(list)
-    for find in choose_finds(each for thread in read() for each in finder.finds(thread)):
-        by_post[find.thread, find.post].append(find)
+def shortened_threads(read: Callable[[], Iterable[Thread]], finder: Finder) -> Iterator[Thread]:
+    """Yield the threads that get a label. `read` gives fresh threads, with authors' links."""
+    chosen = choose_finds(find for thread in read() for find in finder.finds(thread))
     titles = {
-        _title(post): _title(shorten_post(post, by_post[thread.id, post.id]))
+        _title(post): _title(shorten_post(post, find))
         for thread in read()
+        if (find := chosen.get(thread.id))
         for post in thread.posts
-        if post.kind == "question" and (thread.id, post.id) in by_post
+        if post.kind == "question" and post.id == find.post
     }
     for thread in read():
-        thread.posts = [shorten_post(p, by_post.get((thread.id, p.id), [])) for p in thread.posts]
-        if thread.names():
+        if find := chosen.get(thread.id):
+            thread.posts = [
+                shorten_post(post, find) if post.id == find.post else replace(post, mentions=[])
+                for post in thread.posts
+            ]
             _retitle(thread, titles)
             yield thread

@@ -1,0 +1,100 @@
+"""What a study lets a linker read: a part of the mention's post, and whose surroundings."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import Literal
+
+from msgspec import UNSET
+from msgspec.structs import replace
+
+from db.common.records import Mention, Post, Span, Thread
+from db.datasets.splits import draw
+from linker.settings import AUX_KINDS
+from linker.spans import blanked
+
+Reach = Literal["name", "sentence", "paper", "post"]
+# About the paper's 128 tokens.
+PAPER_CHARACTERS = 512
+_SENTENCE_END = re.compile(r"[.!?](?=\s)|[\n。]")
+
+
+def _window(text: str, mention: Mention, reach: Reach) -> Span:
+    if reach == "name":
+        return mention.span
+    if reach == "sentence":
+        ends = [match.end() for match in _SENTENCE_END.finditer(text)]
+        start = max((end for end in ends if end <= mention.start), default=0)
+        return start, min((end for end in ends if end >= mention.end), default=len(text))
+    if reach == "post" or len(text) <= PAPER_CHARACTERS:
+        return 0, len(text)
+    centred = (mention.start + mention.end - PAPER_CHARACTERS) // 2
+    start = min(max(0, centred), len(text) - PAPER_CHARACTERS)
+    return min(start, mention.start), max(start + PAPER_CHARACTERS, mention.end)
+
+
+def _without(mentions: Sequence[Mention], places: Sequence[str]) -> list[Mention]:
+    """A candidate that was found in a hidden place would give that place away."""
+    return [
+        replace(m, candidates=[c for c in m.candidates if c.via not in places]) for m in mentions
+    ]
+
+
+def _cropped(post: Post, reach: Reach) -> Iterator[Post]:
+    """Copy a post for each window. The rest of its text is blanked, so that no offset moves."""
+    everyone = [*post.mentions, *(post.neighbours or ())]
+    for (start, end), group in groupby(post.mentions, lambda m: _window(post.text, m, reach)):
+        own, text = list(group), blanked(post.text, [(0, start), (end, len(post.text))])
+        others = [m for m in everyone if start <= m.start and m.end <= end and m not in own]
+        mentions = _without(own, [] if text == post.text else ["post"])
+        yield replace(post, text=text, mentions=mentions, neighbours=others or UNSET)
+
+
+def _as_bystander(post: Post) -> Post:
+    mentions = sorted([*post.mentions, *(post.neighbours or ())], key=lambda mention: mention.span)
+    return replace(post, mentions=[], neighbours=mentions)
+
+
+def on_its_own(thread: Thread, reach: Reach) -> Iterator[Thread]:
+    """Give a thread for each window, with nothing round it."""
+    for post in thread.posts:
+        yield from (replace(thread, posts=[piece]) for piece in _cropped(post, reach))
+
+
+def in_its_thread(thread: Thread, reach: Reach) -> Iterator[Thread]:
+    """Give a thread for each window, among the other posts as they are."""
+    pieces = [list(_cropped(post, reach)) for post in thread.posts]
+    pairs = list(zip(thread.posts, pieces, strict=True))
+    if all(piece.text == post.text for post, own in pairs for piece in own):
+        yield replace(thread, posts=[own[0] if own else post for post, own in pairs])
+        return
+    others = list(map(_as_bystander, thread.posts))
+    for at, own in enumerate(pieces):
+        yield from (replace(thread, posts=[*others[:at], p, *others[at + 1 :]]) for p in own)
+
+
+def in_another_thread(thread: Thread, donor: Thread, reach: Reach) -> Iterator[Thread]:
+    """Give a thread for each window, with the other posts, topics and an author of `donor`."""
+    others = [] if donor is thread else list(map(_as_bystander, donor.posts))
+    for at, post in enumerate(thread.posts):
+        author = others[at % len(others)].author if others and post.author else None
+        for piece in _cropped(post, reach):
+            own = replace(piece, author=author, mentions=_without(piece.mentions, AUX_KINDS))
+            own.neighbours = _without(piece.neighbours or (), AUX_KINDS) or UNSET
+            posts = others[: len(thread.posts) - 1]
+            posts.insert(at, own)
+            yield replace(thread, posts=posts, topics=donor.topics if others else [])
+
+
+def _site(thread: Thread) -> str:
+    return thread.id.partition("/")[0] if "/" in thread.id else ""
+
+
+def donors(threads: Sequence[Thread]) -> dict[str, Thread]:
+    """Pair each thread's id with another thread of its site, and of about its length."""
+    ordered = sorted(threads, key=lambda t: (_site(t), len(t.posts), draw("shuffled", t.id)))
+    paired: dict[str, Thread] = {}
+    for _, group in groupby(ordered, _site):
+        own = list(group)
+        paired |= {t.id: own[at - 1 if at else min(1, len(own) - 1)] for at, t in enumerate(own)}
+    return paired

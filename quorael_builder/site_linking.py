@@ -1,0 +1,94 @@
+"""Link a workspace's whole corpus into one file."""
+
+import shutil
+from collections import Counter
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import msgspec
+
+from annotation.outcomes import LinkedCorpus
+from annotation.site_links.running import PartLinker, link_parts
+from db.common.errors import BadInputError
+from db.common.marks import own_file, require_own
+from db.corpus.state import EXPORTS, note_path
+from linker.model.card import read_card
+from linker.model.loading import model_folder
+from linker.pipeline import Pipeline
+from linker.processes import from_leader, is_leader, join_processes
+from linker.provenance import digest
+from linker.results import LINKS_PURPOSE
+from quorael_builder.api.linking import Linker
+from quorael_builder.choices import asked_detector, line_options, optional_kb
+from quorael_builder.extras import needs
+from quorael_builder.workspace import Workspace, caps_of, opened
+
+
+def _line(workspace: Workspace, model: str, detector: str | None, kb: Path | None) -> Pipeline:
+    return Linker(model, workspace=workspace, detector=detector, kb=kb).line
+
+
+def _part_linker(
+    workspace: Workspace, model: str, detector: str | None, kb: Path | None, *, evidence: bool
+) -> PartLinker:
+    card = None if model.lower() == "prior" else read_card(model_folder(model))
+    chosen = asked_detector(workspace, detector)
+    with optional_kb(workspace, kb) as known:
+        ways = (chosen, line_options(workspace).identity, known and known.info())
+    return PartLinker(
+        partial(_line, workspace, model, detector, kb),
+        digest(card and card.id, *ways),
+        is_network=bool(card) or chosen != "dictionary",
+        evidence=evidence,
+    )
+
+
+def _lines(files: list[Path], sources: Counter[str]) -> Iterator[bytes]:
+    for file in files:
+        for line in file.read_bytes().splitlines(keepends=True):
+            sources[msgspec.json.decode(line)["source"]] += 1
+            yield line
+
+
+def _join(files: list[Path], out: Path, *, evidence: bool) -> Counter[str]:
+    """Return how many links each source gave."""
+    sources = Counter[str]()
+    with own_file(out, LINKS_PURPOSE) as scratch:
+        if out.suffix.lower() == ".parquet":
+            from annotation.site_links.parquet import write_parquet
+
+            write_parquet(scratch, _lines(files, sources), evidence=evidence)
+        else:
+            with scratch.open("wb") as stream:
+                stream.writelines(_lines(files, sources))
+    return sources
+
+
+def link_site(
+    workspace: Workspace,
+    model: str,
+    out: Path,
+    detector: str | None,
+    kb: Path | None,
+    *,
+    evidence: bool,
+) -> LinkedCorpus:
+    if out.suffix.lower() not in (".jsonl", ".parquet"):
+        raise BadInputError(f"--out cannot be {out}. End its name in .jsonl or .parquet.")
+    if out.suffix.lower() == ".parquet":
+        # A missing library must show now, and not after hours.
+        with needs("parquet"):
+            import pyarrow  # noqa: F401
+    join_processes()
+    from_leader(partial(require_own, [out], LINKS_PURPOSE))
+    folder = out.with_name(f".{out.name}.qbuild-parts")
+    with opened(workspace) as stores:
+        linker = _part_linker(workspace, model, detector, kb, evidence=evidence)
+        for path in (out, folder) if is_leader() else ():
+            note_path(stores.corpus, EXPORTS, path)
+        files, counts = link_parts(stores, caps_of(workspace), linker, folder)
+    sources = from_leader(partial(_join, files, out, evidence=evidence))
+    if is_leader():
+        shutil.rmtree(folder, ignore_errors=True)
+    return LinkedCorpus(str(out), sources.total(), sources.total() - sources["model"], **counts)

@@ -1,0 +1,107 @@
+"""`link` with no input."""
+
+import json
+import shutil
+
+import pytest
+from pyarrow import parquet
+
+import quorael_builder as qb
+from annotation.site_links import running
+from tests.support.launching import launch
+from tests.support.reviews import review_in_place
+from tests.support.threads import write_rows
+
+PRIOR = ["link", "--model", "prior", "--detector", "dictionary"]
+
+
+def read_links(path):
+    return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+@pytest.fixture
+def site(workspace, kb_file, tmp_path):
+    rows = [
+        {"thread": n, "title": f"Is Python {n} on Linux?", "url": f"https://forum.example/{n}"}
+        for n in range(250)
+    ]
+    qb.crawl(workspace, write_rows(tmp_path / "forum.jsonl", rows))
+    shutil.copy(kb_file, workspace.kb_path)
+    return workspace
+
+
+def test_the_corpus_gets_the_links_and_ids_of_its_file_on_every_core(cli, site, tmp_path):
+    done = cli("-w", site.path, *PRIOR, "--json").json
+    assert (done["threads"], done["posts"], done["links"], done["labelled"]) == (250, 250, 500, 0)
+    links = read_links(site.path / "links.jsonl")
+    alone = cli("-w", site.path, *PRIOR, "forum.jsonl", "--json").json["links"]
+    assert {e["id"]: e["entity"] for e in links} == {e["id"]: e["entity"] for e in alone}
+    assert (links[0]["url"], links[0]["source"]) == ("https://forum.example/0", "model")
+    assert "candidates" not in links[0] and not list(site.path.glob(".*parts"))
+
+    cli("-w", site.path, *PRIOR, "--out", "links.parquet", "--evidence")
+    rows = parquet.read_table(tmp_path / "links.parquet").to_pylist()
+    assert [{key: row[key] for key in links[0]} for row in rows] == links
+    assert rows[0]["candidates"][0]["entity"] == links[0]["entity"]
+
+
+def test_reviewed_labels_stand_in_place_of_guesses(crawled):
+    def linked():
+        qb.link_corpus(crawled, "prior", detector="dictionary")
+        links = read_links(crawled.path / "links.jsonl")
+        return [(e["thread"], e["text"], e["entity"], e["source"]) for e in links]
+
+    guesses = linked()
+    qb.prefill(crawled, detector="dictionary")
+    review_in_place(
+        crawled, "a@example.org", {"Python": "NIL", "Java": None}, limit=1, pool=[guesses[0][0]]
+    )
+    links = linked()
+    reviewed = {text: rest for thread, text, *rest in links if thread == guesses[0][0]}
+    assert reviewed["Python"] == [None, "review"] and reviewed["Linux"] == ["Linux", "review"]
+    assert "Java" in [link[1] for link in guesses] and "Java" not in reviewed
+    assert [e for e in links if e[0] != guesses[0][0]] == [
+        e for e in guesses if e[0] != guesses[0][0]
+    ]
+
+
+def test_a_killed_run_goes_on_and_writes_nothing_twice(site, monkeypatch, tmp_path):
+    qb.link_corpus(site, "prior", clean := tmp_path / "clean.jsonl", detector="dictionary")
+    link, parts = running.PartLinker.link, []
+
+    def dying(self, part):
+        parts.append(part.name)
+        if len(parts) == 3:
+            raise KeyboardInterrupt
+        return link(self, part)
+
+    monkeypatch.setattr(running.PartLinker, "link", dying)
+    monkeypatch.setattr(running, "WORTH_WORKERS", 10**6)
+    with pytest.raises(KeyboardInterrupt):
+        qb.link_corpus(site, "prior", out := tmp_path / "out.jsonl", detector="dictionary")
+    assert not out.exists()
+    assert qb.link_corpus(site, "prior", out, detector="dictionary").threads_done_before == 200
+    assert out.read_bytes() == clean.read_bytes() and parts[2:] == [parts[2]] * 2
+
+
+def test_two_machines_share_the_corpus(site, tmp_path):
+    qb.link_corpus(site, "prior", alone := tmp_path / "alone.jsonl", detector="dictionary")
+    other = shutil.copytree(site.path, tmp_path / "other")
+    workers = launch(PRIOR, [site.path, other])
+    logs = [worker.communicate(timeout=240)[1] for worker in workers]
+    assert [worker.returncode for worker in workers] == [0, 0], logs
+    assert (site.path / "links.jsonl").read_bytes() == alone.read_bytes()
+    assert not list(other.glob("*links*"))
+
+
+def test_mistakes_are_named_before_any_work(cli, site, tmp_path):
+    (tmp_path / "mine.jsonl").write_text("my notes")
+    for arguments, words in {
+        ("--out", "mine.jsonl"): "would overwrite",
+        ("--out", "links.csv"): ".jsonl or .parquet",
+        ("--span", "0:3"): "need an INPUT",
+        ("--model", "absent"): "no finished model",
+        ("--detector", "model"): "needs a trained model",
+    }.items():
+        assert words in cli("-w", site.path, *PRIOR, *arguments).err
+    assert (tmp_path / "mine.jsonl").read_text() == "my notes"
