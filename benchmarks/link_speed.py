@@ -1,93 +1,77 @@
-"""`link` from raw text, beside one bare pass of its encoder over the same posts.
+"""`link` from raw text on one core, beside one bare pass of its encoder over the same posts.
 
-The entities' vectors are cached. Those of the posts, topics and histories are not.
+The posts are a site's next after a first 200. They are linked once with only what those first
+posts left in the cache, and once more in a fresh process, with every entity's vector cached.
 """
 
 import argparse
+import copy
 import os
-import sqlite3
 import tempfile
 import time
-from contextlib import closing
-from pathlib import Path
 
 import torch
 
 import quorael_builder as qb
 from benchmarks.measuring import measure
-from db.common.batches import batched
-from db.kb.store import KnowledgeBase
-from linker.inputs.comparison import Piece
-from linker.inputs.examples import describe, split_passages
+from db.common.batches import batched, bounded_batches
+from db.datasets.splits import draw
+from linker.inputs.examples import split_passages
 from tests.support.threads import stored_threads
+
+POSTS = 200
+
+
+def cpu_seconds(function, *arguments):
+    started = time.process_time()
+    function(*arguments)
+    return time.process_time() - started
 
 
 @torch.inference_mode()
-def bare_pass(encoder, threads):
+def bare_pass(model, tokenizer, threads):
     """The quickest way to read the posts: in passages, sorted by length."""
     texts = (post.text for thread in threads for post in thread.posts)
-    passages = sorted((each for text in texts for each in split_passages(text).values()), key=len)
+    passages = sorted((piece for text in texts for piece in split_passages(text).values()), key=len)
     for batch in batched(passages, 32):
-        encoder.model(
-            **encoder.tokenizer(batch, padding=True, truncation=True, return_tensors="pt")
-        )
+        model(**tokenizer(batch, padding=True, truncation=True, return_tensors="pt"))
 
 
-def timed(function, *arguments):
-    started = time.perf_counter()
-    return function(*arguments), time.perf_counter() - started
-
-
-def keep_only_entities(cache, frozen, workspace, links):
-    with KnowledgeBase(workspace.kb_path) as kb:
-        titles = {each.entity for link in links for each in link.candidates}
-        known = kb.entities(titles)
-    texts = (
-        describe(title, known[title].description if title in known else "") for title in titles
-    )
-    pieces = [Piece(text, is_entity=True) for text in texts]
-    with closing(sqlite3.connect(next(cache.glob("vectors/*.db")))) as vectors, vectors:
-        vectors.execute("CREATE TEMP TABLE kept (key)")
-        vectors.executemany(
-            "INSERT INTO kept VALUES (?)", [(frozen._key(each),) for each in pieces]
-        )
-        vectors.execute("DELETE FROM vectors WHERE key NOT IN kept")
-
-
-def link(folder, model, threads):
-    """Run in a fresh process, so that nothing is remembered. Loading the model is not timed."""
+def link(folder, model, first, further):
+    """Return the seconds for the further posts: of linking, and of the quickest bare pass."""
+    torch.set_num_threads(1)
     with qb.Linker(model, workspace=qb.Workspace(folder)) as linker:
-        frozen = linker.line.ranker.network.frozen
-        assert frozen.fingerprint
-        _, bare = timed(bare_pass, frozen.encoder, threads)
-        links, linking = timed(linker.link_threads, threads)
-    return len(links), linking, bare
+        linker.link_threads(first)
+        linking = cpu_seconds(linker.link_threads, further)
+        encoder = linker.line.ranker.network.frozen.encoder
+    precision = torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
+    bare = copy.deepcopy(encoder.model).to(precision)
+    return linking, cpu_seconds(bare_pass, bare, encoder.tokenizer, further)
+
+
+def site_samples(workspace, site):
+    threads = [thread for thread in stored_threads(workspace) if thread.id.startswith(site)]
+    threads.sort(key=lambda thread: draw("benchmark", thread.id))
+    return list(bounded_batches(threads, lambda thread: len(thread.posts), POSTS))[:2]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workspace", type=qb.Workspace)
     parser.add_argument("model")
-    parser.add_argument("--threads", type=int, default=100)
-    arguments = parser.parse_args()
-    workspace, threads = arguments.workspace, stored_threads(arguments.workspace)
-    threads = threads[:: max(1, len(threads) // arguments.threads)][: arguments.threads]
+    parser.add_argument("site", help="how the ids of its threads begin")
+    options = parser.parse_args()
+    first, further = site_samples(options.workspace, options.site)
+    posts = sum(len(thread.posts) for thread in further)
     with tempfile.TemporaryDirectory() as cache:
         os.environ["QBUILD_CACHE"] = cache
-        with qb.Linker(arguments.model, workspace=workspace) as linker:
-            frozen = linker.line.ranker.network.frozen
-            seen, rank = [], linker.ranker.rank
-            linker.ranker.rank = lambda *inputs: (
-                seen.append(each) or each for each in rank(*inputs)
-            )
-            _, cold = timed(linker.link_threads, threads)
-        print(f"with nothing cached: {cold:.1f} s")
-        for _ in range(3):
-            keep_only_entities(Path(cache), frozen, workspace, seen)
-            links, linking, bare = measure(link, workspace.path, arguments.model, threads).result
+        for case in ("new entities", "cached entities"):
+            run = measure(link, options.workspace.path, options.model, first, further)
+            linking, bare = run.result
             print(
-                f"{links} links in {linking:.1f} s ({links / linking:.0f} a second); "
-                f"bare pass {bare:.1f} s; {linking / bare:.2f} x"
+                f"{case}: {posts} posts in {linking:.1f} s; bare pass {bare:.1f} s; "
+                f"{linking / bare:.2f} x; {run.mebibytes:.0f} MiB",
+                flush=True,
             )
 
 

@@ -1,6 +1,9 @@
 """The `qbuild` command."""
 
+import atexit
 import errno
+import gc
+import os
 from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
@@ -8,6 +11,7 @@ from typing import Annotated
 
 from typer import Context, Exit, Option, Typer
 
+from db.common.batches import rare_collections
 from db.common.errors import QbuildError
 from quorael_builder.commands import (
     corpus,
@@ -89,8 +93,12 @@ app.add_typer(review_app, name="review")
 
 
 def main(arguments: list[str] | None = None) -> None:
+    # Threads that spin while they wait take the cores from each other and from other programs.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    # On its way out, Python would search all of torch's objects for garbage, which takes a second.
+    atexit.register(gc.freeze)
     try:
-        with reporting():
+        with reporting(), rare_collections():
             app(arguments, prog_name="qbuild")
     except QbuildError as error:
         warn(f"Error: {error}")

@@ -3,11 +3,10 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
-from msgspec.structs import replace
-
 from db.common.errors import BadInputError
 from db.common.records import Entity, Thread
 from linker.inputs.examples import Example, make_examples
+from linker.inputs.pruning import pruned
 from linker.settings import LinkerSettings
 
 CHUNK_MENTIONS = 256
@@ -29,15 +28,6 @@ def _with_base_scores(examples: list[Example], base: BaseScorer | None) -> list[
     return examples
 
 
-def _without_guesses(bystander: Example) -> Example:
-    """A neighbour speaks through its priors, so candidates without one need not be read."""
-    candidates, entities = bystander.mention.candidates, bystander.entities
-    kept = [at for at, each in enumerate(candidates) if each.prior] or range(min(1, len(entities)))
-    bystander.mention = replace(bystander.mention, candidates=[candidates[at] for at in kept])
-    bystander.entities = [entities[at] for at in kept]
-    return bystander
-
-
 def example_chunks(
     threads: Iterable[Thread],
     entities: Mapping[str, Entity],
@@ -48,7 +38,7 @@ def example_chunks(
     chunk: list[Example] = []
     for thread in threads:
         examples = make_examples([thread], entities, kinds=settings.read_kinds, bystanders=True)
-        chunk += (_without_guesses(e) if e.is_bystander and settings.prior else e for e in examples)
+        chunk += map(pruned, examples) if settings.prior else examples
         if len(chunk) >= CHUNK_MENTIONS:
             yield _with_base_scores(chunk, base)
             chunk = []

@@ -14,7 +14,7 @@ from linker.rankers.prior import PriorRanker
 from linker.settings import PRESETS, make_settings
 from linker.spans import ScoredSpan, Selection
 from linker.training.detector import UNKNOWN, span_targets
-from linker.training.thresholds import choose_selection
+from linker.training.thresholds import Tuning, choose_selection
 from tests.support.namesakes import FILLER, NAMES, namesakes
 from tests.support.threads import write_rows
 
@@ -56,8 +56,8 @@ def test_a_threshold_is_not_lowered_for_an_f1_that_costs_more_corrections():
     line = Pipeline(
         Finder(Scripted, Selection(0.1)), Finder(Scripted), [], lambda _: {}, PriorRanker()
     )
-    assert choose_selection(line, dev, is_reviewed=True) == (Selection(0.5), 8 / 12)
-    assert choose_selection(line, dev, is_reviewed=False) == (Selection(0.25), 16 / 21)
+    assert choose_selection(line, Tuning(dev), is_reviewed=True) == (Selection(0.5), 8 / 12)
+    assert choose_selection(line, Tuning(dev), is_reviewed=False) == (Selection(0.25), 16 / 21)
 
 
 @pytest.fixture
