@@ -84,7 +84,7 @@ class Selection(Struct, frozen=True):
         return first_that_fit(sorted(good, key=lambda span: (-merits[span], span[0] - span[1])))
 
 
-def blanked(text: str, spans: Iterable[Span]) -> str:
+def _blanked(text: str, spans: Iterable[Span]) -> str:
     pieces, done = [], 0
     for start, end in sorted(spans):
         if end > done:
@@ -95,10 +95,10 @@ def blanked(text: str, spans: Iterable[Span]) -> str:
 
 def searchable(post: Post) -> str:
     """Blank out code, addresses and formulas with line ends, which no name crosses."""
-    text = blanked(post.text, post.code or ())
+    text = _blanked(post.text, post.code or ())
     if _ADDRESS_SIGN.search(text):
-        text = blanked(text, (match.span() for match in _ADDRESS.finditer(text)))
-    return blanked(text, formula_spans(text))
+        text = _blanked(text, (match.span() for match in _ADDRESS.finditer(text)))
+    return _blanked(text, formula_spans(text))
 
 
 def tidy(text: str, span: Span) -> Span | None:

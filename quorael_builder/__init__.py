@@ -18,9 +18,9 @@ from quorael_builder.api.corpus import (
 from quorael_builder.api.datasets import check, convert, export
 from quorael_builder.api.evaluation import compare, evaluate, experiment
 from quorael_builder.api.kb import build_kb, import_entities, kb_info, lookup, suggest_entities
-from quorael_builder.api.linking import Linker
+from quorael_builder.api.linking import Linker, link_corpus
 from quorael_builder.api.mentions import mentions, relabel
-from quorael_builder.api.prefill import link_corpus, prefill
+from quorael_builder.api.prefill import prefill
 from quorael_builder.api.report import report
 from quorael_builder.api.review import adjudicate, agreement, pull, push, review_server
 from quorael_builder.api.rounds import audit, next_round

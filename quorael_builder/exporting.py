@@ -17,7 +17,7 @@ from db.corpus.with_kb import Stores
 from db.datasets.spool import Spool
 from linker.model.assembly import plain_line
 from linker.pipeline import Pipeline
-from linker.training.shortening.finding import Finder
+from linker.training.shortening.finding import FullNames
 from linker.training.shortening.rewriting import shortened_threads
 from quorael_builder.choices import line_options
 from quorael_builder.workspace import Workspace, caps_of, guidelines_of
@@ -29,13 +29,13 @@ def _shortened(
     if len(set(labels)) > 1:
         raise BadInputError(
             "`shortened` rewrites the posts, so it cannot share a dataset with other labels. "
-            "Export it alone, and give `qbuild train` both datasets."
+            "Export it alone."
         )
     if stores.kb is None:
         raise MissingStepError("`shortened` needs a knowledge base. Run `qbuild kb build` first.")
     assign_splits(stores.corpus, ids := stores.corpus.thread_ids())
     threads = Spool(linked_threads(stores, track(ids, "Reading threads"), caps_of(workspace)))
-    return shortened_threads(lambda: threads, Finder(stores.kb, line.look_up))
+    return shortened_threads(lambda: threads, FullNames(stores.kb, line.look_up))
 
 
 def make_export(

@@ -13,35 +13,39 @@ from annotation.site_links.running import PartLinker, link_parts
 from db.common.errors import BadInputError
 from db.common.marks import own_file, require_own
 from db.corpus.state import EXPORTS, note_path
+from db.kb.store import KnowledgeBase
 from linker.model.card import read_card
 from linker.model.loading import model_folder
 from linker.pipeline import Pipeline
-from linker.processes import from_leader, is_leader, join_processes
+from linker.processes import from_leader, is_leader, join_processes, worker_settings
 from linker.provenance import digest
 from linker.results import LINKS_PURPOSE
 from quorael_builder.api.linking import Linker
-from quorael_builder.choices import asked_detector, line_options, optional_kb
+from quorael_builder.choices import asked_detector, line_options
 from quorael_builder.extras import needs
 from quorael_builder.workspace import Workspace, caps_of, opened
 
 
-def _line(workspace: Workspace, model: str, detector: str | None, kb: Path | None) -> Pipeline:
-    return Linker(model, workspace=workspace, detector=detector, kb=kb).line
+def _line(workspace: Workspace, model: str, detector: str | None) -> Pipeline:
+    return Linker(model, workspace=workspace, detector=detector).line
 
 
 def _part_linker(
-    workspace: Workspace, model: str, detector: str | None, kb: Path | None, *, evidence: bool
+    workspace: Workspace,
+    kb: KnowledgeBase | None,
+    model: str,
+    detector: str | None,
+    *,
+    evidence: bool,
 ) -> PartLinker:
     card = None if model.lower() == "prior" else read_card(model_folder(model))
     chosen = asked_detector(workspace, detector)
-    with optional_kb(workspace, kb) as known:
-        ways = (chosen, line_options(workspace).identity, known and known.info())
-    return PartLinker(
-        partial(_line, workspace, model, detector, kb),
-        digest(card and card.id, *ways),
-        is_network=bool(card) or chosen != "dictionary",
-        evidence=evidence,
-    )
+    identity = digest(card and card.id, chosen, line_options(workspace).identity, kb and kb.info())
+    # Other libraries' recognisers download their weights and choose their device by themselves.
+    has_own = (card and card.detector) or (kb and kb.is_catalogue)
+    is_ours = chosen in ("model", "dictionary") if chosen else has_own
+    plan = partial(worker_settings, is_network=bool(card)) if is_ours else list
+    return PartLinker(partial(_line, workspace, model, detector), identity, plan, evidence)
 
 
 def _lines(files: list[Path], sources: Counter[str]) -> Iterator[bytes]:
@@ -70,7 +74,6 @@ def link_site(
     model: str,
     out: Path,
     detector: str | None,
-    kb: Path | None,
     *,
     evidence: bool,
 ) -> LinkedCorpus:
@@ -84,7 +87,7 @@ def link_site(
     from_leader(partial(require_own, [out], LINKS_PURPOSE))
     folder = out.with_name(f".{out.name}.qbuild-parts")
     with opened(workspace) as stores:
-        linker = _part_linker(workspace, model, detector, kb, evidence=evidence)
+        linker = _part_linker(workspace, stores.kb, model, detector, evidence=evidence)
         for path in (out, folder) if is_leader() else ():
             note_path(stores.corpus, EXPORTS, path)
         files, counts = link_parts(stores, caps_of(workspace), linker, folder)

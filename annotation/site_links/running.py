@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ from db.common.workers import on_workers
 from db.corpus.reading import Caps
 from db.corpus.with_kb import Stores
 from linker.pipeline import Pipeline, passes
-from linker.processes import from_leader, is_leader, process_count, share, worker_settings
+from linker.processes import from_leader, is_leader, process_count, share
 from linker.provenance import digest
 from linker.results import Link
 
@@ -33,11 +33,14 @@ class Part(NamedTuple):
 
 @dataclass
 class PartLinker:
-    """It travels to the workers, and each makes its own line. `identity` stands for that line."""
+    """It travels to the workers, and each makes its own line. `identity` stands for that line.
+
+    `plan_workers` gives each worker's settings. Without two, it works in this process.
+    """
 
     make_line: Callable[[], Pipeline]
     identity: str
-    is_network: bool
+    plan_workers: Callable[[], list[dict[str, str]]]
     evidence: bool
 
     @cached_property
@@ -62,7 +65,7 @@ def _spread(
     linker: PartLinker, parts: Iterable[Part], threads: int
 ) -> Iterator[tuple[str, int, str]]:
     if threads >= WORTH_WORKERS and process_count() == 1:
-        settings = worker_settings(is_network=linker.is_network)
+        settings = linker.plan_workers()
         if len(settings) > 1:
             return on_workers(lambda: linker.link, parts, settings)
     return share(linker.link, parts)
@@ -72,8 +75,7 @@ def link_parts(
     stores: Stores, caps: Caps, linker: PartLinker, folder: Path
 ) -> tuple[list[Path], Counter[str]]:
     """Return the files that hold all the links, in order, and how much was linked."""
-    ids = from_leader(stores.corpus.thread_ids)
-    done = from_leader(lambda: {path.name for path in folder.glob("*.jsonl")})
+    ids, done = stores.corpus.thread_ids(), {path.name for path in folder.glob("*.jsonl")}
     files, counts = [], Counter[str]()
     with progress("Linking threads", len(ids)) as advance:
 
@@ -89,7 +91,9 @@ def link_parts(
                 else:
                     yield part
 
-        for name, threads, lines in _spread(linker, waiting(), len(ids)):
+        # Of several machines, only the leader reads its corpus and knows which parts it has.
+        parts = iter(partial(from_leader, partial(next, waiting(), None)), None)
+        for name, threads, lines in _spread(linker, parts, len(ids)):
             if is_leader():
                 write_text(folder / name, lines)
             advance(threads)

@@ -11,14 +11,21 @@ from typing import Any, TypeVar
 
 from loky import ProcessPoolExecutor, cpu_count
 from loky.backend import get_context
+from loky.process_executor import TerminatedWorkerError
 
 from db.common.batches import rare_collections
+from db.common.errors import ResourceError
 
 Piece = TypeVar("Piece")
 Result = TypeVar("Result")
 
-# A library's own threads would only compete with the other workers.
-_ONE_THREAD = {"OMP_NUM_THREADS": "1", "TOKENIZERS_PARALLELISM": "false"}
+_ENVIRONMENT = {
+    # A library's own threads would only compete with the other workers.
+    "OMP_NUM_THREADS": "1",
+    "TOKENIZERS_PARALLELISM": "false",
+    # A worker's caches fill up to a limit, which is no leak.
+    "LOKY_MAX_MEMORY_LEAK_SIZE": "1e9",
+}
 
 _work: Callable[[Any], Any]
 
@@ -33,7 +40,10 @@ def _start(
     parent: int, prepare: Callable[[], Callable[[Any], Any]], settings: "Queue[dict[str, str]]"
 ) -> None:
     global _work
-    os.environ.update(settings.get())
+    own = settings.get()
+    # The pool replaces a worker that has grown large, and the new one needs settings too.
+    settings.put(own)
+    os.environ.update(own)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_exit_with_parent, args=(parent,), daemon=True).start()
     _work = prepare()
@@ -67,12 +77,21 @@ def on_workers(
         len(settings),
         initializer=_start,
         initargs=(os.getpid(), prepare, handed_out),
-        env=_ONE_THREAD,
+        env=_ENVIRONMENT,
     ) as pool:
         pending: deque[Future[Result]] = deque()
-        for piece in pieces:
-            pending.append(pool.submit(_do, piece))
-            if len(pending) > len(settings) + 2:
+        try:
+            for piece in pieces:
+                pending.append(pool.submit(_do, piece))
+                if len(pending) > len(settings) + 2:
+                    yield pending.popleft().result()
+            while pending:
                 yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+        except TerminatedWorkerError:
+            raise ResourceError(
+                "A worker was killed, most likely for want of memory. Set LOKY_MAX_CPU_COUNT to "
+                "fewer workers, and run the command again."
+            ) from None
+        finally:
+            # After Ctrl-C or an error, nobody will take the pieces that are still under way.
+            pool.shutdown(kill_workers=bool(pending))

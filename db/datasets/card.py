@@ -33,8 +33,8 @@ _LABEL_SOURCES = {
     "shortened": (
         "constructed: a full name or an author's link was replaced by a shorter, ambiguous name, "
         "and nobody checked the label. They lean to entities that have long names and that the "
-        "knowledge base knows by a short one. Every gold entity is a candidate, none is NIL, and "
-        "the writer never chose the short name, so a post can be less clear than real ones are"
+        "knowledge base knows by a short one. The pages of a name are equally frequent, none is "
+        "NIL, and the writer never chose the short name, so a post can be less clear than real ones"
     ),
 }
 

@@ -1,5 +1,6 @@
 """What a study lets a linker read: a part of the mention's post, and whose surroundings."""
 
+import copy
 import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby
@@ -11,11 +12,11 @@ from msgspec.structs import replace
 from db.common.records import Mention, Post, Span, Thread
 from db.datasets.splits import draw
 from linker.settings import AUX_KINDS
-from linker.spans import blanked
 
 Reach = Literal["name", "sentence", "paper", "post"]
 # About the paper's 128 tokens.
 PAPER_CHARACTERS = 512
+_SCORES_OF_POST = ("named in post", "named in the words before")
 _SENTENCE_END = re.compile(r"[.!?](?=\s)|[\n。]")
 
 
@@ -40,13 +41,28 @@ def _without(mentions: Sequence[Mention], places: Sequence[str]) -> list[Mention
     ]
 
 
+def _forgetting_its_post(mention: Mention) -> Mention:
+    """Take away what the retrievers learned from the whole post."""
+    [mention] = _without([mention], ["post", "namesakes"])
+    mention.candidates = [
+        replace(found, scores={k: v for k, v in found.scores.items() if k not in _SCORES_OF_POST})
+        for found in mention.candidates
+    ]
+    return mention
+
+
+def _blank(length: int) -> str:
+    """Passages end at a line end, and windows at a space."""
+    return ("\n " * length)[:length]
+
+
 def _cropped(post: Post, reach: Reach) -> Iterator[Post]:
     """Copy a post for each window. The rest of its text is blanked, so that no offset moves."""
     everyone = [*post.mentions, *(post.neighbours or ())]
     for (start, end), group in groupby(post.mentions, lambda m: _window(post.text, m, reach)):
-        own, text = list(group), blanked(post.text, [(0, start), (end, len(post.text))])
+        own, text = list(group), _blank(start) + post.text[start:end] + _blank(len(post.text) - end)
         others = [m for m in everyone if start <= m.start and m.end <= end and m not in own]
-        mentions = _without(own, [] if text == post.text else ["post"])
+        mentions = list(map(copy.copy if text == post.text else _forgetting_its_post, own))
         yield replace(post, text=text, mentions=mentions, neighbours=others or UNSET)
 
 

@@ -68,7 +68,7 @@ def _earlier_studies(out: Path, found: Experiment) -> dict[str, list[Row]]:
         return {}
     earlier = read_json(out / EXPERIMENT_FILE, Experiment)
     facts = attrgetter("dataset", "preset", "folds", "seeds", "mentions")
-    if facts(earlier) == facts(found) and earlier.setup in ("", found.setup):
+    if facts(earlier) == facts(found) and earlier.setup == found.setup:
         return earlier.studies
     logger.warning(
         "The tables in %s were of other data or settings, and are replaced. Their trainings are "

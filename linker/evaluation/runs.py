@@ -68,8 +68,9 @@ class Runs:
 
     @cached_property
     def identity(self) -> str:
-        init = self.job.init
-        return digest(*map(digest, self.folds), init and read_card(init), self.reach)
+        init, kb = self.job.init, self.job.kb
+        sources = (init and read_card(init), kb and kb.info(), self.job.options.identity)
+        return digest(*map(digest, self.folds), *sources, self.reach)
 
     def untrained(self, ranker: Ranker) -> list[Outcome]:
         graded = (grade(ranker, fold.split("test"), fold.entities) for fold in self.folds)

@@ -88,6 +88,7 @@ class Variant(NamedTuple):
     is_shuffled: bool = False
     share: float = 1.0
     is_blind: bool = False
+    is_baseline: bool = False
 
     @property
     def recipe(self) -> str:
@@ -100,8 +101,7 @@ class Variant(NamedTuple):
             "stacked": settings.external_base,
             "shuffled": self.is_shuffled,
             "blind": self.is_blind,
-            "no-prior": not settings.prior,
-            "bi-encoder": settings.bi_encoder,
+            self.name: self.is_baseline,
             f"share{self.share}": self.share < 1,
         }
         return "-".join(parts + [name for name, is_set in flags.items() if is_set])
@@ -122,7 +122,8 @@ def _baselines(settings: LinkerSettings) -> list[Variant]:
         negatives=settings.negatives,
         seed=settings.seed,
     )
-    return [Variant("cross-encoder", cross), Variant("bi-encoder", replace(cross, bi_encoder=True))]
+    designs = {"cross-encoder": cross, "bi-encoder": replace(cross, bi_encoder=True)}
+    return [Variant(name, design, is_baseline=True) for name, design in designs.items()]
 
 
 def plan_study(study: str, settings: LinkerSettings, kinds: Sequence[AuxKind]) -> list[Variant]:

@@ -78,15 +78,6 @@ def _csv_rows(found: Experiment) -> Iterator[list[str | float | None]]:
             yield cells
 
 
-def write_tables(found: Experiment, folder: Path) -> None:
-    estimates = [name + end for name in ("accuracy", *_GAINS) for end in ("", "_low", "_high")]
-    write_table(
-        folder / "tables.csv", ["study", "variant", "coverage", *estimates], _csv_rows(found)
-    )
-    write_text(folder / "tables.md", as_markdown(found))
-    write_text(folder / "tables.tex", "\n".join(_latex(found)) + "\n")
-
-
 def require_own_experiment(folder: Path) -> None:
     names = (EXPERIMENT_FILE, "tables.csv", "tables.md", "tables.tex", "k.png")
     require_own((folder / name for name in names), PURPOSE)
@@ -95,6 +86,10 @@ def require_own_experiment(folder: Path) -> None:
 
 
 def write_experiment(found: Experiment, folder: Path) -> None:
+    estimates = [name + end for name in ("accuracy", *_GAINS) for end in ("", "_low", "_high")]
+    header = ["study", "variant", "coverage", *estimates]
     with own_files(folder, PURPOSE) as scratch:
         write_json(scratch / EXPERIMENT_FILE, found)
-        write_tables(found, scratch)
+        write_table(scratch / "tables.csv", header, _csv_rows(found))
+        write_text(scratch / "tables.md", as_markdown(found))
+        write_text(scratch / "tables.tex", "\n".join(_latex(found)) + "\n")

@@ -128,8 +128,8 @@ class Network(nn.Module, ABC, Generic[Inputs]):
             is_read = torch.ones(count, dtype=torch.bool)
             if self.training and count > self.settings.negatives + 1:
                 lots = torch.rand(count)
-                if gold is not None:
-                    lots[gold] = -1
+                # Where none is right, the likeliest stands in, or being read would give that away.
+                lots[gold or 0] = -1
                 is_read[lots.argsort()[self.settings.negatives + 1 :]] = False
             marks.append(is_read)
         return marks

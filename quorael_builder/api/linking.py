@@ -7,6 +7,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Self
 
+from annotation.outcomes import LinkedCorpus
 from db.common.columns import TableOptions
 from db.common.files import Location
 from db.common.records import Span, Thread, text_thread
@@ -153,3 +154,23 @@ class Linker:
             for _, mention in thread.mentions() if self._kb_path else ():
                 mention.candidates = []
             yield thread
+
+
+@needs("store")
+def link_corpus(
+    workspace: Workspace,
+    model: Location,
+    out: Location | None = None,
+    *,
+    detector: str | None = None,
+    evidence: bool = False,
+) -> LinkedCorpus:
+    """Link every post into a `.jsonl` or `.parquet` file. It goes on where a killed run stopped.
+
+    Reviewed and imported labels stand in place of the model's guesses. `evidence` adds the rivals
+    and the texts that were read.
+    """
+    from quorael_builder.site_linking import link_site
+
+    target = Path(out or workspace.path / "links.jsonl")
+    return link_site(workspace, str(model), target, detector, evidence=evidence)

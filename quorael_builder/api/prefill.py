@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from annotation.outcomes import LinkedCorpus, Prefilled
+from annotation.outcomes import Prefilled
 from db.common.errors import BadInputError
 from db.common.files import Location
 from linker.candidates import Retriever
@@ -64,24 +64,3 @@ def prefill(
             asker.run(stores.corpus.thread_ids() if threads is None else threads, llm_limit)
         counts, skipped = counts + asker.counts, skipped + asker.skipped
     return Prefilled(**counts, skipped=dict(+skipped))
-
-
-@needs("store")
-def link_corpus(
-    workspace: Workspace,
-    model: Location,
-    out: Location | None = None,
-    *,
-    detector: str | None = None,
-    kb: Location | None = None,
-    evidence: bool = False,
-) -> LinkedCorpus:
-    """Link every post into a `.jsonl` or `.parquet` file. It goes on where a killed run stopped.
-
-    Reviewed and imported labels stand in place of the model's guesses. `evidence` adds the rivals
-    and the texts that were read.
-    """
-    from quorael_builder.site_linking import link_site
-
-    target, known = Path(out or workspace.path / "links.jsonl"), Path(kb) if kb else None
-    return link_site(workspace, str(model), target, detector, known, evidence=evidence)

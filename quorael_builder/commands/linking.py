@@ -22,8 +22,7 @@ from db.common.origins import note_origin
 from db.datasets.inputs import CRAWLED_SUFFIXES
 from linker.processes import is_leader
 from linker.results import LINKS_PURPOSE, Link
-from quorael_builder.api.linking import Linker
-from quorael_builder.api.prefill import link_corpus
+from quorael_builder.api.linking import Linker, link_corpus
 from quorael_builder.api.serving import link_server
 from quorael_builder.commands.options import (
     Base,
@@ -104,10 +103,12 @@ def link(
     Example: qbuild link --model model "Why did Roosevelt meet Stalin?"
     """
     if text is None:
-        if span or columns or encoding or base or split != "all":
-            raise BadInputError("--span, --split, --column, --encoding and --base need an INPUT.")
+        if span or columns or encoding or base or kb or split != "all":
+            raise BadInputError(
+                "--span, --kb, --split, --column, --encoding and --base need INPUT."
+            )
         workspace = workspace_of(context)
-        done = link_corpus(workspace, model, out, detector=detector, kb=kb, evidence=evidence)
+        done = link_corpus(workspace, model, out, detector=detector, evidence=evidence)
         return _show_corpus(done, as_json=as_json)
     if out and out.suffix.lower() == ".parquet":
         raise BadInputError("Only a corpus's links are written as Parquet. Give --out a .jsonl.")

@@ -99,7 +99,7 @@ def test_mistakes_are_named_before_any_work(cli, site, tmp_path):
     for arguments, words in {
         ("--out", "mine.jsonl"): "would overwrite",
         ("--out", "links.csv"): ".jsonl or .parquet",
-        ("--span", "0:3"): "need an INPUT",
+        ("--span", "0:3"): "need INPUT",
         ("--model", "absent"): "no finished model",
         ("--detector", "model"): "needs a trained model",
     }.items():

@@ -96,12 +96,17 @@ def test_a_narrow_context_hides_the_rest_of_the_own_post_and_moves_no_offset():
         threads = list(in_its_thread(thread, reach))
         assert [name for own in threads for name in own.names()] == ["Python", "Java"]
         assert {own.posts[1].text for own in threads} == {"Yes. No."}
-        return [own.posts[0].text.strip("\n") for own in threads]
+        return [own.posts[0].text.strip() for own in threads]
 
     assert shown("name") == ["Python", "Java"]
-    assert shown("sentence")[0] == " Is Python fast?"
-    assert shown("paper") == [text[:512], text[-512:]]
+    assert shown("sentence")[0] == "Is Python fast?"
+    assert shown("paper") == [text[:512].strip(), text[-512:].strip()]
     assert shown("post") == [text]
+
+    by_name = qb.Candidate("A", 0.5, scores={"name": 0.5, "named in post": 2.0})
+    mentions[0].candidates = [by_name, qb.Candidate("B", 0.0, "namesakes")]
+    [[_, blind]] = next(in_its_thread(thread, "name")).mentions()
+    assert blind.candidates == [qb.Candidate("A", 0.5, scores={"name": 0.5})]
 
 
 def test_the_blind_row_shows_a_leak_and_the_baselines_read_the_context(cli, tiny):

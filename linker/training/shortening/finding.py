@@ -34,7 +34,7 @@ def _short_forms(name: str) -> list[str]:
     return [form for form in forms if len(form) > 1 and form.lower() not in FUNCTION_WORDS]
 
 
-class Finder:
+class FullNames:
     def __init__(self, kb: KnowledgeBase, look_up: Callable[[str], list[Candidate]]) -> None:
         self.kb, self.known = kb, KnownNames(kb)
         self.offered = lru_cache(maxsize=2**15)(lambda name: {c.entity for c in look_up(name)})

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from db.common.records import Mention, Post, Thread
 from db.datasets.splits import draw
 from linker.spans import longest_first
-from linker.training.shortening.finding import Find, Finder
+from linker.training.shortening.finding import Find, FullNames
 
 MAX_PER_PAGE = 20
 
@@ -83,9 +83,11 @@ def _retitle(thread: Thread, titles: Mapping[str, str]) -> None:
         listed[:] = [titles.get(title, title) for title in listed]
 
 
-def shortened_threads(read: Callable[[], Iterable[Thread]], finder: Finder) -> Iterator[Thread]:
+def shortened_threads(
+    read: Callable[[], Iterable[Thread]], full_names: FullNames
+) -> Iterator[Thread]:
     """Yield the threads that get a label. `read` gives fresh threads, with authors' links."""
-    chosen = choose_finds(find for thread in read() for find in finder.finds(thread))
+    chosen = choose_finds(find for thread in read() for find in full_names.finds(thread))
     titles = {
         _title(post): _title(shorten_post(post, find))
         for thread in read()
