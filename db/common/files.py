@@ -4,13 +4,15 @@ import gzip
 import io
 import json
 import os
+import re
 import shutil
 import socket
 import sys
 import tempfile
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, TextIO, TypeVar
 
@@ -19,12 +21,23 @@ import psutil
 
 from db.common.errors import BadInputError, first_line
 
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
 T = TypeVar("T")
 
 Location = str | os.PathLike[str]
 
 MAX_LINE_CHARACTERS = 32 * 2**20
 MAX_DOCUMENT_BYTES = 2**30
+_UNPACKERS: dict[str, Callable[..., Any]] = {
+    ".gz": gzip.open,
+    # Reddit's dumps are packed with the largest window.
+    ".zst": partial(zstd.open, options={zstd.DecompressionParameter.window_log_max: 31}),
+}
+_BEFORE_AN_ITEM = re.compile(r"\s*[\[,]\s*")
 
 
 def require_file(path: Path) -> None:
@@ -36,17 +49,21 @@ def require_file(path: Path) -> None:
         raise BadInputError(f"{path} is empty. Download or save it again.")
 
 
+def unpacked_name(path: Path) -> Path:
+    return Path(path.stem if path.suffix.lower() in _UNPACKERS else path.name)
+
+
 def suffix_of(path: Path) -> str:
-    """Return the lower-case suffix that names the content, looking past `.gz`."""
-    return Path(path.name.lower().removesuffix(".gz")).suffix
+    """Return the lower-case suffix that names the content."""
+    return unpacked_name(path).suffix.lower()
 
 
 @contextmanager
 def open_text(path: Path, encoding: str | None = None) -> Iterator[TextIO]:
-    """Open a file, plain or gzipped. It is UTF-8 unless `encoding` names another."""
+    """Open a file, plain or packed. It is UTF-8 unless `encoding` names another."""
     if not path.is_file():
         require_file(path)
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    opener = _UNPACKERS.get(path.suffix.lower(), open)
     try:
         with opener(path, "rt", encoding=encoding or "utf-8-sig") as stream:
             yield stream
@@ -55,7 +72,7 @@ def open_text(path: Path, encoding: str | None = None) -> Iterator[TextIO]:
             f"{path} is not {encoding or 'UTF-8'} text. Save it as UTF-8, or for a table name its "
             "encoding, as in --encoding windows-1252."
         ) from None
-    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+    except (EOFError, gzip.BadGzipFile, zlib.error, zstd.ZstdError) as error:
         raise BadInputError(
             f"{path} is cut short or damaged ({first_line(error)}). Download or save it again."
         ) from None
@@ -96,7 +113,7 @@ def placed_lines(path: Path, encoding: str | None = None) -> Iterator[tuple[str,
 
 def _unpacked_size(path: Path, limit: int) -> int:
     """Count a little past `limit` at most, and keep nothing."""
-    if path.suffix.lower() != ".gz":
+    if path.suffix.lower() not in _UNPACKERS:
         return path.stat().st_size
     size = 0
     with open_text(path) as stream:
@@ -179,12 +196,39 @@ def read_json(path: Path, record_type: type[T]) -> T:
     return to_record(parse_json(read_text(path), path), record_type, path)
 
 
+def is_json_array(path: Path, encoding: str | None = None) -> bool:
+    with open_text(path, encoding) as stream:
+        return stream.read(1000).lstrip().startswith("[")
+
+
+def _array_items(path: Path, encoding: str | None) -> Iterator[tuple[str, Any]]:
+    """Hold a block at a time. An item that cannot be read may go on in the next block."""
+    decoder, text, at, number = json.JSONDecoder(), "", 0, 1
+    with open_text(path, encoding) as stream:
+        while len(text) - at <= MAX_LINE_CHARACTERS and (block := stream.read(2**20)):
+            text, at = text[at:] + block, 0
+            with _shallow(f"{path}, item {number}"), suppress(ValueError):
+                while gap := _BEFORE_AN_ITEM.match(text, at):
+                    place, (_, at) = f"{path}, item {number}", decoder.raw_decode(text, gap.end())
+                    yield place, parse_json(text[gap.end() : at], place)
+                    number += 1
+    if "".join(text[at:].split()) not in ("]", "[]"):
+        raise BadInputError(
+            f"{path}, item {number}: the list is cut short or damaged here, or the item is longer "
+            f"than {MAX_LINE_CHARACTERS:,} characters. Mend it, or save the file again."
+        )
+
+
 def read_json_lines(path: Path, encoding: str | None = None) -> Iterator[tuple[str, Any]]:
+    """Yield each line's value after its place, or each item of a file that is one array."""
+    if is_json_array(path, encoding):
+        yield from _array_items(path, encoding)
+        return
     for place, line in placed_lines(path, encoding):
-        if line.startswith("[") or line.rstrip() == "{":
+        if line.rstrip() == "{":
             raise BadInputError(
-                f"{place}: this is not JSON Lines. Put one whole object on each line, with no "
-                "list round them."
+                f"{place}: this is not JSON Lines. Put one whole object on each line, or all of "
+                "them in one list."
             )
         yield place, parse_json(line, place)
 

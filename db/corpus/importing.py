@@ -1,7 +1,7 @@
 """Bring a dataset into the corpus, with its ids, splits, candidates and labels."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from msgspec.structs import asdict
@@ -10,7 +10,7 @@ from sqlalchemy.orm import Session
 
 from db.common.batches import batched
 from db.common.progress import progress
-from db.common.records import Dataset, Mention, Post, Thread
+from db.common.records import Mention, Post, Thread
 from db.corpus.database import (
     THREADS_PER_BATCH,
     Corpus,
@@ -38,6 +38,7 @@ from db.corpus.tables import (
     RevisionRow,
     ThreadRow,
 )
+from db.datasets.spool import AnyDataset
 
 
 def _text(post: Post) -> str:
@@ -65,7 +66,7 @@ def _questions(titles: Sequence[str]) -> list[Question]:
     return [Question(digest(title), title) for title in titles]
 
 
-def _store_lists(session: Session, threads: Sequence[Thread]) -> None:
+def _store_lists(session: Session, threads: Iterable[Thread]) -> None:
     """Each thread's copy of a list lacks that thread, so the copies are merged."""
     topics: dict[str, TopicQuestions] = {}
     users: dict[str, UserHistory] = {}
@@ -145,7 +146,7 @@ def _store_batch(
     return new
 
 
-def import_dataset(corpus: Corpus, dataset: Dataset, skipped: Counter[str]) -> Counter[str]:
+def import_dataset(corpus: Corpus, dataset: AnyDataset, skipped: Counter[str]) -> Counter[str]:
     """Store a dataset, count what is left out in `skipped`, and return what was new."""
     new: Counter[str] = Counter()
     with corpus.writing() as session:

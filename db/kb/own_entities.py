@@ -11,7 +11,7 @@ from sqlalchemy import Connection, func, insert, select
 from db.common.batches import batched
 from db.common.columns import TableOptions
 from db.common.errors import BadInputError
-from db.common.files import replacing
+from db.common.files import replacing, unpacked_name
 from db.common.languages import has_lemmas
 from db.common.names import name_key, without_qualifier
 from db.common.progress import progress
@@ -54,7 +54,7 @@ def import_entities(
     """Add an entity list, whole or not at all."""
     with _importing(kb_path, language) as job:
         job.read(list_path, options)
-        list_name = Path(list_path.name.removesuffix(".gz")).stem
+        list_name = unpacked_name(list_path).stem
         job.store_catalogue(list_name, catalogue, replace=replace)
         job.info["entity_lists"] = sorted({*job.info.get("entity_lists", []), list_path.name})
         suggested = job.suggested_entities()

@@ -12,6 +12,7 @@ from db.common.columns import TableOptions
 from db.common.errors import QbuildError
 from db.common.files import Location
 from quorael_builder.api.review import connect_studio
+from quorael_builder.choices import optional_kb
 from quorael_builder.extras import needs
 from quorael_builder.settings import overridden
 from quorael_builder.workspace import Workspace, opened
@@ -107,13 +108,17 @@ def import_dataset(
     """Bring a dataset, in any format that can be read, into the corpus."""
     from db.corpus import importing
     from db.corpus.state import INPUTS, note_path
-    from db.datasets.formats.registry import format_name, read_format
+    from db.datasets.formats.registry import read_format
+    from db.kb.references import References
 
-    records, notes = read_format(Path(dataset), source_format and format_name(source_format))
-    skipped = +notes.left_out
+    with optional_kb(workspace, None) as kb:
+        records, notes = read_format(Path(dataset), source_format, kb and References(kb).find)
+    for reason, count in notes.guessed.items():
+        logger.warning("%s: %d %s.", dataset, count, reason)
+    skipped = notes.left_out
     with opened(workspace, create=True) as stores:
         note_path(stores.corpus, INPUTS, Path(dataset))
-        new = importing.import_dataset(stores.corpus, records.in_memory(), skipped)
+        new = importing.import_dataset(stores.corpus, records, skipped)
     return Stored(len(records.threads), dict(new), dict(skipped))
 
 

@@ -10,6 +10,7 @@ from db.common.spreadsheets import write_table
 from db.datasets.checks import Fault, check_dataset
 from db.datasets.formats.registry import NATIVE, format_name, read_format
 from db.datasets.publishing import CREDITS_FILE
+from db.kb.references import References
 from linker.model.assembly import plain_line
 from linker.model.filling import fill_in
 from linker.pipeline import lacks_candidates
@@ -69,13 +70,13 @@ def convert(
 ) -> Written:
     """Convert between dataset formats. `kb` fills in descriptions, ids and missing candidates."""
     where = destination(out, format_name(format), with_aux=with_aux, source=Path(source))
-    dataset, reading = read_format(Path(source), source_format and format_name(source_format))
-    notes = dict(reading.guessed + reading.left_out)
-    had_extra = {title for title, entity in dataset.entities.items() if entity.extra}
     with optional_kb(None, kb) as base:
+        dataset, reading = read_format(Path(source), source_format, base and References(base).find)
+        had_extra = {title for title, entity in dataset.entities.items() if entity.extra}
         filled = fill_in(dataset, base, plain_line(base)) if base else {}
     if not extra_columns:
         drop_extra_columns(e for e in dataset.entities.values() if e.title not in had_extra)
+    notes = dict(reading.guessed + reading.left_out)
     notes |= {f"{what} filled in": count for what, count in filled.items()}
     if not kb and not any(entity.description for entity in dataset.entities.values()):
         logger.warning(

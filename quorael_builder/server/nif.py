@@ -7,7 +7,8 @@ from rdflib import XSD, Literal
 from db.common.errors import BadInputError
 from db.common.records import Dataset, Entity, text_thread
 from db.datasets.formats import nif
-from db.datasets.formats.documents import ReadJob, WriteJob
+from db.datasets.formats.documents import WriteJob
+from db.datasets.formats.reading import ReadJob
 from linker.results import Link
 
 

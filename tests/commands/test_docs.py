@@ -12,7 +12,7 @@ import pytest
 from msgspec.structs import replace
 
 import quorael_builder as qb
-from db.datasets.formats.registry import FORMATS
+from db.datasets.formats.registry import FORMATS, READERS
 from linker.settings import PRESETS
 from quorael_builder.sample import write_sample
 from quorael_builder.settings import setting_names
@@ -188,7 +188,7 @@ def test_the_reference_parts_are_current():
         assert f"`{shown}`" in text_of(page)
     for name, form in FORMATS.items():
         assert (
-            f"| `{name}` | {'yes' if form.reader else 'no'} | {', '.join(sorted(form.preserves))} |"
+            f"| `{name}` | {'yes' if name in READERS else 'no'} | {', '.join(sorted(form.preserves))} |"
             in text_of("formats.md")
         )
 

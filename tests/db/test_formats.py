@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import quorael_builder as qb
-from db.datasets.formats.registry import FORMATS, read_format
+from db.datasets.formats.registry import FORMATS, READERS, read_format
 from db.datasets.publishing import Destination
 from db.datasets.spool import StreamedDataset
 from db.datasets.tally import Tally
@@ -88,7 +88,7 @@ def round_trip(dataset, name):
         return read_format(path)[0].in_memory(), lost
 
 
-READ_AND_WRITTEN = [name for name, form in FORMATS.items() if form.reader]
+READ_AND_WRITTEN = [name for name in FORMATS if name in READERS]
 
 
 @pytest.mark.parametrize("name", READ_AND_WRITTEN)

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from db.common.errors import BadInputError
-from db.common.files import placed_lines, write_lines
+from db.common.files import placed_lines, read_lines, write_lines
 from db.common.records import Mention, Split
-from db.datasets.formats.documents import ReadJob, WriteJob, document_id, tokens
+from db.datasets.formats.documents import WriteJob, document_id, tokens
+from db.datasets.formats.reading import ReadJob
 
 START = "-DOCSTART-"
 NIL = "--NME--"
@@ -39,35 +40,48 @@ def write(output: WriteJob, path: Path) -> None:
     write_lines(path, conll_lines(output))
 
 
-def read(path: Path, into: ReadJob) -> None:
-    documents: list[tuple[str, list[str], list[Mention]]] = []
-    at = 0
+def _name(line: str) -> str | None:
+    """Give the name of the document that a line opens, if it opens one."""
+    is_start = line[: len(START)].upper() == START
+    return line[len(START) :].strip().removeprefix("(").removesuffix(")") if is_start else None
+
+
+def _documents(path: Path, into: ReadJob) -> Iterator[tuple[str, str, list[Mention]]]:
+    name, text = None, ""
+    mentions: list[Mention] = []
     for place, line in placed_lines(path):
-        if line.upper().startswith(START):
-            name = line[len(START) :].strip().removeprefix("(").removesuffix(")")
-            documents.append((name or f"{path.stem}-{len(documents)}", [], []))
-            at = 0
+        if (opened := _name(line)) is not None:
+            if name is not None:
+                yield name, text[:-1], mentions
+            name, text, mentions = opened, "", []
             continue
         token, *columns = (cell.strip() for cell in line.strip().split("\t"))
         is_link = len(columns) >= 3 and columns[0].upper() in ("B", "I")
-        if not documents or " " in token or (columns and not is_link):
+        if name is None or " " in token or (columns and not is_link):
             raise BadInputError(
                 f"{place}: expected {START}, one token, or a token with B or I and its link, "
-                "between tabs. CoNLL files with tags such as B-PER hold no links."
+                "between tabs. For a CoNLL file with tags such as B-PER, use --from bio."
             )
-        _, words, mentions = documents[-1]
+        at = len(text)
+        text += f"{token} "
         if columns and columns[0].upper() == "I" and mentions and mentions[-1].end == at - 1:
             mentions[-1].end = at + len(token)
         elif columns:
             mentions.append(Mention(at, at + len(token), _entity(columns, into)))
-        words.append(token)
-        at += len(token) + 1
-    has_parts = any((part := _PART.match(name)) and part[1] for name, *_ in documents)
-    for name, words, mentions in documents:
-        ours = re.fullmatch(r"(\S*\|\S*) (?:question|answer)", name)
-        thread = into.add_document(ours[1] if ours else name, " ".join(words), mentions)
+    if name is not None:
+        yield name, text[:-1], mentions
+
+
+def read(path: Path, into: ReadJob) -> None:
+    names = filter(None, map(_name, read_lines(path)))
+    has_parts = any((part := _PART.match(name)) and part[1] for name in names)
+    for number, (name, text, mentions) in enumerate(_documents(path, into)):
+        if ours := re.fullmatch(r"(\S*\|\S*) (?:question|answer)", name):
+            name = ours[1]
+        thread = into.make_thread(name or f"{path.stem}-{number}", text, mentions)
         if has_parts and (part := _PART.match(name)):
             thread.split = _SPLITS[part[1]]
+        into.add(thread)
 
 
 def _entity(columns: list[str], into: ReadJob) -> str | None:

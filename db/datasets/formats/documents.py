@@ -6,12 +6,12 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from urllib.parse import quote, unquote
+from urllib.parse import quote
 
 import regex
 
-from db.common.records import Entity, Mention, Post, Thread
-from db.common.titles import parse_url, title_in
+from db.common.records import Mention, Post, Thread
+from db.common.titles import title_in
 from db.datasets.spool import AnyDataset
 
 CATALOGUE_PREFIX = "urn:catalogue:"
@@ -103,103 +103,12 @@ class WriteJob:
         return flat
 
 
-@dataclass
-class Notes:
-    """What a reader had to guess, and what it had to leave out, counted by reason."""
-
-    guessed: Counter[str] = field(default_factory=Counter)
-    left_out: Counter[str] = field(default_factory=Counter)
-
-
-@dataclass
-class ReadJob:
-    """What a reader fills."""
-
-    threads: dict[str, Thread] = field(default_factory=dict)
-    entities: dict[str, Entity] = field(default_factory=dict)
-    notes: Notes = field(default_factory=Notes)
-    titles_of_items: dict[str, str] = field(default_factory=dict)
-    # Those of the Wikipedias that its addresses name, such as "de" and "simple".
-    subdomains: set[str] = field(default_factory=set)
-
-    @property
-    def about(self) -> dict[str, str]:
-        """Titles and page ids mean something only in their wiki, so the manifest names it."""
-        if len(self.subdomains) != 1:
-            return {}
-        [subdomain] = self.subdomains
-        language = "en" if subdomain == "simple" else subdomain
-        return {"language": language, "wiki": wiki_name(subdomain)}
-
-    def title_at(self, address: str) -> str | None:
-        if "wikipedia.org/" in address and (page := parse_url(address)):
-            self.subdomains.add(page.language)
-        return title_in(address)
-
-    def add_entity(
-        self, title: str, page_id: int | None = None, wikidata: str | None = None
-    ) -> None:
-        entity = self.entities.setdefault(title, Entity(title, ""))
-        entity.page_id, entity.wikidata = page_id or entity.page_id, wikidata or entity.wikidata
-
-    def title_for(self, reference: str, name: str | None) -> str | None:
-        """Name the entity of a reference. A `name` for display serves only beside an id."""
-        if reference.startswith(CATALOGUE_PREFIX):
-            own_id = unquote(reference.removeprefix(CATALOGUE_PREFIX))
-            self.entities.setdefault(name or own_id, Entity(name or own_id, "", id=own_id))
-            return name or own_id
-        title = self.title_at(reference)
-        if title is None:
-            self.notes.guessed["addresses outside Wikipedia, read as NIL"] += 1
-        elif is_wikidata_id(title) and "pedia.org/" not in reference:
-            item = title
-            title = self.titles_of_items.setdefault(
-                item, name if name and name not in self.entities else item
-            )
-            self.add_entity(title, wikidata=item)
-        return title
-
-    def fits(self, text: str, mention: Mention, quoted: str | None = None) -> bool:
-        """Check offsets against the text and the words that the file quotes, and count misfits."""
-        if not 0 <= mention.start < mention.end <= len(text):
-            self.notes.left_out["mentions whose offsets lie outside their text, left out"] += 1
-        elif quoted is not None and quoted.split() != text[mention.start : mention.end].split():
-            self.notes.left_out["mentions whose offsets do not match their words, left out"] += 1
-        else:
-            return True
-        return False
-
-    def add_document(self, name: str, text: str, mentions: Iterable[Mention]) -> Thread:
-        thread_id, bar, post_id = name.partition("|")
-        thread_id, post_id = (unquote(thread_id), unquote(post_id)) if bar else (name, name)
-        thread = self.threads.setdefault(thread_id, Thread(id=thread_id, posts=[]))
-        if not bar and thread.posts:
-            post_id = f"{post_id}-{len(thread.posts)}"
-        ordered = sorted(
-            (m for m in mentions if self.fits(text, m)), key=lambda mention: mention.span
-        )
-        for mention in ordered:
-            if mention.is_labelled:
-                mention.source = "imported"
-            if mention.gold:
-                self.add_entity(mention.gold)
-        post = Post(
-            id=post_id, kind="answer" if thread.posts else "question", text=text, mentions=ordered
-        )
-        thread.posts.append(post)
-        return thread
-
-
 def document_id(thread: Thread, post: Post) -> str:
     return f"{quote(thread.id)}|{quote(post.id)}"
 
 
 def wiki_name(subdomain: str) -> str:
     return f"{subdomain.replace('-', '_')}wiki"
-
-
-def is_wikidata_id(name: str) -> bool:
-    return re.fullmatch(r"Q[0-9]+", name) is not None
 
 
 def tokens(

@@ -8,7 +8,8 @@ from msgspec import UNSET, Struct, UnsetType
 from db.common.errors import BadInputError
 from db.common.files import read_jsonl, write_jsonl
 from db.common.records import Mention
-from db.datasets.formats.documents import ReadJob, WriteJob, document_id
+from db.datasets.formats.documents import WriteJob, document_id
+from db.datasets.formats.reading import ReadJob
 
 NIL = "<NIL>"
 NO_MAPPING = "<NO_MAPPING>"
@@ -76,4 +77,5 @@ def read(path: Path, into: ReadJob) -> None:
         mentions = [
             _mention(label, place, into) for label in document.labels if not _objection(label)
         ]
-        into.add_document(document.title or f"{path.stem}-{number}", document.text, mentions)
+        name = document.title or f"{path.stem}-{number}"
+        into.add(into.make_thread(name, document.text, mentions))

@@ -1,6 +1,6 @@
 """NIF, in Turtle."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
@@ -11,7 +11,8 @@ from db.common.errors import BadInputError, first_line
 from db.common.files import read_text, write_text
 from db.common.records import Mention, Span
 from db.common.titles import title_in
-from db.datasets.formats.documents import CATALOGUE_PREFIX, ReadJob, WriteJob, document_id
+from db.datasets.formats.documents import CATALOGUE_PREFIX, WriteJob, document_id
+from db.datasets.formats.reading import ReadJob
 
 NIF = Namespace("http://persistence.uni-leipzig.org/nlp2rdf/ontologies/nif-core#")
 ITS = Namespace("http://www.w3.org/2005/11/its/rdf#")
@@ -20,6 +21,8 @@ _NOT_IN_WIKI = "/notInWiki/"
 # NIF 2.1 may put a link in a unit of its own.
 _LINK = ITS.taIdentRef | NIF.annotationUnit / ITS.taIdentRef
 _STRUCTURE = frozenset(NIF[kind] for kind in ("Sentence", "Word", "Paragraph", "Section", "Title"))
+
+_Naming = Callable[[str, str | None], str | None]
 
 
 def _add_string(graph: Graph, document: str, span: Span, kind: URIRef) -> URIRef:
@@ -76,20 +79,27 @@ def _is_mention(graph: Graph, string: Any) -> bool:
     )
 
 
-def _target(graph: Graph, phrase: Any) -> Any:
-    """Of several references, take one that names an entity: by its title if any does."""
+def _is_foreign(address: str) -> bool:
+    return not (address.startswith(CATALOGUE_PREFIX) or title_in(address))
+
+
+def _target(graph: Graph, phrase: Any, into: ReadJob) -> Any:
+    """Of several references, take the catalogue's, or else one that gives an entity's title."""
     targets = [target for target in graph.objects(phrase, _LINK) if _NOT_IN_WIKI not in str(target)]
 
-    def rank(target: Any) -> tuple[bool, bool, bool, str]:
+    def rank(target: Any) -> tuple[bool, bool, bool, bool, str]:
         address = str(target)
-        is_foreign = not (address.startswith(CATALOGUE_PREFIX) or title_in(address))
+        is_foreign = _is_foreign(address)
+        is_listed = is_foreign and into.find and into.find(address, None)
         is_english = "//dbpedia.org/" in address or "//en." in address
-        return is_foreign, "wikidata.org/" in address, not is_english, address
+        return not is_listed, is_foreign, "wikidata.org/" in address, not is_english, address
 
     return min(targets, key=rank, default=None)
 
 
-def _mentions(graph: Graph, context: Any, text: str, into: ReadJob) -> Iterator[Mention]:
+def _mentions(
+    graph: Graph, context: Any, text: str, into: ReadJob, title_for: _Naming
+) -> Iterator[Mention]:
     for phrase in sorted(set(graph.subjects(NIF.referenceContext, context)), key=str):
         if not _is_mention(graph, phrase):
             continue
@@ -97,11 +107,11 @@ def _mentions(graph: Graph, context: Any, text: str, into: ReadJob) -> Iterator[
         start, end = (
             map(int, offsets) if all(e.isdecimal() and len(e) < 13 for e in offsets) else (0, 0)
         )
-        quoted, target = graph.value(phrase, NIF.anchorOf), _target(graph, phrase)
+        quoted, target = graph.value(phrase, NIF.anchorOf), _target(graph, phrase, into)
         if into.fits(text, mention := Mention(start, end, None), str(quoted) if quoted else None):
             if target is not None:
                 name = graph.value(target, RDFS.label)
-                mention.entity = into.title_for(str(target), str(name) if name else None)
+                mention.entity = title_for(str(target), str(name) if name else None)
             yield mention
 
 
@@ -115,9 +125,12 @@ def parse(turtle: str, place: object) -> Graph:
 
 
 def documents(graph: Graph, into: ReadJob) -> Iterator[tuple[URIRef, str, list[Mention]]]:
+    # Beside links to Wikipedia, a benchmark's own address stands for NIL. Alone, it is an id.
+    is_own = all(_is_foreign(str(target)) for target in graph.objects(None, ITS.taIdentRef))
+    title_for = into.title_of_id if is_own else into.title_for
     for context in sorted(set(graph.subjects(NIF.isString)), key=str):
         words = str(graph.value(context, NIF.isString))
-        yield URIRef(str(context)), words, list(_mentions(graph, context, words, into))
+        yield URIRef(str(context)), words, list(_mentions(graph, context, words, into, title_for))
 
 
 def read(path: Path, into: ReadJob) -> None:
@@ -130,4 +143,4 @@ def read(path: Path, into: ReadJob) -> None:
     for context, words, mentions in documents(graph, into):
         name = str(context).partition("#")[0]
         name = unquote(name.rpartition("/")[2]) if name.startswith(_BASE) else name
-        into.add_document(name, words, mentions)
+        into.add(into.make_thread(name, words, mentions))

@@ -19,7 +19,8 @@ from db.common.records import (
     Topic,
     overlaps,
 )
-from db.datasets.formats.documents import ReadJob, WriteJob
+from db.datasets.formats.documents import WriteJob
+from db.datasets.formats.reading import ReadJob
 from db.datasets.splits import draw, split_of
 
 
@@ -148,7 +149,7 @@ def read(path: Path, into: ReadJob) -> None:
             id=post_id, kind=kind, text=text, mentions=sorted(mentions, key=lambda m: m.span)
         )
 
-    for number, question in enumerate(read_json(path, QuoraFile).questions, len(into.threads) + 1):
+    for number, question in enumerate(read_json(path, QuoraFile).questions, len(into.parts) + 1):
         thread_id = f"quorael/{number}"
         posts = [post(thread_id, "question", question.question_title, question.mentions)]
         for at, answer in enumerate(question.answers, 1):
@@ -160,5 +161,5 @@ def read(path: Path, into: ReadJob) -> None:
                 posts[-1].author = Author(author_id, answer.user_question, answer.user_answer)
         topics = [Topic(topic.topic_name, topic.topic_question) for topic in question.topics]
         split = split_of(question.question_title)
-        into.threads[thread_id] = Thread(id=thread_id, split=split, topics=topics, posts=posts)
+        into.add(Thread(id=thread_id, split=split, topics=topics, posts=posts))
         into.notes.guessed["threads dealt into splits of 70/10/20"] += 1

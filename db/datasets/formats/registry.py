@@ -1,37 +1,40 @@
 """Which formats there are, what each preserves, and how to tell one from its content."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 from pkgutil import resolve_name
 
 from db.common.errors import BadInputError
 from db.common.files import open_text, require_file
-from db.common.records import SPLITS
-from db.datasets.formats.documents import Notes, ReadJob
-from db.datasets.native import first_fault, stream_dataset
-from db.datasets.spool import StreamedDataset
+from db.common.records import SPLITS, Split
+from db.datasets.formats.reading import Finder, Notes, ReadJob
+from db.datasets.native import checked, stream_dataset
+from db.datasets.spool import Spool, StreamedDataset
 
 NATIVE = "qbuild"
 _DOCUMENTS = "ids, text, offsets, links"
-_SPLIT_NAMES = {"validation": "dev", "testa": "dev", "testb": "test"}
+_SPLIT_NAMES = {
+    "validation": "dev",
+    "testa": "dev",
+    "valid": "dev",
+    "devel": "dev",
+    "testb": "test",
+}
 
 
 @dataclass(frozen=True)
 class Format:
     """Functions are named and not imported, since some need an extra.
 
-    `entities` is the file that lists the entities beside the data, with its writer. `signature`
-    matches the start of a file. `twin` is the suffix of a second file that the writer makes.
-    Splits are preserved whenever the output is a folder.
+    `entities` is the file that lists the entities beside the data, with its writer. `twin` is the
+    suffix of a second file that the writer makes. Splits are preserved if the output is a folder.
     """
 
     suffix: str
     holds: str
     writer: str
-    reader: str | None = None
-    signature: str | None = None
     entities: tuple[str, str] | None = None
     takes_aux: bool = False
     twin: str = ""
@@ -45,22 +48,12 @@ _WITH_NIL = f"{_DOCUMENTS}, nil, wikidata ids"
 _BY_MENTION = "ids, links, page ids"
 FORMATS = {
     "quorael": Format(
-        ".json",
-        "text, links, nil, candidates, page ids, topics, histories",
-        "quorael:write",
-        "quorael:read",
-        r'\A\s*\{.*?"questions"\s*:\s*\[\s*(\]|\{.*?"question_title")',
+        ".json", "text, links, nil, candidates, page ids, topics, histories", "quorael:write"
     ),
-    "aida": Format(".tsv", f"{_BY_MENTION}, nil", "aida:write", "aida:read", r"\A\s*-DOCSTART-"),
-    "nif": Format(".ttl", _WITH_NIL, "nif:write", "nif:read", r"nif-core#>|nif-core#isString>"),
-    "elevant": Format(".jsonl", _WITH_NIL, "elevant:write", "elevant:read", r'[{,]\s*"labels"\s*:'),
-    "zelda": Format(
-        ".jsonl",
-        f"{_DOCUMENTS}, page ids",
-        "zelda:write",
-        "zelda:read",
-        r'[{,]\s*"wikipedia_titles"\s*:',
-    ),
+    "aida": Format(".tsv", f"{_BY_MENTION}, nil", "aida:write"),
+    "nif": Format(".ttl", _WITH_NIL, "nif:write"),
+    "elevant": Format(".jsonl", _WITH_NIL, "elevant:write"),
+    "zelda": Format(".jsonl", f"{_DOCUMENTS}, page ids", "zelda:write"),
     "kilt": Format(
         ".jsonl", f"{_BY_MENTION}, candidates", "linker_inputs:write_kilt", takes_aux=True
     ),
@@ -86,6 +79,19 @@ FORMATS = {
     ),
     "spacy": Format(".spacy", _WITH_NIL, "docbin:write"),
 }
+# Each is a module with a function `read`. The first pattern that a file's start has decides.
+READERS = {
+    "quorael": r'\A\s*\{.*?"questions"\s*:\s*\[\s*(\]|\{.*?"question_title")',
+    "nif": r"nif-core#>|nif-core#isString>",
+    "zelda": r'[{,]\s*"wikipedia_titles"\s*:',
+    "doccano": r'[{,]\s*("start_offset"\s*:|"(labels?|entities)"\s*:\s*\[\s*\[)',
+    "elevant": r'[{,]\s*"labels"\s*:',
+    "prodigy": r'[{,]\s*("_input_hash"\s*:|"spans"\s*:\s*\[\s*\{)',
+    "pubtator": r"\A\s*[^\s|]+\|t\|",
+    "brat": r"\A\s*T\d+\t\S+ \d+ \d",
+    "bio": r"\A(\s*(-DOCSTART-|#)[^\n]*\n)*+\s*+[^\n]*[ \t](O|[BISU]-\S+)[ \t]*\n",
+    "aida": r"\A\s*-DOCSTART-",
+}
 _ALIASES = {
     "aida-conll": "aida",
     "conll": "aida",
@@ -97,71 +103,70 @@ _ALIASES = {
 _ALIASES |= dict.fromkeys(["deeped", "ment-norm", "rel", "fgs2ee"], "deep-ed")
 
 
-def format_name(given: str) -> str:
+def format_name(given: str, known: Collection[str] = FORMATS) -> str:
     name = _ALIASES.get(given.lower(), given.lower())
-    if name != NATIVE and name not in FORMATS:
+    if name != NATIVE and name not in known:
         raise BadInputError(
-            f"There is no format {given!r}. Choose from {NATIVE}, {', '.join(FORMATS)}."
+            f"There is no format {given!r} for this. Choose from {NATIVE}, {', '.join(known)}."
         )
     return name
 
 
 def _detect(path: Path) -> str | None:
+    if path.suffix == ".ann":
+        return "brat"
     require_file(path)
     with open_text(path) as stream:
         start = stream.read(2**20)
-    found = [
-        n
-        for n, form in FORMATS.items()
-        if form.signature and re.search(form.signature, start, re.I | re.S)
-    ]
-    return found[0] if len(found) == 1 else None
-
-
-def _split_of_file(path: Path) -> str | None:
-    words = (_SPLIT_NAMES.get(word, word) for word in re.findall(r"[a-z]+", path.name.lower()))
-    return next((word for word in words if word in SPLITS), None)
-
-
-def read_format(path: Path, name: str | None = None) -> tuple[StreamedDataset, Notes]:
-    """Read a file, or a folder of files named after splits."""
-    members = sorted(path.iterdir()) if path.is_dir() else []
-    files = (
-        [each for each in members if _split_of_file(each) or each.stem == "data"]
-        if members
-        else [path]
+    return next(
+        (name for name, sign in READERS.items() if re.search(sign, start, re.I | re.S)), None
     )
-    if name == NATIVE or (
-        path.is_dir() and (not files or any(m.name.lower() == "manifest.json" for m in members))
-    ):
+
+
+def _split_named(name: str) -> Split | None:
+    words = (_SPLIT_NAMES.get(word, word) for word in re.findall(r"[a-z]+", name.lower()))
+    return next((split for word in words for split in SPLITS if split == word), None)
+
+
+def _files(path: Path) -> dict[Path, Split | None]:
+    """A folder's files are named after their splits. brat's stand in folders that may be."""
+    if not path.is_dir():
+        return {path: None}
+    members = sorted(path.iterdir())
+    if any(each.name.lower() == "manifest.json" for each in members):
+        return {}
+    if documents := sorted(path.rglob("*.ann")):
+        return {each: _split_named(str(each.parent.relative_to(path))) for each in documents}
+    splits = {each: _split_named(each.name) for each in members}
+    return {each: split for each, split in splits.items() if split or each.stem == "data"}
+
+
+def read_format(
+    path: Path, given: str | None = None, find: Finder | None = None
+) -> tuple[StreamedDataset, Notes]:
+    """Read a file, or a folder of them. `find` gives the entities that their ids stand for."""
+    name, files = given and format_name(given, READERS), _files(path)
+    if name == NATIVE or not files:
         return stream_dataset(path), Notes()
-    is_guess, name = name is None, name or _detect(files[0])
-    if name is None or (reader := FORMATS[name].reader) is None:
-        readable = ", ".join(each for each, form in FORMATS.items() if form.reader)
+    if not (name := name or _detect(next(iter(files)))):
         raise BadInputError(
-            f"{path} is not recognised as a dataset. Name its format with --from ({readable}). "
-            "Other linkers' predictions go to `qbuild evaluate --model FILE`."
+            f"{path} is not recognised as a dataset. Name its format with --from "
+            f"({', '.join(READERS)}). Other linkers' predictions go to "
+            "`qbuild evaluate --model FILE`."
         )
-    into = ReadJob()
-    for file in files:
-        require_file(file)
-        before = len(into.threads)
+    read, into = resolve_name(f"{__package__}.{name}:read"), ReadJob(find)
+    for file, split in files.items():
+        into.split = split
         try:
-            resolve_name(f"{__package__}.{reader}")(file, into)
+            read(file, into)
         except BadInputError as error:
-            if not is_guess:
+            if given:
                 raise
             raise BadInputError(
                 f"{error} It was taken for the {name} format by how it begins; if it is another, "
                 "see those that docs/formats.md lists."
             ) from None
-        for thread in islice(into.threads.values(), before, None):
-            if members and (split := _split_of_file(file)):
-                thread.split = next(each for each in SPLITS if each == split)
-            if fault := first_fault(thread):
-                raise BadInputError(f"{file}: {fault}. Offsets must count code points.")
-    if not into.threads:
+    if not (threads := Spool(checked((str(path), thread) for thread in into.threads()))):
         raise BadInputError(f"{path} holds no {name} documents. Check the file, and --from.")
-    return StreamedDataset(
-        path.stem, list(into.threads.values()), into.entities, into.about
-    ), into.notes
+    notes = Notes(+into.notes.guessed, +into.notes.left_out)
+    return StreamedDataset(path.stem, threads, into.entities, into.about), notes

@@ -8,7 +8,8 @@ from msgspec import Struct
 from db.common.errors import BadInputError
 from db.common.files import read_jsonl, write_jsonl
 from db.common.records import Mention
-from db.datasets.formats.documents import ReadJob, WriteJob, document_id
+from db.datasets.formats.documents import WriteJob, document_id
+from db.datasets.formats.reading import ReadJob
 
 
 class Document(Struct):
@@ -40,6 +41,5 @@ def read(path: Path, into: ReadJob) -> None:
         for title, page_id in zip(document.wikipedia_titles, document.wikipedia_ids, strict=True):
             into.add_entity(title, page_id)
         pairs = zip(document.index, document.wikipedia_titles, strict=True)
-        into.add_document(
-            str(document.id), document.text, [Mention(*span, title) for span, title in pairs]
-        )
+        mentions = [Mention(*span, title) for span, title in pairs]
+        into.add(into.make_thread(str(document.id), document.text, mentions))

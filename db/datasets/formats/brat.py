@@ -1,0 +1,64 @@
+"""brat's standoff: a text in NAME.txt, and its annotations in NAME.ann."""
+
+import re
+from pathlib import Path
+
+from msgspec import UnsetType
+
+from db.common.errors import BadInputError
+from db.common.files import placed_lines, read_lines
+from db.common.titles import normalise_title
+from db.datasets.formats.marking import entity_of, marked_thread, name_of
+from db.datasets.formats.offsets import Mark
+from db.datasets.formats.reading import ReadJob
+
+_SPAN = re.compile(r"(T\S*)\t\S+ (\d{1,12} \d{1,12}(?:;\d{1,12} \d{1,12})*)\t(.*)")
+_LINK = re.compile(r"N\S*\t\S+ (\S+) ([^\t]+)\t?(.*)")
+_EVENT = re.compile(r"E\S*\t\S+:(\S+)")
+_OTHER = re.compile(r"[RAM#*]\S*\t")
+
+
+def _entity(reference: str, name: str, into: ReadJob) -> str | UnsetType | None:
+    source, _, key = reference.partition(":")
+    if source.lower() in ("wiki", "wikipedia") and key.upper() != "NIL":
+        is_page_id = key.isdecimal() and len(key) < 13 and bool(name)
+        title = name if is_page_id else normalise_title(key)
+        into.add_entity(title, int(key) if is_page_id else None)
+        return title
+    is_whole = source.lower() == "wikidata" or key.startswith("http")
+    return entity_of(key if is_whole else reference, into, name or None)
+
+
+def read(path: Path, into: ReadJob) -> None:
+    text = "".join(read_lines(path.with_suffix(".txt")))
+    marks: dict[str, Mark] = {}
+    links, triggers, is_whole = {}, set(), True
+    for place, line in placed_lines(path):
+        if span := _SPAN.match(line):
+            start, *gaps, end = map(int, re.split("[ ;]", span[2]))
+            # brat breaks a span at each line end, too.
+            if all(to - at <= 2 for at, to in zip(gaps[::2], gaps[1::2], strict=True)):
+                marks[span[1]] = Mark(start, end, span[3])
+            else:
+                into.notes.left_out["mentions in several pieces, left out"] += 1
+                is_whole = False
+        elif (link := _LINK.match(line)) and link[1] not in links:
+            links[link[1]] = link[2].strip(), link[3].strip()
+        elif event := _EVENT.match(line):
+            triggers.add(event[1])
+            into.notes.left_out["events, left out with the words that mark them"] += 1
+        elif link or _OTHER.match(line):
+            into.notes.left_out["relations, attributes, notes and second links, left out"] += 1
+        else:
+            raise BadInputError(
+                f"{place}: expected an id, an annotation and its words between tabs, as in "
+                "T1, `Person 0 3` and Ada. Mend the line."
+            )
+    kept = [
+        mark._replace(entity=_entity(*links[key], into)) if key in links else mark
+        for key, mark in marks.items()
+        if key not in triggers
+    ]
+    # brat makes an empty file for each text that nobody has looked at.
+    name, is_complete = f"{path.stem}-{name_of(text)}", is_whole and bool(marks)
+    into.add(marked_thread(name, text, kept, into, is_complete=is_complete))

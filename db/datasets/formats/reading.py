@@ -1,0 +1,133 @@
+"""What every reader of another tool's format fills: threads, their entities, and notes."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from urllib.parse import unquote
+
+from msgspec import UNSET
+
+from db.common.groups import Groups
+from db.common.records import Entity, Mention, Post, Split, Thread
+from db.common.titles import parse_url, title_in
+from db.datasets.formats.documents import CATALOGUE_PREFIX, wiki_name
+
+Finder = Callable[[str, str | None], Entity | None]
+"""Gives a knowledge base's entity for an id or an address, and the file's name for it."""
+
+
+@dataclass
+class Notes:
+    """What a reader had to guess, and what it had to leave out, counted by reason."""
+
+    guessed: Counter[str] = field(default_factory=Counter)
+    left_out: Counter[str] = field(default_factory=Counter)
+
+
+@dataclass
+class ReadJob:
+    """`split` is that of the file being read. A thread's `parts` may stand anywhere in it."""
+
+    find: Finder | None = None
+    split: Split | None = None
+    parts: Groups[Thread] = field(default_factory=lambda: Groups(Thread))
+    entities: dict[str, Entity] = field(default_factory=dict)
+    notes: Notes = field(default_factory=Notes)
+    titles_of_ids: dict[str, str] = field(default_factory=dict)
+    # Those of the Wikipedias that its addresses name, such as "de" and "simple".
+    subdomains: set[str] = field(default_factory=set)
+
+    @property
+    def about(self) -> dict[str, str]:
+        """Titles and page ids mean something only in their wiki, so the manifest names it."""
+        if len(self.subdomains) != 1:
+            return {}
+        [subdomain] = self.subdomains
+        language = "en" if subdomain == "simple" else subdomain
+        return {"language": language, "wiki": wiki_name(subdomain)}
+
+    def title_at(self, address: str) -> str | None:
+        if "wikipedia.org/" in address and (page := parse_url(address)):
+            self.subdomains.add(page.language)
+        return title_in(address)
+
+    def add_entity(
+        self, title: str, page_id: int | None = None, wikidata: str | None = None
+    ) -> None:
+        entity = self.entities.setdefault(title, Entity(title, ""))
+        entity.page_id, entity.wikidata = page_id or entity.page_id, wikidata or entity.wikidata
+
+    def known_title(self, reference: str, name: str | None) -> str | None:
+        if not (entity := self.find and self.find(reference, name)):
+            return None
+        if reference not in (entity.id, entity.url, entity.wikidata):
+            self.notes.guessed["ids matched with the catalogue's by their last part"] += 1
+        return self.entities.setdefault(entity.title, entity).title
+
+    def title_of_id(self, own_id: str, name: str | None) -> str:
+        """An unknown id stays in the title, since its name may be another entity's too."""
+        if title := self.known_title(own_id, name):
+            return title
+        self.notes.guessed["ids that no catalogue here has, kept as they are"] += 1
+        title = self.titles_of_ids.setdefault(own_id, f"{name} ({own_id})" if name else own_id)
+        return self.entities.setdefault(title, Entity(title, "", id=own_id)).title
+
+    def title_for(self, reference: str, name: str | None) -> str | None:
+        """Name the entity of a reference. A `name` for display serves only beside an id."""
+        if reference.startswith(CATALOGUE_PREFIX):
+            own_id = unquote(reference.removeprefix(CATALOGUE_PREFIX))
+            self.entities.setdefault(name or own_id, Entity(name or own_id, "", id=own_id))
+            return name or own_id
+        title = self.title_at(reference)
+        if title is None and not (title := self.known_title(reference, name)):
+            self.notes.guessed["addresses outside Wikipedia, read as NIL"] += 1
+        elif is_wikidata_id(title) and "pedia.org/" not in reference:
+            item = title
+            title = self.known_title(item, name) or self.titles_of_ids.setdefault(
+                item, name if name and name not in self.entities else item
+            )
+            self.add_entity(title, wikidata=item)
+        return title
+
+    def fits(self, text: str, mention: Mention, quoted: str | None = None) -> bool:
+        """Check offsets against the text and the words that the file quotes, and count misfits."""
+        if not 0 <= mention.start < mention.end <= len(text):
+            self.notes.left_out["mentions whose offsets lie outside their text, left out"] += 1
+        elif quoted is not None and quoted.split() != text[mention.start : mention.end].split():
+            self.notes.left_out["mentions whose offsets do not match their words, left out"] += 1
+        else:
+            return True
+        return False
+
+    def make_thread(self, name: str, text: str, mentions: Iterable[Mention]) -> Thread:
+        """Make a thread of one document. Its name may be `THREAD|POST`."""
+        thread_id, bar, post_id = name.partition("|")
+        thread_id, post_id = (unquote(thread_id), unquote(post_id)) if bar else (name, name)
+        ordered = sorted(
+            (m for m in mentions if self.fits(text, m)), key=lambda mention: mention.span
+        )
+        for mention in ordered:
+            if mention.is_labelled:
+                mention.source = "imported"
+            if mention.gold:
+                self.add_entity(mention.gold)
+        post = Post(id=post_id, kind="question", text=text, mentions=ordered)
+        return Thread(id=thread_id, posts=[post])
+
+    def add(self, thread: Thread) -> None:
+        thread.split = self.split or thread.split or UNSET
+        self.parts.add(thread.id, thread)
+
+    def threads(self) -> Iterator[Thread]:
+        """The later documents of a thread are its answers."""
+        for thread, *later in self.parts.values():
+            for post in (post for part in later for post in part.posts):
+                post.kind = "answer"
+                post.id += f"-{len(thread.posts)}" * (post.id == thread.posts[0].id)
+                thread.posts.append(post)
+            yield thread
+
+
+def is_wikidata_id(name: str) -> bool:
+    return re.fullmatch(r"Q[0-9]+", name) is not None
