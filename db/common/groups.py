@@ -42,9 +42,8 @@ class Groups(Mapping[str, list[T]]):
         return records
 
     def __iter__(self) -> Iterator[str]:
-        return (
-            key for (key,) in self._run("SELECT key FROM records GROUP BY 1 ORDER BY min(rowid)")
-        )
+        rows = self._run("SELECT key FROM records GROUP BY key ORDER BY min(rowid)")
+        return (key for (key,) in rows)
 
     def __len__(self) -> int:
         return int(self._run("SELECT count(DISTINCT key) FROM records").fetchone()[0])

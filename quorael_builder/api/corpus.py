@@ -112,7 +112,8 @@ def import_dataset(
     from db.kb.references import References
 
     with optional_kb(workspace, None) as kb:
-        records, notes = read_format(Path(dataset), source_format, kb and References(kb).find)
+        find = References(kb).find if kb else None
+        records, notes = read_format(Path(dataset), source_format, find)
     for reason, count in notes.guessed.items():
         logger.warning("%s: %d %s.", dataset, count, reason)
     skipped = notes.left_out

@@ -71,7 +71,8 @@ def convert(
     """Convert between dataset formats. `kb` fills in descriptions, ids and missing candidates."""
     where = destination(out, format_name(format), with_aux=with_aux, source=Path(source))
     with optional_kb(None, kb) as base:
-        dataset, reading = read_format(Path(source), source_format, base and References(base).find)
+        find = References(base).find if base else None
+        dataset, reading = read_format(Path(source), source_format, find)
         had_extra = {title for title, entity in dataset.entities.items() if entity.extra}
         filled = fill_in(dataset, base, plain_line(base)) if base else {}
     if not extra_columns:

@@ -187,10 +187,9 @@ def test_the_reference_parts_are_current():
         )
         assert f"`{shown}`" in text_of(page)
     for name, form in FORMATS.items():
-        assert (
-            f"| `{name}` | {'yes' if name in READERS else 'no'} | {', '.join(sorted(form.preserves))} |"
-            in text_of("formats.md")
-        )
+        read, preserves = "yes" if name in READERS else "no", ", ".join(sorted(form.preserves))
+        assert f"| `{name}` | {read} | {preserves} |" in text_of("formats.md")
+    assert [name for name in READERS if f"| `{name}` |" not in text_of("formats.md")] == []
 
 
 @pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)

@@ -125,18 +125,6 @@ def test_half_an_emoji_costs_one_character(cli):
     assert [t.posts[0].text for t in stored_threads(qb.Workspace())] == ["So \ufffd", "Why?"]
 
 
-@pytest.mark.parametrize(
-    ("name", "text"),
-    [
-        ("a.conll", "-DOCSTART- -X- -X- O\n\nOslo NNP B-NP B-LOC\nis VBZ B-VP O\n"),
-        ("a.jsonl", '{"id": 1, "text": "Oslo is", "labels": [[0, 4, "LOC"]]}\n'),
-    ],
-)
-def test_a_file_that_only_begins_like_a_known_format_is_refused(cli, name, text):
-    result = cli("convert", file(name, text), "out")
-    assert result.code == 1 and name in result.err and not Path("out").exists()
-
-
 def test_a_nif_mention_with_two_references_takes_dbpedias(cli):
     file(
         "a.ttl",

@@ -5,7 +5,9 @@ from typing import Any
 
 from msgspec import Struct
 
+from db.common.errors import BadInputError
 from db.common.files import read_jsonl
+from db.common.groups import Groups
 from db.datasets.formats.marking import marked_thread, name_of
 from db.datasets.formats.offsets import Mark
 from db.datasets.formats.reading import ReadJob
@@ -19,28 +21,31 @@ class _Span(Struct):
 class _Example(Struct):
     """Each of doccano's versions and kinds of project has its own keys."""
 
-    text: str | None = None
-    data: str | None = None
+    text: str = ""
+    data: str = ""
     label: list[tuple[int, int, Any]] = []
     labels: list[tuple[int, int, Any]] = []
     entities: list[_Span | tuple[int, int, Any]] = []
     annotations: list[_Span] = []
     relations: list[Any] = []
 
+    def marks(self) -> list[Mark]:
+        return [
+            Mark(span.start_offset, span.end_offset) if isinstance(span, _Span) else Mark(*span[:2])
+            for span in (*self.label, *self.labels, *self.entities, *self.annotations)
+        ]
+
 
 def read(path: Path, into: ReadJob) -> None:
-    for _, example in read_jsonl(path, _Example):
-        text = example.text or example.data or ""
-        marks = [
-            Mark(span.start_offset, span.end_offset) if isinstance(span, _Span) else Mark(*span[:2])
-            for span in (*example.label, *example.labels, *example.entities, *example.annotations)
-        ]
+    texts = Groups(_Example)
+    for place, example in read_jsonl(path, _Example):
+        if not (example.text or example.data):
+            raise BadInputError(f"{place}: there is no text. Add it, or remove the line.")
+        texts.add(name_of(example.text or example.data), example)
+    for name, examples in texts.items():
+        example = max(reversed(examples), key=lambda each: bool(each.marks()))
+        into.notes.left_out["other labellings of a text, left out"] += len(examples) - 1
         into.notes.left_out["relations, left out"] += len(example.relations)
-        if not text or name_of(text) in into.parts:
-            into.notes.left_out["documents with no text or with an earlier one's, left out"] += 1
-            continue
+        text, marks = example.text or example.data, example.marks()
         # An export holds the texts that nobody has looked at, too. Browsers count in UTF-16.
-        is_complete = bool(marks)
-        into.add(
-            marked_thread(name_of(text), text, marks, into, is_complete=is_complete, utf_16=True)
-        )
+        into.add(marked_thread(name, text, marks, into, is_complete=bool(marks), utf_16=True))

@@ -12,6 +12,8 @@ from db.common.files import read_text, write_text
 from db.common.records import Mention, Span
 from db.common.titles import title_in
 from db.datasets.formats.documents import CATALOGUE_PREFIX, WriteJob, document_id
+from db.datasets.formats.marking import marked_thread
+from db.datasets.formats.offsets import Mark
 from db.datasets.formats.reading import ReadJob
 
 NIF = Namespace("http://persistence.uni-leipzig.org/nlp2rdf/ontologies/nif-core#")
@@ -140,7 +142,12 @@ def read(path: Path, into: ReadJob) -> None:
     ):
         if (phrase, NIF.referenceContext / NIF.isString, None) not in graph:
             into.notes.left_out["mentions of no text in the file, left out"] += 1
+    has_links = (None, ITS.taIdentRef, None) in graph
     for context, words, mentions in documents(graph, into):
         name = str(context).partition("#")[0]
         name = unquote(name.rpartition("/")[2]) if name.startswith(_BASE) else name
-        into.add(into.make_thread(name, words, mentions))
+        if has_links:
+            into.add(into.make_thread(name, words, mentions))
+        else:
+            marks = [Mark(*mention.span) for mention in mentions]
+            into.add(marked_thread(name, words, marks, into, is_complete=bool(marks)))

@@ -53,7 +53,7 @@ def read(path: Path, into: ReadJob) -> None:
             into.notes.left_out["tasks that were rejected or ignored, left out"] += 1
     for name, tasks in texts.items():
         whole = [task for task in tasks if task.is_complete]
-        into.notes.left_out["earlier labellings of a text, left out"] += len(whole[:-1])
+        into.notes.left_out["other labellings of a text, left out"] += len(whole[:-1])
         latest = [task for task in reversed(tasks) if not task.is_complete] + whole[-1:]
         marks = [_mark(span, task, into) for task in latest for span in task.spans]
         into.add(marked_thread(name, tasks[0].text, marks, into, is_complete=bool(whole)))

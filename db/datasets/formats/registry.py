@@ -15,13 +15,7 @@ from db.datasets.spool import Spool, StreamedDataset
 
 NATIVE = "qbuild"
 _DOCUMENTS = "ids, text, offsets, links"
-_SPLIT_NAMES = {
-    "validation": "dev",
-    "testa": "dev",
-    "valid": "dev",
-    "devel": "dev",
-    "testb": "test",
-}
+_SPLIT_NAMES = dict.fromkeys(["validation", "valid", "devel", "testa"], "dev") | {"testb": "test"}
 
 
 @dataclass(frozen=True)
@@ -118,9 +112,8 @@ def _detect(path: Path) -> str | None:
     require_file(path)
     with open_text(path) as stream:
         start = stream.read(2**20)
-    return next(
-        (name for name, sign in READERS.items() if re.search(sign, start, re.I | re.S)), None
-    )
+    found = (name for name, sign in READERS.items() if re.search(sign, start, re.I | re.S))
+    return next(found, None)
 
 
 def _split_named(name: str) -> Split | None:
