@@ -10,7 +10,7 @@ from db.common.columns import TableOptions
 from db.common.errors import BadInputError
 from db.common.files import require_file, suffix_of
 from db.common.records import Thread
-from db.datasets.inputs import CRAWLED_SUFFIXES, has_a_post_on_each_row, read_thread_file
+from db.datasets.inputs import OWN_SUFFIXES, is_crawled, read_thread_file
 from quorael_builder.api.corpus import crawl
 from quorael_builder.extras import needs
 from quorael_builder.settings import CrawlSettings, Settings
@@ -25,10 +25,16 @@ def _report(path: Path, skipped: Mapping[str, int]) -> None:
 
 
 @needs("crawl")
-def _own_threads(path: Path, workspace: Workspace, table: TableOptions) -> Iterator[Thread]:
+def _source_threads(path: Path, workspace: Workspace, table: TableOptions) -> Iterator[Thread]:
+    """Own threads need no corpus, which saves the time to make one."""
+    from crawler.sources.data_explorer import is_query_result
     from crawler.sources.own_threads import read_own_threads
+    from crawler.sources.reddit import RedditDump
     from db.corpus.unstored import thread_records
 
+    is_own = path.is_file() and suffix_of(path) in OWN_SUFFIXES
+    if not is_own or RedditDump.claims(str(path)) or is_query_result(path, table):
+        return _crawled_threads(path, workspace, table)
     skipped: Counter[str] = Counter()
     threads = read_own_threads(path, table, skipped)
     _report(path, skipped)
@@ -37,7 +43,7 @@ def _own_threads(path: Path, workspace: Workspace, table: TableOptions) -> Itera
     return thread_records(threads, caps_of(workspace))
 
 
-def _crawled_threads(path: Path, workspace: Workspace) -> Iterator[Thread]:
+def _crawled_threads(path: Path, workspace: Workspace, table: TableOptions) -> Iterator[Thread]:
     """A dump can be larger than memory, so it passes through a scratch corpus."""
     from db.corpus.reading import post_record, thread_record
 
@@ -46,7 +52,7 @@ def _crawled_threads(path: Path, workspace: Workspace) -> Iterator[Thread]:
         scratch.settings = Settings(
             crawl=CrawlSettings(topic_questions=caps.topic, user_questions=caps.user)
         )
-        _report(path, crawl(scratch, path).skipped)
+        _report(path, crawl(scratch, path, columns=table.columns, encoding=table.encoding).skipped)
         with opened(scratch) as stores:
             for batch in stores.corpus.threads(stores.corpus.thread_ids()):
                 for thread in batch:
@@ -60,9 +66,7 @@ def read_input(
     """Yield each thread after its place."""
     if not path.is_dir():
         require_file(path)
-    if not path.is_dir() and has_a_post_on_each_row(path, table.encoding):
-        yield from ((str(path), thread) for thread in _own_threads(path, workspace, table))
-    elif path.is_dir() or suffix_of(path) in CRAWLED_SUFFIXES:
-        yield from ((str(path), thread) for thread in _crawled_threads(path, workspace))
+    if path.is_dir() or is_crawled(path, table.encoding):
+        yield from ((str(path), thread) for thread in _source_threads(path, workspace, table))
     else:
         yield from read_thread_file(path)

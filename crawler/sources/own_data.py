@@ -1,25 +1,42 @@
 """Crawl files of one's own threads. A file holds all that is left of each."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from crawler.job import Job
+from crawler.sources.data_explorer import crawl_query_results, is_query_result
 from crawler.sources.own_threads import read_own_threads
 from db.common.files import suffix_of
-from db.common.spreadsheets import TABLE_SUFFIXES
+from db.common.groups import Groups
 from db.corpus.incoming import SourceThread
 from db.corpus.site_matching import Download, Opening, choose_site
+from db.datasets.inputs import OWN_SUFFIXES
 
-_LINE_SUFFIXES = (".jsonl", ".ndjson")
+
+class _Openings(Mapping[str, Opening]):
+    """Only a few are ever compared, so their texts stay on disk."""
+
+    def __init__(self, threads: Groups[SourceThread], ids: list[str]) -> None:
+        self.threads, self.ids = threads, ids
+
+    def __getitem__(self, thread_id: str) -> Opening:
+        [thread] = self.threads[thread_id]
+        return Opening(thread.title, thread.posts[0].text)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.ids)
+
+    def __len__(self) -> int:
+        return len(self.ids)
 
 
-def _download(path: Path, threads: Sequence[SourceThread]) -> Download:
-    titled = (thread for thread in threads if thread.title)
-    openings = {thread.id: Opening(thread.title, thread.posts[0].text) for thread in titled}
-    authors = (post.author for thread in threads for post in thread.posts)
-    keys = {author.key for author in authors if author and author.key}
-    return Download(str(path), threads[0].site, openings, keys)
+def _download(path: Path, threads: Groups[SourceThread]) -> Download:
+    titled, authors = [], set[str]()
+    for [thread] in threads.values():
+        titled += [thread.id] if thread.title else []
+        authors.update(post.author.key for post in thread.posts if post.author and post.author.key)
+    return Download(str(path), thread.site, _Openings(threads, titled), authors)
 
 
 class OwnData:
@@ -27,15 +44,16 @@ class OwnData:
 
     @classmethod
     def claims(cls, location: str) -> bool:
-        path = Path(location)
-        return path.is_file() and suffix_of(path) in (*TABLE_SUFFIXES, *_LINE_SUFFIXES)
+        return Path(location).is_file() and suffix_of(Path(location)) in OWN_SUFFIXES
 
     @classmethod
     def crawl(cls, locations: Sequence[str], job: Job) -> None:
-        options = job.options
-        for path in map(Path, locations):
+        options, paths = job.options, list(map(Path, locations))
+        if results := [path for path in paths if is_query_result(path, options.table)]:
+            crawl_query_results(results, job)
+        for path in (path for path in paths if path not in results):
             if threads := read_own_threads(path, options.table, job.skipped):
                 download = _download(path, threads)
                 site = choose_site(job.corpus, download, options.site, insist=options.refresh)
-                placed = (replace(thread, site=site, is_whole=True) for thread in threads)
+                placed = (replace(each, site=site, is_whole=True) for [each] in threads.values())
                 job.store(thread for thread in placed if job.accepts(thread))

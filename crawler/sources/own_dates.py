@@ -2,9 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Mapping
 from datetime import datetime, timedelta
-from functools import partial
+from functools import lru_cache, partial
 
 from dateutil import parser
 
@@ -33,6 +32,7 @@ class _PastYears(parser.parserinfo):
 _PARSER = parser.parser(_PastYears())
 
 
+@lru_cache(maxsize=2**14)
 def _read(text: str, *, day_first: bool) -> datetime | None:
     if seconds := _UNIX_SECONDS.fullmatch(text):
         return datetime(1970, 1, 1) + timedelta(seconds=int(seconds[1]))
@@ -53,38 +53,42 @@ def _read(text: str, *, day_first: bool) -> datetime | None:
         return None
 
 
-def _is_day_first(places: Mapping[str, str]) -> bool:
-    """Refuse a column that shows neither order, or both."""
-    proofs: dict[bool, str] = {}
-    doubtful = None
-    for text in places:
+class DateColumn:
+    """`add` every date before any is `read`. A column must show one order, and not both."""
+
+    def __init__(self) -> None:
+        # The first date, with its place, that has the day first (True), the month, or either.
+        self._first: dict[bool | None, tuple[str, str]] = {}
+
+    def add(self, text: str, place: str) -> None:
+        if not _read(text.strip(), day_first=False):
+            raise BadInputError(
+                f"{place}: the date {text!r} is unreadable. Write it in ISO form: 2026-12-31."
+            )
         if match := _DAY_AND_MONTH.match(text):
             first, second = int(match[1]), int(match[3])
             # Nobody who separates with points puts the month first.
             if max(first, second) > 12 or match[2] == ".":
-                proofs.setdefault(second <= 12, text)
+                self._first.setdefault(second <= 12, (text, place))
             elif first != second:
-                doubtful = doubtful or text
-    if len(proofs) > 1:
-        raise BadInputError(
-            f"{places[proofs[False]]}: the date {proofs[False]!r} is unreadable beside "
-            f"{proofs[True]!r}, which has the day first. Write dates in ISO form, as 2026-12-31."
-        )
-    if doubtful and not proofs:
-        raise BadInputError(
-            f"{places[doubtful]}: the date {doubtful!r} may have the day or the month first. "
-            "Write dates in ISO form, as 2026-12-31."
-        )
-    return True in proofs
+                self._first.setdefault(None, (text, place))
 
-
-def read_dates(places: Mapping[str, str]) -> dict[str, datetime]:
-    """Read dates, given each one's first place."""
-    day_first, dates = _is_day_first(places), {}
-    for text, place in places.items():
-        if not (time := _read(text.strip(), day_first=day_first)):
+    def _is_day_first(self) -> bool:
+        if True in self._first and False in self._first:
+            text, place = self._first[False]
             raise BadInputError(
-                f"{place}: the date {text!r} is unreadable. Write it in ISO form: 2026-12-31."
+                f"{place}: the date {text!r} is unreadable beside {self._first[True][0]!r}, which "
+                "has the day first. Write dates in ISO form, as 2026-12-31."
             )
-        dates[text] = time
-    return dates
+        if list(self._first) == [None]:
+            text, place = self._first[None]
+            raise BadInputError(
+                f"{place}: the date {text!r} may have the day or the month first. "
+                "Write dates in ISO form, as 2026-12-31."
+            )
+        return True in self._first
+
+    def read(self, text: str) -> datetime:
+        time = _read(text.strip(), day_first=self._is_day_first())
+        assert time
+        return time

@@ -1,25 +1,28 @@
-"""Read one's own threads: a post on each row of a table, or on each line of JSON Lines."""
+"""Read one's own threads: a post on each row of a table, in each JSON object, or in Markdown."""
 
 import re
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from datetime import datetime
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec import Struct
 
 from crawler.errors import Skip
+from crawler.markdown_text import markdown_to_text
 from crawler.posts import known_author, make_post
-from crawler.sources.own_dates import read_dates
+from crawler.sources.own_dates import DateColumn
 from db.common.cells import Cell, refuse_rounded_id, split_lists, whole_number
 from db.common.columns import TableOptions, read_records
 from db.common.errors import BadInputError
+from db.common.files import read_text, suffix_of, unpacked_name
+from db.common.groups import Groups
 from db.corpus.database import digest
 from db.corpus.incoming import SourcePost, SourceThread, SourceUser
+from db.datasets.inputs import MARKDOWN_SUFFIXES
 
 _FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
-
-_Dates = dict[str, datetime]
 
 
 class OwnPost(Struct):
@@ -29,12 +32,18 @@ class OwnPost(Struct):
     title: str | None = None
     text: str | None = None
     html: str | None = None
+    markdown: str | None = None
     author: str | None = None
     topics: list[Cell] = []
     url: str | None = None
     license: str | None = None
     date: str | None = None
     score: str | None = None
+
+
+class _Placed(NamedTuple):
+    place: str
+    row: OwnPost
 
 
 @dataclass
@@ -70,42 +79,46 @@ def _thread_key(name: str) -> str:
     return re.sub(r"^(\d+)\.0+$", r"\1", name.translate(_FULL_WIDTH).strip())
 
 
-def _group(path: Path, options: TableOptions) -> tuple[list[_Rows], _Dates]:
-    """Check the whole file before anything is stored. A thread's first row is its question."""
-    threads: dict[str, _Rows] = {}
-    dates: dict[str, str] = {}
-    for place, row in read_records(path, OwnPost, options):
+def _group(rows: Iterable[tuple[str, OwnPost]], dates: DateColumn) -> Groups[_Placed]:
+    groups = Groups(_Placed)
+    for place, row in rows:
         for column, cell in (("thread", row.thread), ("id", row.id), ("author", row.author)):
             refuse_rounded_id(cell, column, place)
         if row.score:
             row.score = str(whole_number(row.score, "score", place))
         if row.date:
-            dates.setdefault(row.date, place)
-        threads.setdefault(_thread_key(row.thread), _Rows(row.thread, place)).add(row, place)
-    return list(threads.values()), read_dates(dates)
+            dates.add(row.date, place)
+        groups.add(_thread_key(row.thread), _Placed(place, row))
+    return groups
 
 
-def _post(row: OwnPost, thread: _Rows, dates: _Dates) -> SourcePost:
+def _post(row: OwnPost, thread: _Rows, dates: DateColumn) -> SourcePost:
     title = (row.title or "") if row is thread.question else None
-    if not (title or row.text or row.html):
-        raise Skip("rows without text (is the column named `text` or `html`?)")
+    if not (title or row.text or row.html or row.markdown):
+        raise Skip("rows without text (is the column named `text`, `html` or `markdown`?)")
     # Without an id an answer is known by its content, so that rows may be reordered.
-    name = "question" if title is not None else digest(row.author, row.text, row.html)[:12]
+    content = digest(row.author, row.text, row.html or row.markdown)
+    text = (row.text or "").replace("\r\n", "\n")
     return make_post(
-        f"{thread.name}/{row.id or name}",
+        f"{thread.name}/{row.id or (content[:12] if title is None else 'question')}",
         title=title,
         html=row.html,
-        text=(row.text or "").replace("\r\n", "\n"),
+        text=markdown_to_text(row.markdown) if row.markdown else text,
         author=known_author(SourceUser(row.author, row.author) if row.author else None),
         url=row.url,
         license=row.license,
-        created_at=dates.get(row.date or ""),
+        created_at=dates.read(row.date) if row.date else None,
         score=int(row.score) if row.score else None,
     )
 
 
-def _thread(rows: _Rows, site: str, dates: _Dates, skipped: Counter[str]) -> SourceThread:
+def _thread(
+    placed: list[_Placed], site: str, dates: DateColumn, skipped: Counter[str]
+) -> SourceThread:
     """The answers are kept even if the question has no text, as when it was only a picture."""
+    rows = _Rows(placed[0].row.thread, placed[0].place)
+    for place, row in placed:
+        rows.add(row, place)
     if rows.question is None:
         raise BadInputError(f"{rows.place}: thread {rows.name} has no question. Add a row for it.")
     posts: dict[str, SourcePost] = {}
@@ -123,9 +136,17 @@ def _thread(rows: _Rows, site: str, dates: _Dates, skipped: Counter[str]) -> Sou
 
 def read_own_threads(
     path: Path, options: TableOptions, skipped: Counter[str]
-) -> list[SourceThread]:
-    """The threads' site is the file's name. Rows that are left out are counted in `skipped`."""
-    site = Path(path.name.lower().removesuffix(".gz")).stem
-    grouped, dates = _group(path, options)
-    threads = (_thread(rows, site, dates, skipped) for rows in grouped)
-    return [thread for thread in threads if thread.posts]
+) -> Groups[SourceThread]:
+    """Check the whole file, and give each thread alone under its id.
+
+    The site is the file's name, or the folder's for a Markdown file, which is one question.
+    """
+    site, dates, threads = unpacked_name(path).stem, DateColumn(), Groups(SourceThread)
+    rows: Iterable[tuple[str, OwnPost]] = read_records(path, OwnPost, options)
+    if suffix_of(path) in MARKDOWN_SUFFIXES:
+        rows = [(str(path), OwnPost(site, markdown=read_text(path)))]
+        site = path.resolve().parent.name
+    for placed in _group(rows, dates).values():
+        if (thread := _thread(placed, site.lower(), dates, skipped)).posts:
+            threads.add(thread.id, thread)
+    return threads

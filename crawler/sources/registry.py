@@ -22,6 +22,7 @@ ENTRY_POINT_GROUP = "qbuild.sources"
 # The first that claims a location gets it.
 _SOURCES = [
     "stackexchange.dump:StackExchangeDump",
+    "reddit:RedditDump",
     "own_data:OwnData",
     "saved_pages:SavedPages",
     "stackexchange.api:StackExchangeSpider",
@@ -33,7 +34,7 @@ _SOURCES = [
 _HOST = re.compile(r"(?:[a-z0-9-]+\.)+[a-z]{2,}(?::\d+)?(?:/\S*)?", re.IGNORECASE)
 _URL = re.compile(r"https?://[\w.-]+(?::\d{1,5})?(?:[/?#]\S*)?", re.IGNORECASE)
 _FILE_NAME = re.compile(
-    r"[^/]*\.(?:7z|csv|tsv|jsonl?|ndjson|gz|bz2|zip|har|html?|txt|xml|xlsx)", re.IGNORECASE
+    r"[^/]*\.(?:7z|csv|tsv|jsonl?|ndjson|gz|zst|bz2|zip|har|html?|txt|xml|xlsx)", re.IGNORECASE
 )
 
 
@@ -139,6 +140,7 @@ def find_source(location: str, name: str | None, sources: Sequence[Source]) -> S
             return source
     raise BadInputError(
         f"{location} is no kind of source that qbuild knows. Give a Stack Exchange dump (.7z, or a "
-        "folder with Posts.xml), saved pages (.html, .har), own threads (.csv, .jsonl) or a list "
-        "of addresses (.txt). Wikipedia dumps go to `qbuild kb build`, datasets to `qbuild import`."
+        "folder with Posts.xml), a Reddit dump, saved pages (.html, .har), own threads (.csv, "
+        ".jsonl, .json, .md) or a list of addresses (.txt). Wikipedia dumps go to "
+        "`qbuild kb build`, datasets to `qbuild import`."
     )

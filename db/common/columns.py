@@ -29,7 +29,7 @@ _SYNONYMS = {
 # These take any number of columns, and get a list of their cells.
 _LISTS = ("aliases", "topics")
 # Here a word such as "NA" or "None" is a value. Elsewhere it says that there is none.
-_NAMES = ("thread", "id", "title", "text", "html", "aliases", "topics", "type")
+_NAMES = ("thread", "id", "title", "text", "html", "markdown", "aliases", "topics", "type")
 _MAX_NAMED = 12
 # A record with this field keeps there the columns that match no other.
 _FURTHER = "extra"
@@ -180,7 +180,7 @@ def _json_rows(path: Path, encoding: str | None) -> Iterator[tuple[str, dict[str
 def read_records(
     path: Path, kind: type[Record], options: TableOptions
 ) -> Iterator[tuple[str, Record]]:
-    """Read a table or JSON Lines. The record's first field is required."""
+    """Read a table or JSON objects. The record's first field is required."""
     require_file(path)
     matcher = _Matcher(path, kind.__struct_fields__, options)
     rows: Iterator[tuple[str, Mapping[str, Any]]]
@@ -188,13 +188,15 @@ def read_records(
         rows = read_table(path, key=matcher.key, score=matcher.score, encoding=options.encoding)
     else:
         rows = _json_rows(path, options.encoding)
-    last_id, continuations = None, 0
+    last: dict[str, Any] = {}
+    continuations = 0
     for place, row in rows:
         fields = matcher.rename(row)
-        if matcher.key in fields:
-            last_id = fields.get("id")
-            yield place, to_record(fields, kind, place)
-        elif last_id and fields.get("id") == last_id:
+        continues = "id" in last and fields.get("id") == last["id"]
+        if matcher.key in fields or (continues and "aliases" in fields):
+            last = {matcher.key: last.get(matcher.key)} | fields
+            yield place, to_record(last, kind, place)
+        elif continues:
             # Shops give each further variant or picture of a product such a row.
             continuations += 1
         else:

@@ -1,11 +1,12 @@
 """Turn incoming threads straight into dataset records, as a corpus would give them back."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from datetime import datetime
 
 from msgspec import UNSET
 
+from db.common.groups import Groups
 from db.common.records import Author, Post, Thread, Topic
 from db.common.titles import mask_urls
 from db.corpus.incoming import SourcePost, SourceThread, qualified
@@ -15,12 +16,11 @@ from db.corpus.reading import Caps
 _Lists = defaultdict[str | tuple[str, str], list[str]]
 
 
-def _lists(threads: Sequence[SourceThread], caps: Caps) -> _Lists:
+def _lists(threads: Groups[SourceThread], caps: Caps) -> _Lists:
     lists: _Lists = defaultdict(list)
-    newest_first = sorted(
-        threads, key=lambda t: t.posts[0].created_at or datetime.min, reverse=True
-    )
-    for thread in newest_first:
+    dates = {t.id: t.posts[0].created_at or datetime.min for [t] in threads.values()}
+    for thread_id in sorted(sorted(dates), key=dates.__getitem__, reverse=True):
+        [thread] = threads[thread_id]
         owners: dict[str | tuple[str, str], int] = dict.fromkeys(thread.topics, caps.topic)
         for post in thread.posts:
             if post.author and post.author.id:
@@ -31,9 +31,8 @@ def _lists(threads: Sequence[SourceThread], caps: Caps) -> _Lists:
     return lists
 
 
-def thread_records(threads: Sequence[SourceThread], caps: Caps) -> Iterator[Thread]:
+def thread_records(threads: Groups[SourceThread], caps: Caps) -> Iterator[Thread]:
     """Topics' questions and histories are derived from the threads, which are of one site."""
-    threads = sorted(threads, key=lambda thread: thread.id)
     lists = _lists(threads, caps)
 
     def titles(owner: str | tuple[str, str], thread: SourceThread, cap: int) -> list[str]:
@@ -55,7 +54,7 @@ def thread_records(threads: Sequence[SourceThread], caps: Caps) -> Iterator[Thre
             code=post.code or UNSET,
         )
 
-    for thread in threads:
+    for [thread] in map(threads.__getitem__, sorted(threads)):
         yield Thread(
             id=qualified(thread.site, thread.id),
             topics=[Topic(name, titles(name, thread, caps.topic)) for name in thread.topics],

@@ -6,10 +6,12 @@ from pathlib import Path
 from msgspec import Struct
 
 from db.common.files import (
+    is_json_array,
     parse_json,
     read_json,
     read_json_lines,
     read_jsonl,
+    read_lines,
     read_text,
     suffix_of,
     to_record,
@@ -17,8 +19,9 @@ from db.common.files import (
 from db.common.records import Span, Thread, text_thread
 from db.common.spreadsheets import TABLE_SUFFIXES
 
-_ROW_SUFFIXES = (*TABLE_SUFFIXES, ".ndjson")
-CRAWLED_SUFFIXES = (*_ROW_SUFFIXES, ".html", ".htm", ".har", ".xml", ".7z")
+MARKDOWN_SUFFIXES = (".md", ".markdown")
+OWN_SUFFIXES = (*TABLE_SUFFIXES, *MARKDOWN_SUFFIXES, ".json", ".jsonl", ".ndjson")
+CRAWLED_SUFFIXES = (*OWN_SUFFIXES, ".html", ".htm", ".har", ".xml", ".7z")
 
 
 class _Text(Struct):
@@ -31,16 +34,26 @@ def _is_thread(value: object) -> bool:
     return isinstance(value, dict) and "posts" in map(str.lower, value)
 
 
-def has_a_post_on_each_row(path: Path, encoding: str | None) -> bool:
-    if suffix_of(path) != ".jsonl":
-        return suffix_of(path) in _ROW_SUFFIXES
-    _, first = next(read_json_lines(path, encoding), ("", None))
-    return not _is_thread(first)
+def _has_many_objects(path: Path, encoding: str | None = None) -> bool:
+    return suffix_of(path) == ".jsonl" or (
+        suffix_of(path) == ".json" and is_json_array(path, encoding)
+    )
+
+
+def is_crawled(path: Path, encoding: str | None) -> bool:
+    """JSON may hold posts, which are crawled, or threads in our own format."""
+    if _has_many_objects(path, encoding):
+        _, first = next(read_json_lines(path, encoding), ("", None))
+        return not _is_thread(first)
+    if suffix_of(path) in ("", ".json"):
+        # Reddit's dumps are JSON Lines under such names.
+        return '"created_utc"' in next(read_lines(path), "")
+    return suffix_of(path) in CRAWLED_SUFFIXES
 
 
 def read_thread_file(path: Path) -> Iterator[tuple[str, Thread]]:
     """Yield each thread after its place."""
-    if suffix_of(path) == ".jsonl":
+    if _has_many_objects(path):
         yield from read_jsonl(path, Thread)
     elif suffix_of(path) == ".json":
         yield str(path), read_json(path, Thread)

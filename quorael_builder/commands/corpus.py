@@ -39,8 +39,8 @@ def crawl(
         Argument(
             metavar="SOURCE...",
             help=(
-                "A site or address, a Stack Exchange dump, saved pages, own threads, or a .txt "
-                "of addresses."
+                "A site or address, a Stack Exchange or Reddit dump, saved pages, own threads, "
+                "or a .txt of addresses."
             ),
         ),
     ],
@@ -69,7 +69,7 @@ def crawl(
         Option(
             help=(
                 "The kind of source: stackexchange, stackexchange-dump, discourse, quora, "
-                "qapage, pages or own."
+                "qapage, pages, reddit or own."
             )
         ),
     ] = None,

@@ -105,7 +105,7 @@ DEEP = "[" * 100_000 + "]" * 100_000
             "kb import a.jsonl",
             "line 1: nested too deeply",
         ),
-        ("a.json", '[\n{"title": "x"}\n]', "kb import a.json", "line 1: this is not JSON Lines"),
+        ("a.json", '[\n{"title": "x"},\n{"ti', "kb import a.json", "item 2: the list is cut short"),
         ("a.jsonl", '{\n"thread": 1\n}', "crawl a.jsonl", "line 1: this is not JSON Lines"),
         ("a.jsonl", "x" * 2**26, "kb import a.jsonl", "longer than the limit"),
         (

@@ -30,4 +30,4 @@ def test_threads_are_the_same_with_and_without_a_corpus(posts):
         Path(folder, "qbuild.toml").write_text("[crawl]\ntopic_questions = 2\nuser_questions = 1")
         path, workspace = write_rows(Path(folder, "forum.jsonl"), posts), qb.Workspace(folder)
         direct = [thread for _, thread in read_input(path, workspace, TableOptions())]
-        assert direct == list(_crawled_threads(path, workspace))
+        assert direct == list(_crawled_threads(path, workspace, TableOptions()))
