@@ -19,11 +19,13 @@ from db.common.cells import (
 )
 from db.common.columns import TableOptions, read_records
 from db.common.errors import BadInputError
-from db.common.files import require_file, suffix_of
+from db.common.files import require_file, suffix_of, to_record
 from db.common.spreadsheets import TABLE_SUFFIXES
+from db.kb.markup import without_markup
 
 logger = logging.getLogger(__name__)
 
+_RDF_SYNTAXES = {".ttl": "turtle", ".nt": "nt", ".rdf": "xml", ".owl": "xml", ".skos": "xml"}
 _ROWS_THAT_SHOW_THE_SEPARATOR = 10_000
 _WIKIDATA_ID = re.compile(r"<?(?:\S*wikidata\.org/\S*[/:]|wd:)?([QPL]\d+)/?>?", re.IGNORECASE)
 
@@ -57,9 +59,13 @@ def _words(name: str) -> list[str]:
 
 
 def _commas_separate(entities: Sequence[ListedEntity], path: Path) -> bool:
-    """One comma may be part of a name, as in "Smith, Ada". A cell with more shows a list."""
+    """One comma may be part of a name, as in "Smith, Ada". A cell with more shows a list.
+
+    A table that repeats its ids has one name in each cell.
+    """
     cells = [(entity.title, cell) for entity in entities for cell in entity.aliases]
-    if any(is_plain_list(cell) for _, cell in cells):
+    ids = [entity.id for entity in entities if entity.id]
+    if len(set(ids)) < len(ids) or any(is_plain_list(cell) for _, cell in cells):
         return False
     doubtful = [str(cell) for title, cell in cells if _words(str(cell)) != _words(title)]
     longest = max(doubtful, key=lambda cell: len(split_at_commas(cell)), default="")
@@ -109,16 +115,27 @@ def entity_row(entity: ListedEntity, place: str, *, commas: bool) -> Row:
     }
 
 
-def read_entity_list(path: Path, options: TableOptions) -> Iterator[tuple[str, Row, bool]]:
+def read_entity_list(
+    path: Path, options: TableOptions, language: str
+) -> Iterator[tuple[str, Row, bool]]:
     """Yield each line's place, its row, and whether it is a suggestion."""
     require_file(path)
-    if suffix_of(path) not in (*TABLE_SUFFIXES, ".jsonl", ".ndjson", ".json"):
+    records: Iterator[tuple[str, ListedEntity]]
+    if suffix_of(path) in _RDF_SYNTAXES:
+        from db.kb.skos import read_concepts
+
+        concepts = read_concepts(path, _RDF_SYNTAXES[suffix_of(path)], language)
+        records = ((place, to_record(fields, ListedEntity, place)) for place, fields in concepts)
+    elif suffix_of(path) in (*TABLE_SUFFIXES, ".jsonl", ".ndjson", ".json"):
+        records = read_records(path, ListedEntity, options)
+    else:
         raise BadInputError(
-            f"{path} is no entity list: its name must end in .jsonl, .csv or .xlsx, perhaps with "
-            ".gz. For a Wikipedia dump, use `qbuild kb build`."
+            f"{path} is no entity list: its name must end in .jsonl, .json, .csv or .xlsx, or for "
+            "SKOS in .ttl, .nt or .rdf, perhaps with .gz. For a Wikipedia dump, use "
+            "`qbuild kb build`."
         )
-    records = read_records(path, ListedEntity, options)
     head = list(islice(records, _ROWS_THAT_SHOW_THE_SEPARATOR))
     commas = _commas_separate([entity for _, entity in head], path)
     for place, entity in chain(head, records):
+        entity.description = without_markup(entity.description)
         yield place, entity_row(entity, place, commas=commas), entity.is_suggestion

@@ -1,6 +1,5 @@
 """Lay one's own entities over a knowledge base, or make one of them alone."""
 
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
@@ -28,7 +27,7 @@ class Imported(NamedTuple):
     """`suggested` has the entity for each name of the lines that `kb suggest` wrote, by key."""
 
     changes: Changes
-    repeated_titles: int
+    joined_lines: int
     suggested: dict[str, str]
 
 
@@ -58,7 +57,7 @@ def import_entities(
         job.store_catalogue(list_name, catalogue, replace=replace)
         job.info["entity_lists"] = sorted({*job.info.get("entity_lists", []), list_path.name})
         suggested = job.suggested_entities()
-    return Imported(job.changes, job.titles.total() - len(job.titles), suggested)
+    return Imported(job.changes, job.joined, suggested)
 
 
 def add_entity(kb_path: Path, title: str, description: str, aliases: Sequence[str]) -> None:
@@ -90,14 +89,15 @@ class _Import:
             "language": language or "en",
         } | _info(connection)
         self.language: str = language or self.info["language"]
-        self.changes, self.titles = Changes(), Counter[str]()
+        self.changes, self.titles = Changes(), set[str]()
         self.by_id: dict[str, Row] = {}
         self.stored_titles: list[str] = []
         self.suggestions: list[Row] = []
+        self.joined = 0
 
     def read(self, path: Path, options: TableOptions) -> None:
         with progress("Importing entities", None) as advance:
-            for batch in batched(read_entity_list(path, options)):
+            for batch in batched(read_entity_list(path, options, self.language)):
                 self.add(batch)
                 advance(len(batch))
         if not (self.titles or self.by_id):
@@ -140,33 +140,35 @@ class _Import:
             elif old and old["id"] and not row["id"]:
                 row |= {"id": old["id"], "name": old["name"]}
             if row["id"] in self.by_id:
-                raise BadInputError(
-                    f"{place}: the id {row['id']!r} is used twice. Give each its own."
-                )
-            if row["id"]:
+                self.by_id[row["id"]] = _joined(self.by_id[row["id"]], row, place)
+                self.joined += 1
+            elif row["id"]:
                 self.by_id[row["id"]] = row
             else:
                 title = row["title"]
-                self.titles[title] += 1
-                if self.titles[title] == 1:
+                if title not in self.titles:
+                    self.titles.add(title)
                     plain[title] = row | {"name": title}
                     self.changes.note(plain[title], old)
                 else:
                     plain[title] = _joined(plain.get(title) or earlier[title], row, place)
+                    self.joined += 1
         store_rows(self.connection, plain.values(), self.language)
         self.stored_titles += plain
 
 
 def _joined(first: Row, later: Row, place: str) -> Row:
-    """Two lines with one title and no id are one entity, unless they contradict each other."""
+    """Lines with one id, or one title and no id, are one entity unless they contradict."""
     joined = {field: value or later[field] for field, value in first.items()}
     for field in ("description", "type", "url", "page_id", "wikidata"):
         if later[field] and later[field] != joined[field]:
             raise BadInputError(
-                f"{place}: {first['title']!r} comes again with another {field}. Nothing was "
-                'changed. Give different things an `id` each, or titles such as "Heron (pump)".'
+                f"{place}: {first['id'] or first['title']!r} comes again with another {field}. "
+                "Nothing was changed. Give different things an `id` each, or titles such as "
+                '"Heron (pump)".'
             )
-    joined["aliases"] = list(dict.fromkeys(first["aliases"] + later["aliases"]))
+    names = [later["name"]] if later["name"] != first["name"] else []
+    joined["aliases"] = list(dict.fromkeys(first["aliases"] + names + later["aliases"]))
     return joined | {field: later[field] | first[field] for field in ("anchors", "extra")}
 
 

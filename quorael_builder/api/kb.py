@@ -109,7 +109,7 @@ def import_entities(
     catalogue: str | None = None,
     replace: bool | None = None,
 ) -> KbChanges:
-    """Add entities from JSON Lines or a table, alone or on top of Wikipedia.
+    """Add entities from JSON, a table or SKOS, alone or on top of Wikipedia.
 
     `catalogue` names the catalogue that the list's ids belong to, where its contents do not tell.
     With `replace`, the entries of that catalogue that the list lacks are removed.
@@ -125,7 +125,9 @@ def import_entities(
             catalogue=catalogue,
             replace=bool(replace),
         )
-    skipped = {"lines joined with an earlier one of their title": repeated} if repeated else {}
+    skipped = (
+        {"lines joined with an earlier one of their id or title": repeated} if repeated else {}
+    )
     changes = _changes(workspace, skipped)
     changes.added, changes.changed, changes.removed = made.added, made.changed, made.removed
     if suggested and workspace.has_corpus:

@@ -84,7 +84,7 @@ def build(
 def import_(
     context: Context,
     file: Annotated[
-        Path, Argument(help="JSON Lines or a table with title, id, description, aliases.")
+        Path, Argument(help="A table or JSON with title, id, description, aliases; or SKOS.")
     ],
     columns: Columns = None,
     encoding: Encoding = None,

@@ -114,8 +114,8 @@ def test_labels_follow_their_ids_through_renames_swaps_and_removals(reviewed):
 def test_another_list_removes_nothing_unless_asked_and_an_id_is_used_once(reviewed, kb_file):
     assert import_lines(reviewed, LAMP).removed == []
     assert import_lines(reviewed, PUMP, replace=False).removed == []
-    with pytest.raises(qb.QbuildError, match=r"line 3: the id 'P-1' is used twice"):
-        import_lines(reviewed, PUMP, PUMP.replace("Heron", "Other"))
+    with pytest.raises(qb.QbuildError, match=r"line 3: 'P-1' comes again with another description"):
+        import_lines(reviewed, PUMP, LAMP.replace("L-7", "P-1"))
     assert import_lines(reviewed, PUMP, "J-1,Java,mug,A mug.,,,\n", replace=True).removed == [
         "K-2",
         "L-7",
