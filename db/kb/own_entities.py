@@ -161,7 +161,7 @@ def _joined(first: Row, later: Row, place: str) -> Row:
     """Lines with one id, or one title and no id, are one entity unless they contradict."""
     joined = {field: value or later[field] for field, value in first.items()}
     for field in ("description", "type", "url", "page_id", "wikidata"):
-        if later[field] and later[field] != joined[field]:
+        if later[field] and str(later[field]).split() != str(joined[field]).split():
             raise BadInputError(
                 f"{place}: {first['id'] or first['title']!r} comes again with another {field}. "
                 "Nothing was changed. Give different things an `id` each, or titles such as "

@@ -3,6 +3,7 @@
 import json
 import shutil
 import tempfile
+import unicodedata
 from pathlib import Path
 
 import pytest
@@ -210,6 +211,14 @@ def test_offsets_come_out_in_code_points(write, documents):
     assert [mention.span for _, mention in thread.mentions()] == [span[:2] for span in spans]
 
 
+@pytest.mark.parametrize("write", [pubtator, doccano, prodigy])
+def test_accents_that_were_taken_apart_after_the_labelling(tmp_path, write):
+    text = write(tmp_path, [("Un café à Oslo", [(3, 7, ""), (10, 14, "")])]).read_text()
+    apart = unicodedata.normalize("NFD", text.replace("\\u00e9", "é").replace("\\u00e0", "à"))
+    dataset, _ = converted(file(tmp_path / "apart.txt", apart))
+    assert [words for words, _ in labelled(dataset)] == ["cafe\u0301", "Oslo"]
+
+
 def test_doccano_spans_that_a_program_made_count_code_points(tmp_path):
     dataset, _ = converted(doccano(tmp_path, DOCUMENTS, len))
     assert [words for words, _ in labelled(dataset)] == ["Heron", "Zed", "Heron", "Blue Kite"]
@@ -338,6 +347,7 @@ def test_a_wikidata_id_is_imported_as_its_page(crawled, tmp_path):
         ("b.ann", "T1 LOC 0 4 Oslo\n", "b.ann, line 1: expected an id"),
         ("a.txt", "1|t|Oslo\n1 0 4 Oslo LOC 7\n", "a.txt, line 2: expected ID|t|TITLE"),
         ("a.txt", "1|t|Oslo\n2\t0\t4\tOslo\tLOC\t7\n", "mentions of 2 follow no text"),
+        ("a.jsonl", '{"text": "Oslo", "_input_hash": 1, "answer": "yes"}', "the answer is 'yes'"),
         ("a.conll", "Oslo B-LOC\nis O\nbig\n", "a.conll, line 3: expected a token"),
         ("a.jsonl", '{"body": "Oslo", "label": [[0, 4, "X"]]}', "line 1: there is no text"),
     ],

@@ -46,7 +46,7 @@ def marked_thread(
     """A text that loses a span is not complete, or a detector would learn that it is no mention."""
     spans = code_point_spans(text, marks, utf_16=utf_16)
     if spans != [mark[:2] for mark in marks]:
-        into.notes.guessed["documents whose offsets count UTF-16 units, CRLF or a BOM"] += 1
+        into.notes.guessed["documents whose offsets did not count code points"] += 1
     mentions: dict[Span, Mention] = {}
     for (start, end), mark in zip(spans, marks, strict=True):
         mention, words = Mention(start, end, mark.entity), text[start:end]

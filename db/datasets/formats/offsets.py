@@ -10,8 +10,11 @@ from msgspec import UNSET, UnsetType
 
 from db.common.records import Span
 
-# The characters that count twice: none, those that take two units of UTF-16, and line ends as CRLF.
-_NONE, _WIDE, _LINE_END = "(?!)", "[\U00010000-\U0010ffff]", "\n"
+# Each way of counting has the characters that it does not count once, and how much it adds for one.
+_CODE_POINTS = "(?!)", 0
+_UTF_16 = "[\U00010000-\U0010ffff]", 1
+_COMPOSED = "[\u0300-\u036f]", -1
+_WITH_CRLF = [("\n", 1), (f"\n|{_UTF_16[0]}", 1)]
 _INSIDE_A_WORD = re.compile(r"(?<=\w)\w")
 
 
@@ -26,13 +29,13 @@ class Mark(NamedTuple):
 
 def _readings(text: str, marks: Sequence[Mark], *, utf_16: bool) -> Iterator[list[Span]]:
     """The likeliest comes first. Only quoted words can show that a BOM or CRLF was counted."""
-    doubles, shifts = [_WIDE, _NONE] if utf_16 else [_NONE, _WIDE], [0]
-    if all(mark.quoted for mark in marks):
-        doubles, shifts = [*doubles, _LINE_END, f"{_LINE_END}|{_WIDE}"], [0, 1]
-    for shift, double in product(shifts, doubles):
-        ends = [each.end() + extra for extra, each in enumerate(re.finditer(double, text), 1)]
-        spans = ((mark.start - shift, mark.end - shift) for mark in marks)
-        yield [(start - bisect(ends, start), end - bisect(ends, end)) for start, end in spans]
+    ways = [_UTF_16, _CODE_POINTS, _COMPOSED] if utf_16 else [_CODE_POINTS, _UTF_16, _COMPOSED]
+    is_quoted = all(mark.quoted for mark in marks)
+    for bom, (odd, more) in product(range(1 + is_quoted), ways + _WITH_CRLF * is_quoted):
+        ends = [each.end() + more * count for count, each in enumerate(re.finditer(odd, text), 1)]
+        places = (at - bom for mark in marks for at in (mark.start, mark.end))
+        points = [at - more * bisect(ends, at) for at in places]
+        yield list(zip(points[::2], points[1::2], strict=True))
 
 
 def _fit(text: str, span: Span, mark: Mark) -> int:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from msgspec import UNSET, Struct, field
 
+from db.common.errors import BadInputError
 from db.common.files import read_jsonl
 from db.common.groups import Groups
 from db.datasets.formats.marking import entity_of, marked_thread, name_of
@@ -46,11 +47,15 @@ def _mark(span: _Span, task: _Task, into: ReadJob) -> Mark:
 
 def read(path: Path, into: ReadJob) -> None:
     texts = Groups(_Task)
-    for _, task in read_jsonl(path, _Task):
-        if task.answer.lower() == "accept":
+    for place, task in read_jsonl(path, _Task):
+        if (answer := task.answer.strip().lower()) == "accept":
             texts.add(name_of(task.text), task)
-        else:
+        elif answer in ("reject", "ignore"):
             into.notes.left_out["tasks that were rejected or ignored, left out"] += 1
+        else:
+            raise BadInputError(
+                f"{place}: the answer is {answer!r}. Write accept, reject or ignore."
+            )
     for name, tasks in texts.items():
         whole = [task for task in tasks if task.is_complete]
         into.notes.left_out["other labellings of a text, left out"] += len(whole[:-1])

@@ -107,7 +107,7 @@ def format_name(given: str, known: Collection[str] = FORMATS) -> str:
 
 
 def _detect(path: Path) -> str | None:
-    if path.suffix == ".ann":
+    if path.suffix.lower() == ".ann":
         return "brat"
     require_file(path)
     with open_text(path) as stream:
@@ -128,7 +128,7 @@ def _files(path: Path) -> dict[Path, Split | None]:
     members = sorted(path.iterdir())
     if any(each.name.lower() == "manifest.json" for each in members):
         return {}
-    if documents := sorted(path.rglob("*.ann")):
+    if documents := sorted(path.rglob("*.[aA][nN][nN]")):
         return {each: _split_named(str(each.parent.relative_to(path))) for each in documents}
     splits = {each: _split_named(each.name) for each in members}
     return {each: split for each, split in splits.items() if split or each.stem == "data"}
