@@ -1,19 +1,30 @@
 """A spaCy component: `nlp.add_pipe("qbuild", config={"model": DIR})`."""
 
+import json
+import os
+import shutil
+import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, Self
 
 from spacy.language import Language
 from spacy.tokens import Doc, Span
 from spacy.util import filter_spans
 
 from db.common.batches import batched
+from db.common.files import Location, staging, write_lines
 from db.common.records import text_thread
+from linker.model.loading import model_folder
 from linker.results import Link
 from quorael_builder.api.linking import Linker
+from quorael_builder.choices import optional_kb
+from quorael_builder.settings import SETTINGS_FILE
 from quorael_builder.workspace import Workspace
 
 NIL = "NIL"
+_DETECTOR_SETTINGS = ("detector", "ner_model", "min_link_probability")
 
 
 def _span(doc: Doc, link: Link, labels: dict[tuple[int, int], str]) -> Span | None:
@@ -23,11 +34,58 @@ def _span(doc: Doc, link: Link, labels: dict[tuple[int, int], str]) -> Span | No
     return doc.char_span(link.start, link.end, label, kb_id, alignment_mode="expand")
 
 
+def _use_one_thread() -> None:
+    """OpenMP's threads do not survive a fork, and a worker would wait for them for ever."""
+    if torch := sys.modules.get("torch"):
+        torch.set_num_threads(1)
+    if faiss := sys.modules.get("faiss"):
+        faiss.omp_set_num_threads(1)
+
+
 class Component:
     """Sets `doc.ents`. Entities that are set already get linked, and keep their label."""
 
-    def __init__(self, linker: Linker) -> None:
-        self.linker = linker
+    def __init__(
+        self, model: Location, workspace: Location | None, kb: Location | None, detector: str | None
+    ) -> None:
+        self.model, self.workspace, self.kb, self.detector = model, workspace, kb, detector
+        # By process, since a forked one must not use its parent's connection to SQLite.
+        self._linkers: dict[int, Linker] = {}
+        self._home = os.getpid()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Component, (self.model, self.workspace, self.kb, self.detector)
+
+    @property
+    def linker(self) -> Linker:
+        if (process := os.getpid()) not in self._linkers:
+            if process != self._home:
+                _use_one_thread()
+            self._linkers[process] = Linker(
+                self.model, workspace=Workspace(self.workspace), kb=self.kb, detector=self.detector
+            )
+        return self._linkers[process]
+
+    def to_disk(self, path: Path, *, exclude: Iterable[str] = ()) -> None:
+        """Copy the model, the knowledge base, and those settings that change a link."""
+        workspace = Workspace(self.workspace)
+        settings, prefill = workspace.settings, workspace.settings.prefill
+        kept = {name: getattr(settings, name) for name in ("language", "mentions", "typos")}
+        kept |= {f"prefill.{name}": getattr(prefill, name) for name in _DETECTOR_SETTINGS}
+        with staging(path) as scratch, optional_kb(workspace, self.kb) as kb:
+            lines = (f"{key} = {json.dumps(kept[key])}" for key in kept if kept[key] is not None)
+            write_lines(scratch / SETTINGS_FILE, lines)
+            if kb:
+                kb.query("VACUUM INTO ?", str(scratch / "kb.db"))
+            if self.model != "prior":
+                shutil.copytree(model_folder(self.model), scratch / "model")
+
+    def from_disk(self, path: Path, *, exclude: Iterable[str] = ()) -> Self:
+        # A pipeline that was saved without the copies goes on with the paths in its config.
+        if (folder := path.resolve()).is_dir():
+            self.model = self.model if self.model == "prior" else folder / "model"
+            self.workspace, self.kb, self._linkers = folder, None, {}
+        return self
 
     def __call__(self, doc: Doc) -> Doc:
         return next(self.pipe([doc]))
@@ -60,4 +118,4 @@ def make_component(
     kb: str | None,
     detector: str | None,
 ) -> Component:
-    return Component(Linker(model, workspace=Workspace(workspace), kb=kb, detector=detector))
+    return Component(model, workspace, kb, detector)
