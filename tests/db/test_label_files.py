@@ -250,9 +250,9 @@ def test_doccanos_layouts_and_a_text_that_nobody_labelled(tmp_path, row):
     [("Hi\r\nOslo", "4 8"), ("Hi\r\nOslo", "3 7"), ("\ufeffHi\nOslo", "4 8"), ("Hi\nOslo", "3 7")],
 )
 def test_brat_with_and_without_crlf_or_a_bom_counted(tmp_path, text, offsets):
-    file(tmp_path / "a.txt", text)
+    file(tmp_path / "a.TXT", text)
     lines = f"T1\tLOC {offsets}\tOslo\r\nN1\tReference T1 Wikipedia:22309\tOslo\r\n"
-    dataset, _ = converted(file(tmp_path / "a.ann", lines))
+    dataset, _ = converted(file(tmp_path / "a.ANN", lines))
     assert contents(dataset) == [("Hi\nOslo", True, [((3, 7), "Oslo", [])])]
     assert dataset.entity("Oslo").page_id == 22309
 

@@ -30,7 +30,8 @@ def _entity(reference: str, name: str, into: ReadJob) -> str | UnsetType | None:
 
 
 def read(path: Path, into: ReadJob) -> None:
-    text = "".join(read_lines(path.with_suffix(".TXT" if path.suffix.isupper() else ".txt")))
+    suffix = ".TXT" if path.with_suffix(".TXT").exists() else ".txt"
+    text = "".join(read_lines(path.with_suffix(suffix)))
     marks: dict[str, Mark] = {}
     links, triggers, is_whole = {}, set(), True
     for place, line in placed_lines(path):
