@@ -217,7 +217,8 @@ class Exporter:
         masked = url_spans(resolution.revision.text)
         kept = []
         for verdict in resolution.verdicts:
-            if verdict.opinion.state == "undecided":
+            # Without an imported span, its complete post would teach that it is no mention.
+            if verdict.opinion.state == "undecided" and verdict.label.source != "imported":
                 self.export.held_back["mentions without a link"] += 1
             elif any(overlaps(verdict.mention.span, span) for span in masked):
                 self.export.held_back["mentions inside a Wikipedia address"] += 1
@@ -228,7 +229,7 @@ class Exporter:
     def _mention(self, verdict: Verdict) -> Mention:
         return Mention(
             *verdict.mention.span,
-            entity=verdict.opinion.entity,
+            entity=UNSET if verdict.opinion.state == "undecided" else verdict.opinion.entity,
             source=verdict.label.source,
             candidates=verdict.mention.candidates.get("imported", []),
             section=verdict.label.section or UNSET,

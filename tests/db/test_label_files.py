@@ -177,6 +177,14 @@ def test_import_stores_the_links_once_and_open_spans_come_up_in_review(shop, tmp
     assert (shown.start, shown.end, shown.entity) == (3, 14, "Osprey Mini")
 
 
+def test_imported_spans_without_an_entity_are_exported_as_they_came(shop, tmp_path):
+    qb.import_dataset(shop, doccano(tmp_path, DOCUMENTS[1:]))
+    qb.export(shop, tmp_path / "out", labels="imported")
+    dataset = qb.read_dataset(tmp_path / "out")
+    assert labelled(dataset) == [("Heron", UNSET), ("Blue Kite", UNSET)]
+    assert dataset.threads[0].posts[0].complete
+
+
 def test_spans_alone_train_a_detector(tiny, kb_file, tmp_path):
     pairs = [(a, b) for a in ("rats", "code", "java", "linux") for b in "abcdefghij"]
     documents = [(f"{b} we like {a} a lot", [(10, 10 + len(a), "")]) for a, b in pairs]
