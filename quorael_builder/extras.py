@@ -12,6 +12,7 @@ EXTRAS = {
     "crawl": (
         "scrapy",
         "extruct",
+        "indexed_bzip2",
         "lxml",
         "mwxml",
         "protego",

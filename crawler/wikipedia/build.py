@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from crawler.wikipedia.dump_files import CutShortError, Wiki, read_chunks, read_wiki
+from crawler.wikipedia.dump_files import CHUNK_BYTES, CutShortError, Wiki, read_chunks, read_wiki
 from crawler.wikipedia.extraction import Sampling
 from crawler.wikipedia.page_props import read_page_props
 from crawler.wikipedia.staging import Staging
@@ -61,6 +61,7 @@ def _staging_path(folder: Path, inputs: Sequence[Path]) -> Path:
     """Name the staged rows after their inputs, and clear away those of any other build."""
     name = digest(
         VERSION,
+        CHUNK_BYTES,
         *((path.resolve(), path.stat().st_size, path.stat().st_mtime_ns) for path in inputs),
     )
     folder.mkdir(parents=True, exist_ok=True)

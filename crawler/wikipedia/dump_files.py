@@ -15,7 +15,7 @@ from db.common.files import require_file
 
 CHUNK_BYTES = 8 * 2**20
 MAX_PAGE_BYTES = 64 * 2**20
-_READ_BYTES = 2**16
+_MAX_HEADER_BYTES = 2**16
 _DAMAGE = (EOFError, OSError, UnicodeError, zlib.error)
 _HEADER_END = re.compile(rb"<page>|</mediawiki>|(?<=</siteinfo>)")
 
@@ -42,12 +42,11 @@ def read_wiki(path: Path) -> Wiki:
     """Read the language, namespaces and title case from a dump's header."""
     require_file(path)
     try:
-        with path.open("rb") as raw:
-            start = b""
-            for block in read_blocks(path, raw):
-                start += block
-                if _HEADER_END.search(start) or len(start) > _READ_BYTES:
-                    break
+        start = b""
+        for block in read_blocks(path):
+            start += block.content
+            if _HEADER_END.search(start) or len(start) > _MAX_HEADER_BYTES:
+                break
         end, root = _HEADER_END.search(start), start.find(b"<mediawiki")
         if not end or not 0 <= root < end.start() or b"<!DOCTYPE" in start[: end.start()]:
             raise ValueError("it does not begin with <mediawiki>")
@@ -76,33 +75,31 @@ def read_chunks(path: Path, advance: Callable[[float], None]) -> Iterator[bytes]
     Raises CutShortError after the last whole page, if the file does not end properly.
     """
     cause, pages, last_title = "the closing tag is missing", 0, b""
-    with path.open("rb") as raw:
-        blocks = read_blocks(path, raw)
-        buffer, reported, has_ended = bytearray(), 0, False
-        while not has_ended:
-            target = len(buffer) + CHUNK_BYTES
-            try:
-                while len(buffer) < target and (block := next(blocks, None)) is not None:
-                    buffer += block
-            except _DAMAGE as error:
-                cause = first_line(error)
-            has_ended = len(buffer) < target
-            advance(raw.tell() - reported)
-            reported = raw.tell()
-            if (end := buffer.rfind(b"</page>")) >= 0:
-                chunk = bytes(buffer[max(0, buffer.find(b"<page>")) : end + len(b"</page>")])
-                del buffer[: end + len(b"</page>")]
-                pages += chunk.count(b"</page>")
-                last_title = chunk[chunk.rfind(b"<title>") :][7:400].partition(b"<")[0]
-                yield chunk
-            elif len(buffer) > MAX_PAGE_BYTES:
-                raise BadInputError(
-                    f"{path}: page {pages + 1:,} is larger than the limit of "
-                    f"{MAX_PAGE_BYTES // 2**20} MiB. Remove it, or if this dump holds every "
-                    "revision, give the pages-articles dump, which holds only the latest."
-                )
+    blocks, buffer, position, has_ended = read_blocks(path), bytearray(), 0, False
+    while not has_ended:
+        target = len(buffer) + CHUNK_BYTES
+        try:
+            while len(buffer) < target and (block := next(blocks, None)):
+                buffer += block.content
+                advance(block.position - position)
+                position = block.position
+        except _DAMAGE as error:
+            cause = first_line(error)
+        has_ended = len(buffer) < target
+        if (end := buffer.rfind(b"</page>")) >= 0:
+            chunk = bytes(buffer[max(0, buffer.find(b"<page>")) : end + len(b"</page>")])
+            del buffer[: end + len(b"</page>")]
+            pages += chunk.count(b"</page>")
+            last_title = chunk[chunk.rfind(b"<title>") :][7:400].partition(b"<")[0]
+            yield chunk
+        elif len(buffer) > MAX_PAGE_BYTES:
+            raise BadInputError(
+                f"{path}: page {pages + 1:,} is larger than the limit of "
+                f"{MAX_PAGE_BYTES // 2**20} MiB. Remove it, or if this dump holds every "
+                "revision, give the pages-articles dump, which holds only the latest."
+            )
     if not buffer.rstrip().endswith(b"</mediawiki>"):
         raise CutShortError(
             f"{path} is cut short after {pages:,} pages, the last being "
-            f"{last_title.decode(errors='replace')!r}, at byte {reported:,} ({cause})."
+            f"{last_title.decode(errors='replace')!r}, at byte {position:,} ({cause})."
         )

@@ -151,6 +151,15 @@ def test_a_dump_that_is_cut_short_says_where_and_spares_the_old_base(crawled, tm
     assert 0 < qb.build_kb(crawled, dump, keep_partial=True).info["articles"] < 18
 
 
+def test_a_damaged_block_is_not_passed_over(workspace, tmp_path):
+    dump = write_dump(tmp_path / "damaged.xml.bz2", PAGES)
+    packed = bytearray(dump.read_bytes())
+    packed[packed.index(b"1AY&SY", len(packed) // 2)] = 0
+    dump.write_bytes(packed)
+    with pytest.raises(qb.QbuildError, match=r"cut short after \d+ pages"):
+        qb.build_kb(workspace, dump)
+
+
 def test_one_malformed_page_is_counted(workspace, tmp_path):
     dump = write_dump(tmp_path / "a.xml", PAGES)
     dump.write_text(dump.read_text().replace("a vehicle", "a <broken"))
@@ -286,11 +295,9 @@ def test_a_busy_mirror_is_waited_for_and_page_props_come_beside_the_new_layout(t
     assert all("me@example.org" in headers["User-Agent"] for headers in mirror.headers)
 
 
-def test_streams_unpacked_side_by_side_come_in_order(tmp_path, monkeypatch):
-    monkeypatch.setattr("crawler.wikipedia.unpacking._PACKED_BYTES", 700)
-    packed = write_dump(tmp_path / "d.xml.bz2", PAGES)
-    with packed.open("rb") as raw:
-        blocks = list(read_blocks(packed, raw))
+def test_streams_come_whole_and_in_order(tmp_path, monkeypatch):
+    monkeypatch.setattr("crawler.wikipedia.unpacking._READ_BYTES", 700)
+    blocks = [block.content for block in read_blocks(write_dump(tmp_path / "d.xml.bz2", PAGES))]
     assert (
         b"".join(blocks) == write_dump(tmp_path / "d.xml", PAGES).read_bytes() and len(blocks) > 5
     )
