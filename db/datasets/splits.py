@@ -4,7 +4,7 @@ import hashlib
 import re
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from db.common.records import Split, Thread, mentions_of
 from db.common.titles import mask_urls
@@ -14,6 +14,7 @@ SKETCH_SIZE = 32
 NEAR_DUPLICATE_SHARE = 0.5
 # Boilerplate that thousands of threads share must not make the search quadratic.
 _MAX_THREADS_PER_SHINGLE = 20
+_MASK_BITS = 512
 
 
 def draw(purpose: str, key: str) -> float:
@@ -40,6 +41,30 @@ def _resemblance(first: list[int], second: list[int]) -> float:
     return len(set(smallest).intersection(first, second)) / len(smallest)
 
 
+def _mask(hashes: list[int]) -> int:
+    """A bit that only one of two masks has stands for at least one hash that they do not share."""
+    return sum({1 << (each % _MASK_BITS) for each in hashes})
+
+
+def _likely_pairs(sketches: Sequence[list[int]]) -> Iterator[tuple[int, int]]:
+    """Most pairs share one phrase and no more, which their masks tell at little cost."""
+    holders: dict[int, list[int]] = defaultdict(list)
+    for index, own in enumerate(sketches):
+        for shingle in own[: SKETCH_SIZE // 4]:
+            holders[shingle].append(index)
+    masks = list(map(_mask, sketches))
+    for indexes in holders.values():
+        earlier: list[tuple[int, int]] = []
+        for index in indexes:
+            mask = masks[index]
+            needed = mask.bit_count() - int((1 - NEAR_DUPLICATE_SHARE) * len(sketches[index]))
+            for other, other_mask in earlier:
+                if (mask & other_mask).bit_count() >= needed:
+                    yield other, index
+            if len(earlier) < _MAX_THREADS_PER_SHINGLE:
+                earlier.append((index, mask))
+
+
 def duplicate_groups(sketches: Sequence[list[int]]) -> list[int]:
     """For each sketch, give the index of the first one in its group of near copies."""
     leaders = list(range(len(sketches)))
@@ -50,31 +75,18 @@ def duplicate_groups(sketches: Sequence[list[int]]) -> list[int]:
             index = leaders[index]
         return index
 
-    holders: dict[int, list[int]] = defaultdict(list)
-    for index, own in enumerate(sketches):
-        probes = own[: SKETCH_SIZE // 4]
-        shingles, needed = set(own), NEAR_DUPLICATE_SHARE * len(own)
-        for other in {other for shingle in probes for other in holders[shingle]}:
-            # Most pairs share one phrase and no more, which is far quicker to tell.
-            could_be = len(shingles.intersection(sketches[other])) >= needed
-            if could_be and _resemblance(own, sketches[other]) >= NEAR_DUPLICATE_SHARE:
-                first, second = sorted((leader(index), leader(other)))
-                leaders[second] = first
-        for shingle in probes:
-            if len(holders[shingle]) < _MAX_THREADS_PER_SHINGLE:
-                holders[shingle].append(index)
+    for one, other in _likely_pairs(sketches):
+        first, second = sorted((leader(one), leader(other)))
+        if first != second and _resemblance(sketches[one], sketches[other]) >= NEAR_DUPLICATE_SHARE:
+            leaders[second] = first
     return [leader(index) for index in range(len(sketches))]
-
-
-def thread_groups(threads: Sequence[Thread]) -> list[int]:
-    return duplicate_groups([sketch(post.text for post in thread.posts) for thread in threads])
 
 
 def _kin(threads: Sequence[Thread]) -> Sequence[object]:
     """Shortened labels are few to a name, so a model would learn that name's pages by heart."""
     if {mention.source for mention in mentions_of(threads)} == {"shortened"}:
         return [tuple(thread.names()) for thread in threads]
-    return thread_groups(threads)
+    return duplicate_groups([sketch(post.text for post in thread.posts) for thread in threads])
 
 
 def deal_folds(threads: Sequence[Thread], count: int) -> list[list[Thread]]:
