@@ -1,11 +1,10 @@
 """Cut a few paragraphs out of an article, as plain text with the places of its links."""
 
 import re
-from collections import Counter
 from itertools import islice
 
 from crawler.wikipedia.lead import paragraphs
-from crawler.wikipedia.wikitext import Wikitext, anchor_text
+from crawler.wikipedia.wikitext import Links, Wikitext, anchor_text
 from db.kb.excerpts import Excerpt, Paragraph
 
 MAX_PARAGRAPHS = 6
@@ -25,7 +24,8 @@ def _unmark(marked: str, targets: list[str]) -> Paragraph:
     return Paragraph(text, links)
 
 
-def make_excerpt(wikitext: Wikitext, title: str, text: str) -> Excerpt | None:
+def make_excerpt(wikitext: Wikitext, title: str, text: str, links: Links) -> Excerpt | None:
+    """`links` are those of the whole article."""
     targets: list[str] = []
 
     def mark(link: re.Match[str]) -> str:
@@ -41,9 +41,7 @@ def make_excerpt(wikitext: Wikitext, title: str, text: str) -> Excerpt | None:
     if not (kept := list(islice(whole, MAX_PARAGRAPHS))):
         return None
     words = " ".join(each.text for each in kept).lower()
-    links = Counter[tuple[str, str]]()
-    for (target, label, trail), count in Counter(wikitext.links(text)).items():
-        name = anchor_text(target, label, trail)
-        if name and name.lower() in words and (page := wikitext.article(target)):
-            links[name, page] += count
-    return Excerpt(title, kept, [(*link, count) for link, count in links.items()])
+    anchors = [
+        (name, page, count) for (name, page), count in links.items() if name.lower() in words
+    ]
+    return Excerpt(title, kept, anchors)

@@ -17,8 +17,8 @@ from crawler.wikipedia.dump_files import Wiki
 from crawler.wikipedia.excerpting import make_excerpt
 from crawler.wikipedia.wikitext import (
     MAGIC_WORD,
+    Links,
     Wikitext,
-    anchor_text,
     is_disambiguation,
     one_variant,
     opens_with_list,
@@ -61,8 +61,7 @@ class Extract:
     latest_edit: str = ""
 
 
-@dataclass
-class _Page:
+class _Page(NamedTuple):
     id: int
     namespace: int
     title: str
@@ -110,7 +109,7 @@ class Extractor:
         self.key = lru_cache(maxsize=2**17)(name_key)
 
     def extract(self, chunk: bytes) -> Extract:
-        extract, links, prose = Extract(), Counter[tuple[str, str, str]](), []
+        extract, links, prose = Extract(), Links(), []
         for page in _pages(chunk, extract.counts):
             extract.latest_edit = max(extract.latest_edit, page.edited)
             if page.namespace != 0:
@@ -120,25 +119,22 @@ class Extractor:
             elif page.redirect:
                 self._add_redirect(extract, page.title, page.redirect)
             elif self._add_article(extract, page):
-                links.update(self.wikitext.links(page.text))
+                links.update(own_links := self.wikitext.links(page.text))
                 extract.counts["characters"] += len(page.text)
                 lot = zlib.crc32(page.title.encode()) / 2**32
-                self._add_excerpt(extract, page, lot / (len(page.text) + 1))
+                self._add_excerpt(extract, page, own_links, lot / (len(page.text) + 1))
                 if lot < self.sampling.prose:
                     extract.counts["sampled characters"] += len(page.text)
                     prose.append(unlinked_prose(page.text))
-        for (target, label, trail), count in links.items():
-            if (title := self.wikitext.article(target)) and (
-                name := anchor_text(target, label, trail)
-            ):
-                self._add_name(extract, name, title, count, 0)
+        for (name, title), count in links.items():
+            self._add_name(extract, name, title, count, 0)
         extract.sample = b"".join(map(hash_words, prose))
         return extract
 
-    def _add_excerpt(self, extract: Extract, page: _Page, lot: float) -> None:
+    def _add_excerpt(self, extract: Extract, page: _Page, links: Links, lot: float) -> None:
         """Long articles are drawn more often: they are on the things that people talk about."""
-        is_drawn = lot < self.sampling.excerpts and "[[" in page.text
-        if is_drawn and (excerpt := make_excerpt(self.wikitext, page.title, page.text)):
+        is_drawn = lot < self.sampling.excerpts and links
+        if is_drawn and (excerpt := make_excerpt(self.wikitext, page.title, page.text, links)):
             extract.excerpts.append((lot, page.title, msgspec.json.encode(excerpt).decode()))
 
     def _add_name(self, extract: Extract, name: str, title: str, links: int, weight: float) -> None:

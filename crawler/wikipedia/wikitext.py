@@ -2,11 +2,15 @@
 
 import html
 import re
+from collections import Counter
 from functools import lru_cache
 
 from crawler.wikipedia.dump_files import Wiki
 from crawler.wikipedia.lead import lead_paragraph
 from db.common.titles import is_article, normalise_title
+
+# How often each name links to each title.
+Links = Counter[tuple[str, str]]
 
 MAX_NAME_CHARACTERS = 100
 
@@ -52,9 +56,12 @@ class Wikitext:
             return ""
         return normalise_title(target, capitalise=self.wiki.capitalises)
 
-    def links(self, text: str) -> list[tuple[str, str, str]]:
-        """List each link's target, label and trail, as written."""
-        return self.link.findall(_COMMENT.sub("", text))
+    def links(self, text: str) -> Links:
+        return Counter(
+            (name, title)
+            for target, label, trail in self.link.findall(_COMMENT.sub("", text))
+            if (title := self.article(target)) and (name := anchor_text(target, label, trail))
+        )
 
     def entries(self, text: str) -> list[str]:
         """List the articles that a disambiguation page offers: each item's first link."""

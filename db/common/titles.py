@@ -108,11 +108,11 @@ def entity_url(entity: Entity, language: str) -> str | None:
 def is_article(title: str, namespaces: Collection[str] = ()) -> bool:
     """Tell articles from files, categories and the like. `namespaces` are the wiki's own."""
     prefix, colon, _ = title.lstrip(": ").partition(":")
+    if not colon:
+        return True
     name = prefix.replace("_", " ").strip().lower()
     is_special = name.removesuffix(" talk") in _PREFIXES or name in namespaces
-    return not colon or not (
-        is_special or _LANGUAGE_CODE.fullmatch(prefix) or _MEDIA_FILE.search(title)
-    )
+    return not (is_special or _LANGUAGE_CODE.fullmatch(prefix) or _MEDIA_FILE.search(title))
 
 
 def url_spans(text: str) -> list[Span]:

@@ -141,9 +141,11 @@ def test_a_samples_own_links_are_out_of_its_prior(kb_file, monkeypatch):
     st.integers(0, 99),
 )
 def test_links_keep_their_words_from_wikitext_to_posts(pieces, seed):
-    excerpt = make_excerpt(
-        Wikitext(Wiki("w", "en", True, frozenset())), "Zz", "So [[Ann Lee]] " + "".join(pieces)
+    wikitext, text = (
+        Wikitext(Wiki("w", "en", True, frozenset())),
+        "So [[Ann Lee]] " + "".join(pieces),
     )
+    excerpt = make_excerpt(wikitext, "Zz", text, wikitext.links(text))
     words = {"Ann Lee": {"Ann Lee"}, "Bus": {"Buses"}, "Tolby": {"the old town", "town"}}
     posts = [post for own in article_posts(excerpt, str, random.Random(seed)) for post in own]
     found = [(post.text[m.start : m.end], m.entity) for post in posts for m in post.mentions]
