@@ -1,11 +1,10 @@
-"""The base of every live source: a Scrapy spider whose items go through a pipeline to the store."""
+"""The base of every live source: a Scrapy spider that stores the records which it collects."""
 
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
-from dataclasses import dataclass, field
 from typing import Any, Self
 
 import scrapy
@@ -20,33 +19,6 @@ from db.common.errors import ServiceError
 from db.corpus.incoming import Incoming
 
 logger = logging.getLogger(__name__)
-
-
-@dataclass
-class Delivery:
-    """The item that Scrapy carries. The spider goes on once `stored` is resolved."""
-
-    records: Sequence[Incoming]
-    stored: "asyncio.Future[None]" = field(default_factory=asyncio.Future)
-
-
-class StorePipeline:
-    def __init__(self, crawler: Crawler) -> None:
-        self.crawler = crawler
-
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(crawler)
-
-    def process_item(self, item: Delivery) -> Delivery:
-        assert isinstance(self.crawler.spider, SiteSpider)
-        try:
-            self.crawler.spider.job.store(item.records)
-        except Exception as error:
-            item.stored.set_exception(error)
-        else:
-            item.stored.set_result(None)
-        return item
 
 
 class SiteSpider(scrapy.Spider):
@@ -73,14 +45,12 @@ class SiteSpider(scrapy.Spider):
     def collect(self) -> AsyncIterator[Incoming | Sequence[Incoming]]:
         raise NotImplementedError
 
-    async def start(self) -> AsyncIterator[Delivery]:
+    async def start(self) -> AsyncIterator[Any]:
         assert self.crawler.engine
         self.fetcher = Fetcher(self.crawler.engine, self.job, obey_robots=self.obey_robots)
         try:
             async for found in self.collect():
-                delivery = Delivery([found] if isinstance(found, Incoming) else found)
-                yield delivery
-                await delivery.stored
+                self.job.store([found] if isinstance(found, Incoming) else found)
         except (Skip, *SHAPE_ERRORS) as error:
             cause = (
                 str(error) if isinstance(error, Skip) else f"{LAYOUT_CHANGED}; it may have changed"
@@ -93,9 +63,9 @@ class SiteSpider(scrapy.Spider):
         except Exception as error:
             # Scrapy would log it and report success.
             self.failure = error
-        # An engine that is still busy with the last item looks again only after five seconds.
-        while (slot := self.crawler.engine.scraper.slot) and not slot.is_idle():
-            await asyncio.sleep(0.01)
+        # This makes it the generator that Scrapy wants. The fetcher has sent every request.
+        return
+        yield
 
     @classmethod
     def crawl(cls, locations: Sequence[str], job: Job) -> None:
@@ -136,7 +106,6 @@ def _scrapy_settings(job: Job) -> dict[str, Any]:
     options = job.options
     return {
         "TWISTED_REACTOR_ENABLED": False,
-        "ITEM_PIPELINES": {StorePipeline: 0},
         "USER_AGENT": user_agent(options.contact),
         "CONCURRENT_REQUESTS": 1,
         "AUTOTHROTTLE_ENABLED": True,
