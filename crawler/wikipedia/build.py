@@ -6,19 +6,20 @@ import shutil
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from crawler.wikipedia.dump_files import CHUNK_BYTES, CutShortError, Wiki, read_chunks, read_wiki
-from crawler.wikipedia.extraction import Sampling
+from crawler.wikipedia.extraction import Extractor, Sampling
 from crawler.wikipedia.page_props import read_page_props
 from crawler.wikipedia.staging import Staging
-from crawler.wikipedia.workers import extract_chunks
 from db.common.batches import read_ahead
 from db.common.errors import BadInputError, ResourceError
 from db.common.files import require_file
 from db.common.progress import progress
+from db.common.workers import on_every_core
 from db.corpus.database import digest
 from db.kb.assembly import assemble
 from db.kb.excerpts import MAX_EXCERPTS
@@ -32,6 +33,8 @@ logger = logging.getLogger(__name__)
 _UNPACKED_RATIO = 4
 _SAMPLED_BYTES = 64 * 2**20
 _MIN_SAMPLE_SHARE = 0.04
+# Starting workers takes longer than extracting this much without them.
+_SMALL_DUMP_BYTES = 2 * CHUNK_BYTES
 
 
 def _xml_bytes(dumps: Sequence[Path]) -> int:
@@ -85,14 +88,16 @@ def _stage(staging: Staging, dumps: Sequence[Path], wiki: Wiki, *, keep_partial:
     """Extract whatever is not staged yet, and tell whether a dump was cut short."""
     size = _xml_bytes(dumps)
     sampling = Sampling(max(_MIN_SAMPLE_SHARE, _SAMPLED_BYTES / size), 2 * MAX_EXCERPTS / size)
-    flagged = staging.disambiguation_ids()
+    extractor = partial(Extractor, wiki, sampling, staging.disambiguation_ids())
     damage: list[CutShortError] = []
     with progress(f"Reading {wiki.name}", sum(path.stat().st_size for path in dumps)) as advance:
         for file, path in enumerate(dumps):
             if done := staging.chunks_done(file):
                 logger.info("Going on with %s; its first part only has to be unpacked.", path.name)
             chunks = islice(read_ahead(_until_damage(path, advance, damage)), done, None)
-            for extract in extract_chunks(chunks, wiki, sampling, flagged):
+            is_small = _xml_bytes([path]) < _SMALL_DUMP_BYTES
+            extracts = map(extractor(), chunks) if is_small else on_every_core(extractor, chunks)
+            for extract in extracts:
                 staging.add(file, extract)
             if damage and not keep_partial:
                 raise damage[0]

@@ -15,6 +15,7 @@ import mwxml
 
 from crawler.wikipedia.dump_files import Wiki
 from crawler.wikipedia.excerpting import make_excerpt
+from crawler.wikipedia.lead import lead_paragraph
 from crawler.wikipedia.wikitext import (
     MAGIC_WORD,
     Links,
@@ -108,7 +109,7 @@ class Extractor:
         self.disambiguation_ids = disambiguation_ids
         self.key = lru_cache(maxsize=2**17)(name_key)
 
-    def extract(self, chunk: bytes) -> Extract:
+    def __call__(self, chunk: bytes) -> Extract:
         extract, links, prose = Extract(), Links(), []
         for page in _pages(chunk, extract.counts):
             extract.latest_edit = max(extract.latest_edit, page.edited)
@@ -161,7 +162,7 @@ class Extractor:
         if opens_with_list(page.text) and (used := templates(page.text)):
             listed = json.dumps(sorted(used)), json.dumps(self.wikitext.entries(page.text))
             extract.lists.append((page.title, self.key(without_qualifier(page.title)), *listed))
-        description = self.wikitext.lead(page.text)
+        description = lead_paragraph(page.text, self.wikitext.is_article)
         extract.pages.append(
             (page.id, page.title, description, short_description(page.text), False)
         )

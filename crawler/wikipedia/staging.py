@@ -25,7 +25,6 @@ _SCHEMA = """
 
 class Staging:
     def __init__(self, path: Path) -> None:
-        self.path = path
         self.connection = sqlite3.connect(path)
         self.connection.executescript(_SCHEMA)
 
@@ -35,14 +34,12 @@ class Staging:
     def add_page_props(self, rows: Iterable[tuple[int, str | None]]) -> None:
         if self.connection.execute("SELECT 1 FROM items").fetchone():
             return
-        with self.connection:
+        with self.connection as connection:
             for page_id, item in rows:
                 if item is None:
-                    self.connection.execute("INSERT OR IGNORE INTO flagged VALUES (?)", (page_id,))
+                    connection.execute("INSERT OR IGNORE INTO flagged VALUES (?)", (page_id,))
                 else:
-                    self.connection.execute(
-                        "INSERT OR IGNORE INTO items VALUES (?,?)", (page_id, item)
-                    )
+                    connection.execute("INSERT OR IGNORE INTO items VALUES (?,?)", (page_id, item))
 
     def disambiguation_ids(self) -> frozenset[int]:
         return frozenset(row[0] for row in self.connection.execute("SELECT page_id FROM flagged"))

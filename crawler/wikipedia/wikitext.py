@@ -6,7 +6,6 @@ from collections import Counter
 from functools import lru_cache
 
 from crawler.wikipedia.dump_files import Wiki
-from crawler.wikipedia.lead import lead_paragraph
 from db.common.titles import is_article, normalise_title
 
 # How often each name links to each title.
@@ -67,9 +66,6 @@ class Wikitext:
         """List the articles that a disambiguation page offers: each item's first link."""
         offers = re.split(r"==\s*See also", text)[0]
         return [title for target, _ in _ENTRY.findall(offers) if (title := self.article(target))]
-
-    def lead(self, text: str) -> str:
-        return lead_paragraph(text, self.is_article)
 
 
 def anchor_text(target: str, label: str, trail: str) -> str:
