@@ -7,9 +7,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from db.datasets.label_counts import count_by_split, split_table
+from db.common.records import SPLITS
 from db.datasets.spool import AnyDataset
-from db.datasets.tally import Tally
+from db.datasets.tally import WHOLE, Tally
 
 QUORAEL = {"threads": 504, "answers": 2192, "mentions": 8030, "topics": 1165}
 _OPENING = "Entity linking in community Q&A, in the format `{}`. Made with qbuild."
@@ -66,6 +66,18 @@ def size_table(tally: Tally) -> list[list[str]]:
             row += [f"{size[name]:,}", f"{size[name] / size['threads']:.2f}"]
         table.append(row)
     return table
+
+
+def split_table(tally: Tally, *, with_recall: bool) -> list[list[str]]:
+    """The header, then a row for each split that has threads, and one for the whole set."""
+    table = [["Split", "Threads", "Mentions", "Linked", "NIL", "Entities", "Candidate recall"]]
+    for split in (*SPLITS, WHOLE):
+        if found := tally.labels.get(split):
+            amounts = [f"{found[name]:,}" for name in ("threads", "mentions", "linked", "nil")]
+            among, linked = found["among_candidates"], found["linked"]
+            recall = f"{among / linked:.1%}" if linked else "n/a"
+            table.append([split, *amounts, f"{len(tally.entities[split]):,}", recall])
+    return table if with_recall else [row[:-1] for row in table]
 
 
 def _labels_licence(about: Mapping[str, Any], tally: Tally) -> str | None:
@@ -179,7 +191,7 @@ def dataset_card(
         *_markdown(size_table(tally)),
         "\nA topic counts once for each thread that has it. A NIL mention names something that "
         "has no page.\n",
-        *_markdown(split_table(count_by_split(dataset.threads), with_recall=has_candidates)),
+        *_markdown(split_table(tally, with_recall=has_candidates)),
         "\n## Sources and licences\n",
         *_sources(dataset.about, tally),
         "\n## Labels\n",

@@ -30,8 +30,16 @@ CREDITS_FILE = "attribution.csv"
 class Destination:
     """One file with companions named after it, or a folder with a file for each split."""
 
-    def __init__(self, out: Path, form: str, source: Path | None = None) -> None:
-        self.out, self.form, self.source = out, form, source
+    def __init__(
+        self, out: Path, form: str, source: Path | None = None, *, with_aux: bool = False
+    ) -> None:
+        takers = [name for name, each in FORMATS.items() if each.takes_aux]
+        if with_aux and form not in takers:
+            raise BadInputError(
+                f"--with-aux is for other linkers' inputs: {', '.join(takers)}. "
+                f"Leave it out for {form}."
+            )
+        self.out, self.form, self.source, self.with_aux = out, form, source, with_aux
         self.is_one_file = form == "quorael" or (
             form != NATIVE and bool(out.suffix) and not out.is_dir()
         )

@@ -1,12 +1,16 @@
 """Count what a dataset holds, in one pass over its threads."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 from db.common.records import Thread
 
+WHOLE = "all"
+
 
 class Tally:
+    """`labels` and `entities` are by split, and under `WHOLE` for the whole set."""
+
     def __init__(self, threads: Iterable[Thread]) -> None:
         self.counts: Counter[str] = Counter()
         self.splits: Counter[str] = Counter()
@@ -14,8 +18,24 @@ class Tally:
         self.licences: Counter[str] = Counter()
         self.chosen: Counter[str] = Counter()
         self.prelinked: Counter[str] = Counter()
+        self.labels: dict[str, Counter[str]] = defaultdict(Counter)
+        self.entities: dict[str, set[str]] = defaultdict(set)
         for thread in threads:
             self._add(thread)
+            self._add_labels(thread)
+
+    def _add_labels(self, thread: Thread) -> None:
+        mentions = [mention for _, mention in thread.mentions()]
+        golds = [mention.gold for mention in mentions if mention.gold]
+        for split in (WHOLE, thread.split or "data"):
+            self.entities[split].update(golds)
+            self.labels[split].update(
+                threads=1,
+                mentions=len(mentions),
+                linked=len(golds),
+                nil=sum(mention.entity is None for mention in mentions),
+                among_candidates=sum(mention.gold_index is not None for mention in mentions),
+            )
 
     def _add(self, thread: Thread) -> None:
         self.counts.update(threads=1, topics=len(thread.topics), posts=len(thread.posts))

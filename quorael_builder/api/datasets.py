@@ -9,7 +9,7 @@ from db.common.files import Location
 from db.common.spreadsheets import write_table
 from db.datasets.checks import Fault, check_dataset
 from db.datasets.formats.registry import NATIVE, format_name, read_format
-from db.datasets.publishing import CREDITS_FILE
+from db.datasets.publishing import CREDITS_FILE, Destination
 from db.kb.references import References
 from linker.model.assembly import plain_line
 from linker.model.filling import fill_in
@@ -18,7 +18,7 @@ from quorael_builder.choices import optional_kb
 from quorael_builder.extras import needs
 from quorael_builder.settings import overridden
 from quorael_builder.workspace import Workspace, opened
-from quorael_builder.writing import Written, destination, drop_extra_columns, write
+from quorael_builder.writing import Written, drop_extra_columns, write
 
 logger = logging.getLogger(__name__)
 
@@ -40,7 +40,7 @@ def export(
     from quorael_builder.exporting import card_facts, make_export, require_threads
 
     given = overridden(workspace.settings.export, labels=labels, format=format, real_ids=real_ids)
-    where = destination(out, format_name(given.format), with_aux=with_aux)
+    where = Destination(Path(out), format_name(given.format), with_aux=with_aux)
     with opened(workspace, write=True) as stores:
         made = make_export(workspace, stores, given.labels, real_ids=given.real_ids)
         require_threads(made, stores, given.labels)
@@ -54,7 +54,7 @@ def export(
     if not extra_columns:
         drop_extra_columns(made.dataset.entities.values())
     credits = {CREDITS_FILE: partial(write_table, columns=Credit._fields, rows=made.credits)}
-    return write(made.dataset, where, dict(made.held_back), credits, with_aux=with_aux)
+    return write(made.dataset, where, dict(made.held_back), credits)
 
 
 @needs()
@@ -69,7 +69,7 @@ def convert(
     extra_columns: bool = False,
 ) -> Written:
     """Convert between dataset formats. `kb` fills in descriptions, ids and missing candidates."""
-    where = destination(out, format_name(format), with_aux=with_aux, source=Path(source))
+    where = Destination(Path(out), format_name(format), Path(source), with_aux=with_aux)
     with optional_kb(None, kb) as base:
         find = References(base).find if base else None
         dataset, reading = read_format(Path(source), source_format, find)
@@ -83,7 +83,7 @@ def convert(
         logger.warning(
             "%s has no descriptions, which a linker needs. Add --kb KB.db to fill them in.", source
         )
-    return write(dataset, where, notes, {}, with_aux=with_aux)
+    return write(dataset, where, notes, {})
 
 
 def check(dataset: Location) -> list[Fault]:

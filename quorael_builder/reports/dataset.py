@@ -4,8 +4,7 @@ from collections import Counter
 from pathlib import Path
 
 from db.common.records import Dataset, Mention, mentions_of
-from db.datasets.card import size_table
-from db.datasets.label_counts import count_by_split, split_table
+from db.datasets.card import size_table, split_table
 from db.datasets.native import read_dataset
 from db.datasets.tally import Tally
 from db.kb.store import KnowledgeBase
@@ -16,10 +15,10 @@ from quorael_builder.reports import plots
 from quorael_builder.reports.page import Page, Section
 
 
-def _size(dataset: Dataset) -> Section:
+def _size(dataset: Dataset, tally: Tally) -> Section:
     topics = {topic.name for thread in dataset.threads for topic in thread.topics}
     note = f"A topic counts once for each thread that has it. Different topics: {len(topics):,}."
-    return Section("Size", size_table(Tally(dataset.threads)), notes=[note])
+    return Section("Size", size_table(tally), notes=[note])
 
 
 def _coverage(dataset: Dataset) -> Section:
@@ -65,8 +64,9 @@ def dataset_page(folder: Path, kb: KnowledgeBase | None) -> Page:
             "Candidate recall is the share of linked mentions whose entity is a candidate. The "
             f"candidates are those of {kb.path.name if kb else 'the set'}."
         )
-    splits = split_table(count_by_split(dataset.threads), with_recall=has_candidates)
-    sections = [_size(dataset), Section("Splits", splits, notes=[note]), _coverage(dataset)]
+    tally = Tally(dataset.threads)
+    splits = split_table(tally, with_recall=has_candidates)
+    sections = [_size(dataset, tally), Section("Splits", splits, notes=[note]), _coverage(dataset)]
     if has_candidates:
         sections.append(_ambiguity(mentions))
     types = Counter(dataset.entity(mention.gold).type for mention in mentions if mention.gold)
