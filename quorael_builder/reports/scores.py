@@ -22,25 +22,15 @@ def _interval(ends: tuple[float, float] | None, spell: Callable[[float], str] = 
 
 def score_rows(found: Evaluation) -> Rows:
     """These rows need no header."""
-    abstaining = found.abstaining
+    abstaining, hard = found.abstaining, found.prior_wrong
+    right = f"{found.correct} right of {found.mentions}; {_interval(found.interval)}"
+    among = f"{found.among_candidates} mentions"
     rows: Rows = [
-        (
-            "Accuracy",
-            percent(found.accuracy),
-            f"{found.correct} right of {found.mentions}; {_interval(found.interval)}",
-        ),
+        ("Accuracy", percent(found.accuracy), right),
         ("The prior's accuracy", percent(found.prior_accuracy), ""),
-        (
-            "Gold among the candidates",
-            percent(found.candidate_recall),
-            f"{found.among_candidates} mentions",
-        ),
+        ("Gold among the candidates", percent(found.candidate_recall), among),
         ("Accuracy on those", percent(found.accuracy_among_candidates), ""),
-        (
-            "Where the prior is wrong",
-            percent(found.prior_wrong.accuracy),
-            f"{found.prior_wrong.mentions} mentions",
-        ),
+        ("Where the prior is wrong", percent(hard.accuracy), f"{hard.mentions} mentions"),
     ]
     if found.nil_mentions and (with_nil := found.with_nil):
         rows.append(("Accuracy with NIL", percent(with_nil.value), _interval(with_nil.interval)))
@@ -53,13 +43,8 @@ def score_rows(found: Evaluation) -> Rows:
         (f"On the type {name}", percent(share.accuracy), f"{share.mentions} mentions")
         for name, share in found.by_type.items()
     ]
-    rows.append(
-        (
-            "Precision of abstaining",
-            percent(abstaining.precision),
-            f"{abstaining.abstained} times; recall {percent(abstaining.recall)}",
-        )
-    )
+    note = f"{abstaining.abstained} times; recall {percent(abstaining.recall)}"
+    rows.append(("Precision of abstaining", percent(abstaining.precision), note))
     rows.append(("Calibration error", percent(found.calibration_error), ""))
     return rows + _end_to_end_rows(found)
 
@@ -92,37 +77,31 @@ def _end_to_end_rows(found: Evaluation) -> Rows:
     return rows
 
 
+def _decimal(value: float | None, places: int) -> str:
+    return "n/a" if value is None else f"{value:.{places}f}"
+
+
+def _headed(rows: Rows, *header: str) -> Rows:
+    """A table without rows needs no header."""
+    return [header, *rows] if rows else []
+
+
 def agreement_rows(quality: "Quality") -> Rows:
-    rows: Rows = [
-        (
-            name,
-            who,
-            each.spans,
-            percent(each.span_f1),
-            percent(each.link_agreement),
-            "n/a" if each.alpha is None else f"{each.alpha:.3f}",
-        )
-        for name, measured in (("pre-linked", quality.prelinked), ("blind", quality.blind))
-        for who, each in {"all": measured.overall, **measured.pairs}.items()
-        if each.spans
-    ]
-    return (
-        [("Threads", "Reviewers", "Spans", "Span F1", "Same link", "Alpha"), *rows] if rows else []
-    )
+    rows: Rows = []
+    for name, measured in (("pre-linked", quality.prelinked), ("blind", quality.blind)):
+        for who, each in {"all": measured.overall, **measured.pairs}.items():
+            if each.spans:
+                shares = percent(each.span_f1), percent(each.link_agreement)
+                rows.append((name, who, each.spans, *shares, _decimal(each.alpha, 3)))
+    return _headed(rows, "Threads", "Reviewers", "Spans", "Span F1", "Same link", "Alpha")
 
 
 def reviewer_rows(quality: "Quality") -> Rows:
-    rows: Rows = [
-        (
-            name,
-            each.threads,
-            "n/a" if each.seconds_per_mention is None else f"{each.seconds_per_mention:.1f}",
-            percent(each.share_changed),
-            len(each.too_quick),
-        )
-        for name, each in quality.reviewers.items()
-    ]
-    return [("Reviewer", "Threads", "Seconds a mention", "Changed", "Too quick"), *rows]
+    rows: Rows = []
+    for name, each in quality.reviewers.items():
+        pace, changed = _decimal(each.seconds_per_mention, 1), percent(each.share_changed)
+        rows.append((name, each.threads, pace, changed, len(each.too_quick)))
+    return _headed(rows, "Reviewer", "Threads", "Seconds a mention", "Changed", "Too quick")
 
 
 def draft_rows(quality: "Quality") -> Rows:
@@ -130,19 +109,12 @@ def draft_rows(quality: "Quality") -> Rows:
         (source, each.mentions, *map(percent, (each.precision, each.recall, each.accuracy)))
         for source, each in quality.drafts.items()
     ]
-    return (
-        [("Draft", "Reviewed mentions", "Precision", "Recall", "Accuracy"), *rows] if rows else []
-    )
+    return _headed(rows, "Draft", "Reviewed mentions", "Precision", "Recall", "Accuracy")
 
 
 def round_rows(rounds: Sequence[RoundEffort]) -> Rows:
-    rows: Rows = [
-        (
-            effort.round or "earlier",
-            effort.threads,
-            effort.mentions,
-            "n/a" if effort.corrections_per_100 is None else f"{effort.corrections_per_100:.0f}",
-        )
-        for effort in rounds
-    ]
-    return [("Round", "Threads", "Mentions", "Corrections per 100"), *rows] if rows else []
+    rows: Rows = []
+    for effort in rounds:
+        rate = _decimal(effort.corrections_per_100, 0)
+        rows.append((effort.round or "earlier", effort.threads, effort.mentions, rate))
+    return _headed(rows, "Round", "Threads", "Mentions", "Corrections per 100")

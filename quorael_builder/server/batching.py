@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from db.common.batches import bounded_batches
 from db.common.errors import ServiceError
 from db.common.records import Thread
 from db.common.thread_parts import PART_CHARACTERS, Part, parts_of
@@ -17,6 +18,7 @@ from quorael_builder.server.worker import Worker
 
 MAX_WAITING = 256
 _PARTS_PER_TURN = 32
+_PASS_CHARACTERS = PART_CHARACTERS // 2
 # Long enough for the clients that were just answered to send their next request.
 _GATHER_SECONDS = 0.01
 
@@ -33,19 +35,12 @@ class _Turn(NamedTuple):
 
 def _fill_a_pass(parts: Sequence[Part]) -> bool:
     characters = sum(part.characters for part in parts)
-    return len(parts) >= _PARTS_PER_TURN or characters >= PART_CHARACTERS // 2
+    return len(parts) >= _PARTS_PER_TURN or characters >= _PASS_CHARACTERS
 
 
 def _in_turns(threads: Sequence[Thread]) -> Iterator[list[Part]]:
-    parts: list[Part] = []
-    for thread in threads:
-        for part in parts_of(thread):
-            if _fill_a_pass(parts):
-                yield parts
-                parts = []
-            parts.append(part)
-    if parts:
-        yield parts
+    parts = (part for thread in threads for part in parts_of(thread))
+    return bounded_batches(parts, lambda part: part.characters, _PASS_CHARACTERS, _PARTS_PER_TURN)
 
 
 def _link_together(turns: Sequence[_Turn], linker: Linker) -> list[list[Link]]:
