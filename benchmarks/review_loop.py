@@ -37,7 +37,7 @@ def gold_regions(layout, texts, gold):
 def review(workspace, studio, pushed, gold):
     with opened(workspace) as stores:
         stored = {task.key: task for task in tasks_of_kind(stores.corpus, "review")}
-        batches = stores.corpus.threads({task.thread_id for task in stored.values()})
+        batches = stores.corpus.thread_batches({task.thread_id for task in stored.values()})
         texts = {k: r.text for batch in batches for t in batch for k, r in t.revisions.items()}
     for task in studio.lead.tasks(pushed):
         if not task["annotations"] and (own := stored.get(task["meta"]["key"])):

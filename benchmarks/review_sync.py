@@ -61,7 +61,7 @@ def main():
         pushed, pushing = timed(lambda: qb.push(workspace))
         with opened(workspace) as stores:
             keys = {task.key for task in tasks_of_kind(stores.corpus, "review")}
-            batches = stores.corpus.threads(stores.corpus.thread_ids())
+            batches = stores.corpus.thread_batches(stores.corpus.thread_ids())
             tasks = [built.task for batch in batches for built in build_tasks(stores, batch, keys)]
         sdk = Client(base_url=server.url, api_key=server.token, timeout=600)
         bare = sdk.projects.create(title="Bare import", label_config=label_config("bare")).id

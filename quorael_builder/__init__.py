@@ -8,13 +8,7 @@ from linker.inputs.examples import Example
 from linker.pipeline import Detector, Ranker
 from linker.results import Link, RankedCandidate
 from linker.spans import ScoredSpan
-from quorael_builder.api.corpus import (
-    crawl,
-    forget,
-    import_dataset,
-    remove_site,
-    rename_site,
-)
+from quorael_builder.api.corpus import crawl, forget, import_dataset, remove_site, rename_site
 from quorael_builder.api.datasets import check, convert, export
 from quorael_builder.api.evaluation import compare, evaluate, experiment
 from quorael_builder.api.kb import build_kb, import_entities, kb_info, lookup, suggest_entities

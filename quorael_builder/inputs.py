@@ -45,7 +45,7 @@ def _source_threads(path: Path, workspace: Workspace, table: TableOptions) -> It
 
 def _crawled_threads(path: Path, workspace: Workspace, table: TableOptions) -> Iterator[Thread]:
     """A dump can be larger than memory, so it passes through a scratch corpus."""
-    from db.corpus.reading import post_record, thread_record
+    from db.corpus.reading import current_record
 
     with tempfile.TemporaryDirectory() as folder:
         scratch, caps = Workspace(folder), caps_of(workspace)
@@ -54,10 +54,8 @@ def _crawled_threads(path: Path, workspace: Workspace, table: TableOptions) -> I
         )
         _report(path, crawl(scratch, path, columns=table.columns, encoding=table.encoding).skipped)
         with opened(scratch) as stores:
-            for batch in stores.corpus.threads(stores.corpus.thread_ids()):
-                for thread in batch:
-                    posts = [post_record(thread, p, p.revision, caps) for p in thread.posts]
-                    yield thread_record(thread, posts, caps)
+            for thread in stores.corpus.threads(stores.corpus.thread_ids()):
+                yield current_record(thread, caps)
 
 
 def read_input(

@@ -9,12 +9,7 @@ from db.corpus.state import MODELS, PRETRAINED_FOLDER, note_path
 from linker.model.folder import CHECKPOINT_FILE
 from linker.training.job import Job
 from linker.training.train import train_into
-from quorael_builder.choices import (
-    ROUND_MODEL,
-    line_options,
-    optional_kb,
-    training_settings,
-)
+from quorael_builder.choices import ROUND_MODEL, line_options, optional_kb, training_settings
 from quorael_builder.exporting import make_export
 from quorael_builder.workspace import Workspace, opened
 

@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from annotation.prefill.chat import Chat, Messages, RefusedError
-from annotation.prefill.prompts import chosen_number, opinion_of, prompt
+from annotation.prefill.prompts import chosen_number, prompt
 from db.common.errors import ServiceError
 from db.common.progress import progress
 from db.common.records import Mention, candidate_titles
 from db.corpus.database import digest
 from db.corpus.prelinks import replace_label
-from db.corpus.reading import Caps, post_record, thread_record
+from db.corpus.reading import Caps, current_record
 from db.corpus.state import LLM_REPLY, Fact
 from db.corpus.stored_threads import Label, Revision, StoredMention, StoredThread
 from db.corpus.with_kb import Stores
@@ -51,26 +51,24 @@ class LlmDraft:
         return self.below is None or (label.confidence or 0) < self.below
 
     def _questions_of(self, thread: StoredThread) -> Iterator[_Question]:
-        readings, posts, due = self.stores.resolver(thread).readings, [], []
-        for post in thread.posts:
-            posts.append(record := post_record(thread, post, revision := post.revision, self.caps))
+        readings, record = self.stores.resolver(thread).readings, current_record(thread, self.caps)
+        due = []
+        for stored, post in zip(thread.posts, record.posts, strict=True):
+            revision = stored.revision
             for mention in revision.mentions if not readings[revision.id] else ():
                 if self._is_due(revision, mention) and (shown := revision.draft(mention)):
-                    record.mentions.append(
-                        Mention(*mention.span, candidates=mention.candidates["prefill"])
-                    )
+                    candidates = mention.candidates["prefill"]
+                    post.mentions.append(Mention(*mention.span, candidates=candidates))
                     due.append((mention, shown))
-        records = [thread_record(thread, posts, self.caps)]
-        examples = make_examples(records, self.stores.entities(candidate_titles(records)))
+        examples = make_examples([record], self.stores.entities(candidate_titles([record])))
         for (mention, shown), example in zip(due, examples, strict=True):
             messages, titles = prompt(example), [entity.title for entity in example.entities]
             key = LLM_REPLY.of(digest(self.chat.model, messages))
             yield _Question(mention, shown, titles, messages, key)
 
     def _questions(self, ids: Sequence[str]) -> Iterator[_Question]:
-        for threads in self.stores.corpus.threads(ids):
-            for thread in threads:
-                yield from self._questions_of(thread)
+        for thread in self.stores.corpus.threads(ids):
+            yield from self._questions_of(thread)
 
     def _skip(self, reason: str, advice: str) -> None:
         self.skipped[reason] += 1
@@ -106,15 +104,12 @@ class LlmDraft:
             self.skipped["replies outside the list of candidates"] += 1
         elif number is not None:
             self.counts["llm_links"] += 1
-            opinion, shown = opinion_of(number, question.titles), question.shown
-            if (shown.source, shown.method, shown.entity) != (
-                "llm",
-                self.chat.model,
-                opinion.entity,
-            ):
+            shown, model = question.shown, self.chat.model
+            entity = question.titles[number - 1] if number else None
+            if (shown.source, shown.method, shown.entity) != ("llm", model, entity):
+                label = Label("llm", "linked" if entity else "nil", entity, method=model)
                 # Where the two systems disagree, nobody is sure.
-                confidence = shown.confidence if shown.entity == opinion.entity else None
-                label = Label("llm", *opinion, method=self.chat.model, confidence=confidence)
+                label.confidence = shown.confidence if shown.entity == entity else None
                 replace_label(self.stores.corpus, question.mention, label)
 
     def run(self, ids: Sequence[str], limit: int | None) -> None:

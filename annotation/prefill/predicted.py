@@ -6,11 +6,11 @@ from functools import lru_cache
 from pathlib import Path
 
 from db.common.errors import BadInputError
-from db.common.progress import progress
+from db.common.progress import track
 from db.common.records import MAX_CANDIDATES, Candidate, Mention, Post, Thread, mention_id
 from db.corpus.database import digest
 from db.corpus.prelinks import Prelink, PrelinkedText, store_prelinks
-from db.corpus.reading import Caps, post_record, thread_record
+from db.corpus.reading import Caps, current_record
 from db.corpus.splitting import assign_splits
 from db.corpus.stored_threads import FROM_PREDICTIONS, Label, StoredThread
 from db.corpus.with_kb import Stores
@@ -22,12 +22,7 @@ from linker.spans import longest_first
 
 class PredictedDraft:
     def __init__(self, stores: Stores, predicted: Predicted, path: Path, line: Pipeline) -> None:
-        self.stores, self.predicted, self.path, self.line = (
-            stores,
-            predicted,
-            path,
-            line,
-        )
+        self.stores, self.predicted, self.path, self.line = stores, predicted, path, line
         self.spans = predicted_spans(predicted.scores)
         self.resolve = lru_cache(maxsize=2**16)(stores.kb.resolve if stores.kb else str)
         self.counts, self.skipped = Counter[str](), Counter[str]()
@@ -45,11 +40,9 @@ class PredictedDraft:
                 "THREAD|POST|START|END, as `qbuild export` and `qbuild link` write them."
             )
         assign_splits(corpus, ids)
-        with progress("Storing predictions", len(ids)) as advance:
-            for threads in corpus.threads(ids):
-                texts = [text for thread in threads for text in self._texts(thread)]
-                store_prelinks(corpus, texts, "predictions")
-                advance(len(threads))
+        for threads in corpus.thread_batches(track(ids, "Storing predictions")):
+            texts = [text for thread in threads for text in self._texts(thread)]
+            store_prelinks(corpus, texts, "predictions")
         unused = total - self.counts["mentions"] - self.skipped.total()
         self.skipped["predictions for posts that the corpus lacks"] += unused
 
@@ -62,13 +55,13 @@ class PredictedDraft:
         return [Mention(*span) for span in kept]
 
     def _texts(self, thread: StoredThread) -> Iterator[PrelinkedText]:
-        posts = [post_record(thread, post, post.revision, Caps()) for post in thread.posts]
-        for post in posts:
+        record = current_record(thread, Caps())
+        for post in record.posts:
             post.mentions = self._fitting(thread, post)
-        self.line.add_candidates(record := thread_record(thread, posts, Caps()))
+        self.line.add_candidates(record)
         readings = self.stores.resolver(thread).readings
         self.counts["threads"] += 1
-        for stored, post in zip(thread.posts, posts, strict=True):
+        for stored, post in zip(thread.posts, record.posts, strict=True):
             if readings[stored.revision_id]:
                 self.counts["posts_left_alone"] += 1
                 self.skipped["predictions for posts that were reviewed"] += len(post.mentions)

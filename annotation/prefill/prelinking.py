@@ -81,10 +81,8 @@ class Prefiller:
 
     def prelink(self, thread_ids: Sequence[str]) -> tuple[list[PrelinkedText], Counter[str]]:
         """Work out and count some threads' pre-links. Nothing is written, so any process may."""
-        self.counts, texts = Counter(), []
-        for threads in self.stores.corpus.threads(thread_ids):
-            texts += self._prelink(threads)
-        return texts, self.counts
+        self.counts = Counter()
+        return self._prelink(list(self.stores.corpus.threads(thread_ids))), self.counts
 
     def _due(self, thread: StoredThread) -> set[str]:
         """List the posts that nobody has read, and that were last pre-linked in another way."""

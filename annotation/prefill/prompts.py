@@ -4,7 +4,6 @@ import json
 import re
 
 from annotation.prefill.chat import Messages
-from db.corpus.verdicts import Opinion
 from linker.inputs.examples import Example
 from linker.settings import AUX_KINDS
 
@@ -42,7 +41,3 @@ def chosen_number(reply: str, titles: list[str]) -> int | None:
         return None
     is_alone_or_with_title = not match[2] or (number and match[2].startswith(titles[number - 1]))
     return number if is_alone_or_with_title else None
-
-
-def opinion_of(number: int, titles: list[str]) -> Opinion:
-    return Opinion("linked", titles[number - 1]) if number else Opinion("nil")

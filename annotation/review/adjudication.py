@@ -60,13 +60,12 @@ def queue_adjudication(stores: Stores, doubts: Sequence[Doubt] | None = None) ->
     doubts_by_thread = defaultdict(list)
     for doubt in doubts or ():
         doubts_by_thread[doubt.thread].append(doubt)
-    for threads in corpus.threads(reviewed_thread_ids(corpus)):
-        for thread in threads:
-            resolver = stores.resolver(thread)
-            doubted = [_doubted(thread, resolver, doubt) for doubt in doubts_by_thread[thread.id]]
-            proposals = _disputes(thread, resolver) if doubts is None else doubted
-            asked = asked_places(thread, answered_too=doubts is not None)
-            new = (proposal for proposal in proposals if proposal.place not in asked)
-            tasks += second_look_tasks(thread, resolver, "adjudication", new)
+    for thread in corpus.threads(reviewed_thread_ids(corpus)):
+        resolver = stores.resolver(thread)
+        doubted = [_doubted(thread, resolver, doubt) for doubt in doubts_by_thread[thread.id]]
+        proposals = _disputes(thread, resolver) if doubts is None else doubted
+        asked = asked_places(thread, answered_too=doubts is not None)
+        new = (proposal for proposal in proposals if proposal.place not in asked)
+        tasks += second_look_tasks(thread, resolver, "adjudication", new)
     store_tasks(corpus, tasks)
     return sum(len(task.layout.proposals) for task in tasks)

@@ -34,9 +34,8 @@ def _questions(
 def queue_follow_ups(stores: Stores) -> None:
     corpus, tasks = stores.corpus, []
     search = Search(stores.kb, plain_line(stores.kb).look_up) if stores.kb else None
-    for threads in corpus.threads(unsettled_thread_ids(corpus)):
-        for thread in threads:
-            if not _awaits_a_reviewer(thread):
-                questions = _questions(thread, resolver := stores.resolver(thread), search)
-                tasks += second_look_tasks(thread, resolver, "follow-up", questions)
+    for thread in corpus.threads(unsettled_thread_ids(corpus)):
+        if not _awaits_a_reviewer(thread):
+            questions = _questions(thread, resolver := stores.resolver(thread), search)
+            tasks += second_look_tasks(thread, resolver, "follow-up", questions)
     store_tasks(corpus, tasks)

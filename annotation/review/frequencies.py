@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
-from itertools import chain
 
 from db.common.names import name_key
 from db.corpus.export import exported_resolution, labelled_thread_ids
@@ -38,7 +37,7 @@ class Frequencies:
         self.entities: dict[str, Counter[str]] = defaultdict(Counter)
         self._names: dict[str, NameUse] = defaultdict(NameUse)
         ids = labelled_thread_ids(stores.corpus, _PEOPLES_SOURCES)
-        for thread in chain.from_iterable(stores.corpus.threads(ids)):
+        for thread in stores.corpus.threads(ids):
             resolver = stores.resolver(thread)
             for post in thread.posts:
                 self._add_post(exported_resolution(resolver, post, _PEOPLES_SOURCES))

@@ -1,18 +1,13 @@
 """List a corpus's mentions by name or by label."""
 
 from collections.abc import Iterator
-from itertools import chain
 from typing import NamedTuple, get_args
 
 from annotation.outcomes import ListedMention
 from db.common.names import name_key
 from db.common.records import LabelSource, overlaps
 from db.corpus.export import exported_resolution
-from db.corpus.relabelling import (
-    threads_with_entity,
-    threads_with_name,
-    threads_with_state,
-)
+from db.corpus.relabelling import threads_with_entity, threads_with_name, threads_with_state
 from db.corpus.stored_threads import StoredMention, StoredThread
 from db.corpus.verdicts import Opinion, Resolution
 from db.corpus.with_kb import Stores
@@ -52,7 +47,7 @@ class _Standing(NamedTuple):
 
 def _standings(resolution: Resolution) -> Iterator[_Standing]:
     """A rejected span inside another mention is only that one's former boundary."""
-    kept = [v.mention.span for v in resolution.verdicts if v.opinion.state != "rejected"]
+    kept = resolution.kept_spans()
     for mention, opinion, label, reviewers in resolution.verdicts:
         if opinion.state != "rejected" or not any(overlaps(mention.span, span) for span in kept):
             source = "relabelling" if label.relabelled_at else label.source
@@ -102,5 +97,5 @@ def _thread_ids(stores: Stores, wanted: Filter) -> list[str]:
 def find_mentions(stores: Stores, wanted: Filter) -> Iterator[Found]:
     if wanted.entity and (kb := stores.kb):
         wanted = wanted._replace(entity=kb.title_at(wanted.entity) or kb.resolve(wanted.entity))
-    for thread in chain.from_iterable(stores.corpus.threads(_thread_ids(stores, wanted))):
+    for thread in stores.corpus.threads(_thread_ids(stores, wanted)):
         yield from _in_thread(stores, thread, wanted)

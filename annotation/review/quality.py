@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
-from itertools import chain
 
 from msgspec import Struct
 
@@ -96,7 +95,7 @@ class _Work:
         if seconds is not None:
             self.timed += len(changes)
             self.seconds += seconds
-            length = sum(part.end - part.start for part in task.layout.segments if part.open)
+            length = sum(part.end - part.start for part in task.layout.open_segments)
             if not any(changes) and seconds < length / FASTEST_CHARACTERS_PER_SECOND:
                 self.too_quick.add(task.thread_id)
 
@@ -129,8 +128,8 @@ class _Survey:
     ) -> None:
         units = {
             (segment.revision, *mention.span): resolver.opinions(mention)
-            for segment in task.layout.segments
-            if segment.open and segment.revision in revisions
+            for segment in task.layout.open_segments
+            if segment.revision in revisions
             for mention in revisions[segment.revision].mentions
             if segment.start <= mention.start and mention.end <= segment.end
         }
@@ -170,7 +169,7 @@ class _Survey:
 def review_quality(stores: Stores, *, named: bool = False) -> Quality:
     """Reviewers are numbered, unless they are to be `named` by their e-mail addresses."""
     survey = _Survey(stores)
-    for thread in chain.from_iterable(stores.corpus.threads(reviewed_thread_ids(stores.corpus))):
+    for thread in stores.corpus.threads(reviewed_thread_ids(stores.corpus)):
         survey.add_thread(thread)
     numbered = enumerate(sorted(survey.work), 1)
     names = {address: address if named else f"Reviewer {n}" for n, address in numbered}

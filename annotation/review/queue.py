@@ -9,19 +9,14 @@ from msgspec.structs import replace
 from annotation.review.layouts import OWN_SIZE, TaskSize, plan_layouts, proposals_for
 from annotation.review.mentions import Filter, find_mentions
 from db.common.errors import BadInputError, MissingStepError
-from db.common.progress import progress
+from db.common.progress import track
 from db.common.records import SPLITS
 from db.corpus.database import Corpus, digest
 from db.corpus.layout import Layout
 from db.corpus.prelinks import has_prelinks, prelink_confidences
 from db.corpus.state import ROUND, UNSENT_BATCH
 from db.corpus.stored_threads import Label, StoredThread, Task, TaskKind
-from db.corpus.tasks import (
-    grown_thread_ids,
-    queued_thread_ids,
-    store_tasks,
-    unqueued_threads,
-)
+from db.corpus.tasks import grown_thread_ids, queued_thread_ids, store_tasks, unqueued_threads
 from db.corpus.with_kb import Stores
 from db.datasets.splits import draw
 
@@ -98,7 +93,7 @@ def _waiting(corpus: Corpus, order: Order, pool: Collection[str] | None) -> list
 def make_tasks(thread: StoredThread, kind: TaskKind, layouts: Iterable[Layout]) -> list[Task]:
     tasks = []
     for layout in layouts:
-        stretches = [(part.revision, part.start, part.end) for part in layout.segments if part.open]
+        stretches = [(part.revision, part.start, part.end) for part in layout.open_segments]
         # A text is reviewed once, but may come up for a second look again and again.
         occasion = [] if kind == "review" else [len(thread.tasks)]
         tasks.append(Task(digest(kind, stretches, occasion), thread.id, kind, layout))
@@ -135,7 +130,7 @@ def _thread_tasks(
     else:
         lot = lots[thread.id]
         reviewers, blind = 1 + (lot < batch.overlap), lot < batch.blind
-    covered = {s.revision for task in earlier for s in task.layout.segments if s.open}
+    covered = {s.revision for task in earlier for s in task.layout.open_segments}
     resolver = stores.resolver(thread)
     revisions = [post.revision for post in thread.posts if post.revision_id not in covered]
     proposals = {
@@ -155,13 +150,10 @@ def queue_threads(stores: Stores, batch: Batch, size: TaskSize = OWN_SIZE) -> in
     chosen = dict(_waiting(corpus, batch.order, batch.pool)[: batch.limit])
     ids, lots = [*grown_thread_ids(corpus), *chosen], _lots(chosen)
     tasks, queued = [], []
-    with progress("Choosing threads", len(ids)) as advance:
-        for threads in corpus.threads(ids):
-            for thread in threads:
-                tasks += _thread_tasks(stores, thread, batch, lots, size)
-                how, method = thread.chosen or chosen.get(thread.id), prelink_method(thread)
-                queued.append(StoredThread(thread.id, chosen=how, prelinked=method))
-            advance(len(threads))
+    for thread in corpus.threads(track(ids, "Choosing threads")):
+        tasks += _thread_tasks(stores, thread, batch, lots, size)
+        how, method = thread.chosen or chosen.get(thread.id), prelink_method(thread)
+        queued.append(StoredThread(thread.id, chosen=how, prelinked=method))
     number = (ROUND.read(corpus) or 0) + bool(chosen)
     for task in tasks:
         task.layout.round = number

@@ -8,9 +8,7 @@ from annotation.review.mentions import Filter, Found, find_mentions
 from db.common.errors import BadInputError
 from db.common.names import name_key
 from db.common.records import Span, overlaps
-from db.corpus.relabelling import (
-    store_relabelling,
-)
+from db.corpus.relabelling import store_relabelling
 from db.corpus.stored_threads import Label
 from db.corpus.with_kb import Stores
 from linker.retrievers.search import wikipedia_title

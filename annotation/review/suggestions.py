@@ -38,15 +38,14 @@ class Suggestion(Struct):
 
 def _nil_mentions(stores: Stores) -> Iterator[tuple[str, str]]:
     """Yield each one's words, and the words round it."""
-    for threads in stores.corpus.threads(reviewed_thread_ids(stores.corpus)):
-        for thread in threads:
-            resolver = stores.resolver(thread)
-            for revision in thread.revisions.values():
-                for mention, opinion, *_ in resolver.resolve(revision, ["review"]).verdicts:
-                    if opinion.state == "nil":
-                        (start, end), text = mention.span, revision.text
-                        around = text[max(0, start - _EXAMPLE_MARGIN) : end + _EXAMPLE_MARGIN]
-                        yield " ".join(text[start:end].split()), " ".join(around.split())
+    for thread in stores.corpus.threads(reviewed_thread_ids(stores.corpus)):
+        resolver = stores.resolver(thread)
+        for revision in thread.revisions.values():
+            for mention, opinion, *_ in resolver.resolve(revision, ["review"]).verdicts:
+                if opinion.state == "nil":
+                    (start, end), text = mention.span, revision.text
+                    around = text[max(0, start - _EXAMPLE_MARGIN) : end + _EXAMPLE_MARGIN]
+                    yield " ".join(text[start:end].split()), " ".join(around.split())
 
 
 def _spelling_groups(counts: Counter[str], language: str) -> list[list[str]]:

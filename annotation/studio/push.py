@@ -28,12 +28,6 @@ from db.corpus.with_kb import Stores
 _LISTED = "total_annotations,cancelled_annotations,total_predictions"
 
 
-class ProjectOptions(NamedTuple):
-    name: str
-    guidelines: str
-    is_plain: bool
-
-
 class OutgoingTask(NamedTuple):
     """A task as it is `stored`, the `layout` that it would have today, and the JSON to send."""
 
@@ -99,25 +93,27 @@ def build_tasks(
 
 
 class Pusher:
+    """A project that it makes has `name` in its title."""
+
     def __init__(
-        self, stores: Stores, studio: Studio, kind: TaskKind, options: ProjectOptions
+        self, stores: Stores, studio: Studio, *, name: str, guidelines: str, is_plain: bool
     ) -> None:
-        self.stores, self.corpus, self.studio, self.kind = stores, stores.corpus, studio, kind
+        self.stores, self.corpus, self.studio = stores, stores.corpus, studio
         # This first request also shows that the server is there, before anything is queued.
         studio.find_projects(self.corpus)
-        self.options, self.is_plain = options, options.is_plain or not studio.has_addon()
+        self.name, self.guidelines = name, guidelines
+        self.is_plain = is_plain or not studio.has_addon()
         self.task_size = PLAIN_SIZE if self.is_plain else OWN_SIZE
         self.pushed = Pushed()
 
-    def run(self, queue: Callable[[], int]) -> Pushed:
-        """Let `queue` add tasks, and send whatever the project lacks."""
+    def run(self, kind: TaskKind, queue: Callable[[], int]) -> Pushed:
+        """Let `queue` add tasks, and send whatever the project of this kind lacks."""
         remove_forgotten_tasks(self.stores, self.studio)
         self.pushed.queued = queue()
-        is_review = self.kind == "review"
-        kinds: list[TaskKind] = ["review", "follow-up"] if is_review else [self.kind]
+        is_review = kind == "review"
+        kinds: list[TaskKind] = ["review", "follow-up"] if is_review else [kind]
         if queued := tasks_of_kind(self.corpus, *kinds):
-            name, guidelines = self.options.name, self.options.guidelines
-            self.project = self.studio.ensure_project(self.corpus, self.kind, name, guidelines)
+            self.project = self.studio.ensure_project(self.corpus, kind, self.name, self.guidelines)
             self.pushed.url = f"{self.studio.url}/projects/{self.project}/data"
             self._synchronise(queued)
         if is_review:
@@ -134,7 +130,7 @@ class Pusher:
         thread_ids = list(dict.fromkeys(stored.thread_id for stored in waiting))
         batches = (
             list(build_tasks(self.stores, threads, keys, is_plain=self.is_plain))
-            for threads in self.corpus.threads(thread_ids)
+            for threads in self.corpus.thread_batches(thread_ids)
         )
         with progress("Sending tasks", len(keys)) as advance:
             for outgoing in read_ahead(batches):

@@ -70,11 +70,10 @@ def count_corpus(corpus: Corpus) -> dict[str, int]:
 def count_unsettled(stores: Stores) -> Counter[str]:
     """Count the mentions on which reviewers disagree, and those that they left undecided."""
     counts = Counter[str]()
-    for threads in stores.corpus.threads(unsettled_thread_ids(stores.corpus)):
-        for thread in threads:
-            resolver = stores.resolver(thread)
-            for found in (resolver.resolve(each, ["review"]) for each in thread.revisions.values()):
-                counts.update(disagreements=len(found.disputes), undecided=len(found.undecided))
+    for thread in stores.corpus.threads(unsettled_thread_ids(stores.corpus)):
+        resolver = stores.resolver(thread)
+        for found in (resolver.resolve(each, ["review"]) for each in thread.revisions.values()):
+            counts.update(disagreements=len(found.disputes), undecided=len(found.undecided))
     return counts
 
 

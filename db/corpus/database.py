@@ -5,6 +5,7 @@ import sqlite3
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
 from datetime import UTC, datetime
+from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 
@@ -159,8 +160,11 @@ class Corpus:
         with self.reading() as session:
             return sorted(set(session.scalars(query)))
 
-    def threads(self, ids: Iterable[str]) -> Iterator[list[StoredThread]]:
-        """Yield threads in batches, in the order of `ids`."""
+    def threads(self, ids: Iterable[str]) -> Iterator[StoredThread]:
+        """Yield threads in the order of `ids`."""
+        return chain.from_iterable(self.thread_batches(ids))
+
+    def thread_batches(self, ids: Iterable[str]) -> Iterator[list[StoredThread]]:
         for batch in batched(ids, THREADS_PER_BATCH):
             with self.reading() as session:
                 threads = load_threads(session, batch)

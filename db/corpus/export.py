@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from sqlalchemy import select
 
 from db.common.batches import batched
-from db.common.progress import progress
+from db.common.progress import track
 from db.common.records import (
     SPLITS,
     Mention,
@@ -134,14 +134,11 @@ class Exporter:
     def _threads(self) -> Iterator[Thread]:
         corpus = self.stores.corpus
         assign_splits(corpus, ids := labelled_thread_ids(corpus, self.sources))
-        with progress("Exporting", len(ids)) as advance:
-            for batch in corpus.threads(ids):
-                yield from filter(None, map(self._thread, batch))
-                advance(len(batch))
+        return filter(None, map(self._thread, corpus.threads(track(ids, "Exporting"))))
 
     def _adopted(self, threads: Iterable[Thread]) -> Iterator[Thread]:
         for batch in batched(threads, THREADS_PER_BATCH):
-            for stored in chain.from_iterable(self.stores.corpus.threads(t.id for t in batch)):
+            for stored in self.stores.corpus.threads(thread.id for thread in batch):
                 self._credit(stored)
             yield from batch
 

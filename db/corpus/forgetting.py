@@ -26,7 +26,6 @@ from db.corpus.tables import (
     UserRow,
 )
 
-TASKS_TO_REMOVE = state.TASKS_TO_REMOVE.key
 _LISTS = (TopicQuestionRow, UserQuestionRow)
 _BYLINE_KEY = ThreadRow.site + f"/{BYLINE}" + PostRow.byline
 
@@ -35,11 +34,8 @@ def _find_keys(session: Session, wanted: str) -> set[str]:
     """Find a user, an author without an account, or a listed asker."""
     keys = [select(UserRow.id), select(_BYLINE_KEY).select_from(PostRow).join(ThreadRow)]
     keys += [select(listed.asker) for listed in _LISTS]
-    found = set(
-        session.scalars(
-            select(UserRow.id).where((UserRow.name == wanted) | (UserRow.url == wanted))
-        )
-    )
+    is_named = (UserRow.name == wanted) | (UserRow.url == wanted)
+    found = set(session.scalars(select(UserRow.id).where(is_named)))
     for query in keys:
         key = query.selected_columns[0]
         endings = (key.endswith(each + wanted, autoescape=True) for each in ("/", f"/{BYLINE}"))
@@ -67,25 +63,20 @@ def _asked(session: Session, person: str, posts: Sequence[PostRow]) -> set[str]:
     for listed in _LISTS:
         asked.update(session.scalars(select(listed.thread_id).where(listed.asker == person)))
     # An imported dataset's lists have no ids, and know a question by its title alone.
-    titles = session.scalars(
-        select(ThreadRow.title).where(ThreadRow.id.in_(asked), ThreadRow.title != "")
-    )
-    for title in list(titles):
-        for listed in _LISTS:
-            asked.update(
-                session.scalars(select(listed.thread_id).where(listed.thread_id == digest(title)))
-            )
+    titles = select(ThreadRow.title).where(ThreadRow.id.in_(asked), ThreadRow.title != "")
+    title_ids = [digest(title) for title in session.scalars(titles)]
+    for listed in _LISTS:
+        asked.update(
+            session.scalars(select(listed.thread_id).where(listed.thread_id.in_(title_ids)))
+        )
     return asked
 
 
 def _tasks_showing(session: Session, posts: Sequence[PostRow]) -> set[str]:
     keys = set()
     for post in posts:
-        own = set(
-            session.scalars(
-                select(RevisionRow.id).filter_by(thread_id=post.thread_id, post_id=post.id)
-            )
-        )
+        texts = select(RevisionRow.id).filter_by(thread_id=post.thread_id, post_id=post.id)
+        own = set(session.scalars(texts))
         tasks = load_tasks(session, TaskRow.thread_id == post.thread_id)
         keys |= {task.key for task in tasks if any(s.revision in own for s in task.layout.segments)}
     return keys

@@ -63,3 +63,7 @@ class Layout(Struct):
     proposals: list[Proposal]
     settled: list[Proposal] = []
     round: int = 0
+
+    @property
+    def open_segments(self) -> list[Segment]:
+        return [segment for segment in self.segments if segment.open]

@@ -39,9 +39,8 @@ def store_prelinks(
     query = select(RevisionRow.id, RevisionRow.prefilled)
     with corpus.writing() as session:
         ids = [text.revision.id for text in texts]
-        signatures = {
-            row[0]: row[1] for row in session.execute(query.where(RevisionRow.id.in_(ids)))
-        }
+        rows = session.execute(query.where(RevisionRow.id.in_(ids)))
+        signatures = {row.id: row.prefilled for row in rows}
         for revision, signature, prelinks in texts:
             if signatures.get(revision.id, "gone") != revision.prefilled:
                 continue  # Another machine has pre-linked or deleted it since it was read.
@@ -58,13 +57,8 @@ def store_prelinks(
             marks.append({"id": revision.id, "prefilled": signature})
         upsert(session, MentionRow, mentions)
         upsert(session, CandidatesRow, candidates, update=["ranked"])
-        if labels:
-            session.connection().execute(insert(LabelRow), labels)
-        for row_type, changes in (
-            (LabelRow, withdrawn),
-            (LabelRow, unpinned),
-            (RevisionRow, marks),
-        ):
+        upsert(session, LabelRow, labels)
+        for row_type, changes in ((LabelRow, withdrawn + unpinned), (RevisionRow, marks)):
             if changes:
                 session.execute(update(row_type), changes)
 
@@ -85,11 +79,9 @@ def prelink_confidences(corpus: Corpus) -> dict[str, list[float]]:
     """List the confidence of every pre-link to a page, by thread."""
     query = select(RevisionRow.thread_id, LabelRow.confidence).select_from(RevisionRow)
     query = query.join(MentionRow).join(LabelRow)
+    query = query.filter_by(state="linked", withdrawn=False).where(LabelRow.confidence.is_not(None))
     confidences: dict[str, list[float]] = {}
     with corpus.reading() as session:
-        standing = query.filter_by(state="linked", withdrawn=False).where(
-            LabelRow.confidence.is_not(None)
-        )
-        for thread_id, confidence in session.execute(standing):
+        for thread_id, confidence in session.execute(query):
             confidences.setdefault(thread_id, []).append(confidence or 0)
     return confidences

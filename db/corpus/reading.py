@@ -52,3 +52,9 @@ def thread_record(thread: StoredThread, posts: Sequence[Post], caps: Caps) -> Th
         chosen=thread.chosen or UNSET,
         prelinked=thread.prelinked or UNSET,
     )
+
+
+def current_record(thread: StoredThread, caps: Caps) -> Thread:
+    """Make the record of a thread's texts as they are now, as yet without mentions."""
+    posts = [post_record(thread, post, post.revision, caps) for post in thread.posts]
+    return thread_record(thread, posts, caps)

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable
 
 from msgspec.structs import replace
-from sqlalchemy import ColumnElement, func, insert, select, update
+from sqlalchemy import ColumnElement, func, select, update
 
 from db.common.names import name_key
-from db.corpus.database import Corpus, label_row, now
+from db.corpus.database import Corpus, label_row, now, upsert
 from db.corpus.stored_threads import RELABELLING, Label
 from db.corpus.tables import PIN_COLUMNS, LabelRow, MentionRow, RevisionRow
 from db.kb.pins import Pin
@@ -43,9 +43,8 @@ def store_relabelling(corpus: Corpus, labels: Iterable[tuple[str, Label]]) -> No
     """Give the mentions with these ids their new labels, all or none."""
     method = RELABELLING + now().isoformat(timespec="microseconds")
     rows = [label_row(mention_id, replace(label, method=method)) for mention_id, label in labels]
-    if rows:
-        with corpus.writing() as session:
-            session.connection().execute(insert(LabelRow), rows)
+    with corpus.writing() as session:
+        upsert(session, LabelRow, rows)
 
 
 def withdraw_last_relabelling(corpus: Corpus, *, is_meant: bool) -> int:

@@ -1,11 +1,10 @@
 """A fixed, bounded sample of the corpus, to learn from without any review."""
 
 from collections.abc import Iterable, Iterator
-from itertools import chain
 
 from db.common.records import Mention, Thread
 from db.corpus.export import Exporter, labelled_thread_ids
-from db.corpus.reading import Caps, post_record, thread_record
+from db.corpus.reading import Caps, current_record
 from db.corpus.splitting import assign_splits
 from db.corpus.with_kb import Stores
 from db.datasets.splits import draw
@@ -18,22 +17,21 @@ def _sample(ids: list[str]) -> list[str]:
 
 
 def sampled_texts(stores: Stores) -> Iterator[str]:
-    for threads in stores.corpus.threads(_sample(stores.corpus.thread_ids())):
-        yield from (post.revision.text for thread in threads for post in thread.posts)
+    threads = stores.corpus.threads(_sample(stores.corpus.thread_ids()))
+    return (post.revision.text for thread in threads for post in thread.posts)
 
 
 def linked_threads(stores: Stores, ids: Iterable[str], caps: Caps) -> Iterator[Thread]:
     """Yield threads with their authors' links as their only mentions."""
-    for thread in chain.from_iterable(stores.corpus.threads(ids)):
-        resolver, posts = stores.resolver(thread), []
-        for post in thread.posts:
-            posts.append(record := post_record(thread, post, post.revision, caps))
-            record.mentions = [
+    for thread in stores.corpus.threads(ids):
+        resolver, record = stores.resolver(thread), current_record(thread, caps)
+        for stored, post in zip(thread.posts, record.posts, strict=True):
+            post.mentions = [
                 Mention(*verdict.mention.span, verdict.opinion.entity)
-                for verdict in resolver.resolve(post.revision, ["author-link"]).verdicts
+                for verdict in resolver.resolve(stored.revision, ["author-link"]).verdicts
                 if verdict.opinion.entity
             ]
-        yield thread_record(thread, posts, caps)
+        yield record
 
 
 def training_threads(stores: Stores, caps: Caps) -> Iterator[Thread]:
@@ -47,4 +45,4 @@ def training_threads(stores: Stores, caps: Caps) -> Iterator[Thread]:
 def reviewed_threads(stores: Stores, caps: Caps) -> list[Thread]:
     """Give the threads that reviewers have read, with their labels and no candidates."""
     exporter = Exporter(stores, {"review"}, lambda thread: None, caps=caps, real_ids=True)
-    return list(exporter.run(None).dataset.threads)
+    return list(exporter.run().dataset.threads)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 import msgspec
-from sqlalchemy import func, insert, select, update
+from sqlalchemy import func, select, update
 
 from db.corpus import state
 from db.corpus.database import Corpus, label_row, mention_row, upsert
@@ -20,7 +20,6 @@ from db.corpus.tables import (
     ThreadRow,
 )
 
-UNSENT_BATCH = state.UNSENT_BATCH.key
 _QUEUED = select(TaskRow.thread_id).where(TaskRow.kind == "review")
 _IS_PREFILLED = RevisionRow.prefilled.is_not(None)
 
@@ -72,16 +71,13 @@ def unqueued_threads(corpus: Corpus) -> dict[str, str | None]:
 
 def grown_thread_ids(corpus: Corpus) -> list[str]:
     """List the queued threads that have since got a new answer or a new text."""
-    segments = (
-        segment for task in tasks_of_kind(corpus, "review") for segment in task.layout.segments
-    )
-    covered = {segment.revision for segment in segments if segment.open}
+    tasks = tasks_of_kind(corpus, "review")
+    covered = {segment.revision for task in tasks for segment in task.layout.open_segments}
     query = select(PostRow.thread_id, PostRow.revision_id).where(PostRow.thread_id.in_(_QUEUED))
     query = query.join(RevisionRow, RevisionRow.id == PostRow.revision_id)
+    query = query.where(_IS_PREFILLED, RevisionRow.text != "", ~PostRow.deleted)
     with corpus.reading() as session:
-        current = session.execute(
-            query.where(_IS_PREFILLED, RevisionRow.text != "", ~PostRow.deleted)
-        )
+        current = session.execute(query)
         return sorted({thread_id for thread_id, revision in current if revision not in covered})
 
 
@@ -123,8 +119,7 @@ def store_reviews(
                 label_row(mention["id"], label) | origin
                 for mention, label in zip(mentions, labels.values(), strict=True)
             ]
-            if rows:
-                session.connection().execute(insert(LabelRow), rows)
+            upsert(session, LabelRow, rows)
         ids = [review.id for review in withdrawn]
         session.execute(update(ReviewRow).where(ReviewRow.id.in_(ids)).values(withdrawn=True))
         session.execute(update(LabelRow).where(LabelRow.review_id.in_(ids)).values(withdrawn=True))

@@ -47,6 +47,9 @@ class Resolution:
     reviewed: bool = False
     complete: bool = False
 
+    def kept_spans(self) -> list[Span]:
+        return [each.mention.span for each in self.verdicts if each.opinion.state != "rejected"]
+
 
 class LabelResolver:
     """Resolves the labels of one thread. `readings` has the stretches that each review covered."""
@@ -64,7 +67,7 @@ class LabelResolver:
         self.reviewers = {r.id: r.reviewer for task in thread.tasks for r in task.reviews}
         for task in thread.tasks:
             if task.kind == "review" and task.standing_reviews:
-                for segment in filter(lambda each: each.open, task.layout.segments):
+                for segment in task.layout.open_segments:
                     self.readings[segment.revision] += [
                         (review, (segment.start, segment.end)) for review in task.standing_reviews
                     ]
@@ -118,7 +121,7 @@ class LabelResolver:
 
     def _add_reviewed(self, resolution: Resolution) -> None:
         decided = {verdict.mention.span for verdict in resolution.verdicts}
-        kept = _kept_spans(resolution)
+        kept = resolution.kept_spans()
         for mention in resolution.revision.mentions:
             label = mention.label_from("review")
             if not label or mention.span in decided or any(overlaps(mention.span, s) for s in kept):
@@ -142,7 +145,7 @@ class LabelResolver:
     def _add_unreviewed(
         self, resolution: Resolution, source: LabelSource, read: list[Span]
     ) -> None:
-        taken = _kept_spans(resolution)
+        taken = resolution.kept_spans()
         settled = {verdict.mention.span for verdict in resolution.verdicts}
         for mention in resolution.revision.mentions:
             label = mention.label_from(source)
@@ -158,14 +161,6 @@ class LabelResolver:
                 resolution.held_back["links to pages that are no articles"] += 1
             else:
                 resolution.verdicts.append(Verdict(mention, self.opinion(label), label, []))
-
-
-def _kept_spans(resolution: Resolution) -> list[Span]:
-    return [
-        verdict.mention.span
-        for verdict in resolution.verdicts
-        if verdict.opinion.state != "rejected"
-    ]
 
 
 def _covers(spans: Iterable[Span], text: str) -> bool:

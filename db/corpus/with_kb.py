@@ -66,13 +66,8 @@ class Stores:
                 query = select(ImportedEntityRow).where(ImportedEntityRow.title.in_(batch))
                 for row in session.scalars(query):
                     if row.title not in found or not found[row.title].description:
-                        found[row.title] = Entity(
-                            row.title,
-                            row.description,
-                            row.page_id,
-                            row.wikidata,
-                            **(row.listing or {}),
-                        )
+                        facts = (row.title, row.description, row.page_id, row.wikidata)
+                        found[row.title] = Entity(*facts, **(row.listing or {}))
         return {title: found.get(title) or Entity(title, "") for title in wanted}
 
     def pin_labels(self) -> None:

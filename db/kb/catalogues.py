@@ -58,8 +58,7 @@ class Placement:
     def __init__(
         self, connection: Connection, listed: Entries, *, list_name: str, chosen: str | None
     ) -> None:
-        self.connection, self.listed = connection, listed
-        self.list_name, self.chosen = list_name, chosen
+        self.connection, self.listed, self.chosen = connection, listed, chosen
         self.known = set(connection.scalars(select(CatalogueRow.name)))
         self.prefixed = {name for name in self.known if _has_prefixed_ids(connection, name)}
         self.shared = self._shared_entries()

@@ -1,6 +1,6 @@
 """Run Label Studio, and exchange tasks and answers with it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from pathlib import Path
@@ -14,11 +14,11 @@ from quorael_builder.settings import overridden
 from quorael_builder.workspace import Workspace, create_workspace, guidelines_of, open_kb, opened
 
 if TYPE_CHECKING:
+    from annotation.review.adjudication import Doubt
     from annotation.review.quality import Quality
     from annotation.studio.client import Studio
     from annotation.studio.push import Pusher
     from annotation.studio.server import Server
-    from db.corpus.stored_threads import TaskKind
     from db.corpus.with_kb import Stores
 
 SERVER_FOLDER = "label-studio"
@@ -55,22 +55,21 @@ def review_server(
 
 
 @contextmanager
-def _pushing(workspace: Workspace, stores: "Stores", kind: "TaskKind") -> Iterator["Pusher"]:
-    from annotation.studio.push import ProjectOptions, Pusher
+def _pushing(workspace: Workspace, stores: "Stores") -> Iterator["Pusher"]:
+    from annotation.studio.push import Pusher
 
-    settings = workspace.settings.review
-    guidelines = guidelines_of(workspace)
-    options = ProjectOptions(workspace.path.resolve().name, guidelines, settings.screen == "plain")
+    name, guidelines = workspace.path.resolve().name, guidelines_of(workspace)
+    is_plain = workspace.settings.review.screen == "plain"
     with connect_studio(workspace) as studio:
-        yield Pusher(stores, studio, kind, options)
+        yield Pusher(stores, studio, name=name, guidelines=guidelines, is_plain=is_plain)
 
 
-def send_tasks(
-    workspace: Workspace, stores: "Stores", kind: "TaskKind", queue: Callable[[], int]
-) -> Pushed:
-    """Queue tasks once the server has answered, and send whatever it lacks."""
-    with _pushing(workspace, stores, kind) as pusher:
-        return pusher.run(queue)
+def send_for_adjudication(workspace: Workspace, doubts: "Sequence[Doubt] | None" = None) -> Pushed:
+    """Send a model's doubts, or else the reviewers' disagreements."""
+    from annotation.review.adjudication import queue_adjudication
+
+    with opened(workspace, alone=True) as stores, _pushing(workspace, stores) as pusher:
+        return pusher.run("adjudication", partial(queue_adjudication, stores, doubts))
 
 
 @needs("review")
@@ -104,8 +103,8 @@ def push(
         pool = narrowed(stores, threads, split, Filter(name, entity, nil))
         batch = Batch(given.limit, given.order, given.overlap, given.blind, pool)
         queue_follow_ups(stores)
-        with _pushing(workspace, stores, "review") as pusher:
-            return pusher.run(partial(queue_threads, stores, batch, pusher.task_size))
+        with _pushing(workspace, stores) as pusher:
+            return pusher.run("review", partial(queue_threads, stores, batch, pusher.task_size))
 
 
 @needs("review")
@@ -140,7 +139,4 @@ def agreement(workspace: Workspace) -> "Quality":
 @needs("review")
 def adjudicate(workspace: Workspace) -> Pushed:
     """Send the mentions on which reviewers disagree to a second project."""
-    from annotation.review.adjudication import queue_adjudication
-
-    with opened(workspace, alone=True) as stores:
-        return send_tasks(workspace, stores, "adjudication", partial(queue_adjudication, stores))
+    return send_for_adjudication(workspace)

@@ -1,6 +1,5 @@
 """Let a model trained on the reviews pre-link the next round, and question the last."""
 
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,11 +9,8 @@ from annotation.outcomes import Prefilled, Pulled, Pushed, RoundEffort
 from db.common.errors import MissingStepError
 from linker.model.card import read_card
 from quorael_builder.api.prefill import prefill
-from quorael_builder.api.review import pull, push, send_tasks
-from quorael_builder.choices import (
-    asked_detector,
-    training_settings,
-)
+from quorael_builder.api.review import pull, push, send_for_adjudication
+from quorael_builder.choices import asked_detector, training_settings
 from quorael_builder.extras import needs
 from quorael_builder.workspace import Workspace, opened
 
@@ -75,7 +71,6 @@ def audit(
     workspace: Workspace, *, confidence: float = 0.9, folds: int = 5, send: bool = False
 ) -> Audit:
     """List reviewed training labels that a model trained on the other folds contradicts."""
-    from annotation.review.adjudication import queue_adjudication
     from annotation.review.auditing import doubts_in, grade_in_folds
     from linker.training.job import Job
     from quorael_builder.retraining import reviewed_dataset
@@ -88,9 +83,5 @@ def audit(
         )
     settings = training_settings(workspace, {"detect": False, "memory": False}, otherwise="light")
     graded = list(grade_in_folds(Job(dataset, settings), folds))
-    doubts, pushed = doubts_in(graded, confidence), None
-    if send:
-        with opened(workspace, alone=True) as stores:
-            queue = partial(queue_adjudication, stores, doubts)
-            pushed = send_tasks(workspace, stores, "adjudication", queue)
-    return Audit(len(graded), doubts, pushed)
+    doubts = doubts_in(graded, confidence)
+    return Audit(len(graded), doubts, send_for_adjudication(workspace, doubts) if send else None)

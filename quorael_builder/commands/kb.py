@@ -93,8 +93,7 @@ def import_(
         Option(metavar="NAME", help="The catalogue that the file's ids belong to, new or stored."),
     ] = None,
     replace: Annotated[
-        bool,
-        Option("--replace/--keep", help="Remove the catalogue's entries that the file lacks."),
+        bool, Option("--replace/--keep", help="Remove the catalogue's entries that the file lacks.")
     ] = False,
     as_json: Json = False,
 ) -> None:

@@ -23,7 +23,7 @@ def open_tasks(workspace, **batch):
         UNSENT_BATCH.write(corpus, None)
         waiting = [task for task in tasks_of_kind(corpus, "review") if not task.standing_reviews]
         keys = {task.key for task in waiting}
-        batches = corpus.threads(sorted({task.thread_id for task in waiting}))
+        batches = corpus.thread_batches(sorted({task.thread_id for task in waiting}))
         return [built for threads in batches for built in build_tasks(stores, threads, keys)]
 
 

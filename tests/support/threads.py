@@ -2,7 +2,7 @@
 
 import json
 
-from db.corpus.reading import Caps, post_record, thread_record
+from db.corpus.reading import Caps, current_record
 from quorael_builder.workspace import opened
 
 WIKI = "https://en.wikipedia.org/wiki"
@@ -51,15 +51,12 @@ def write_rows(path, rows):
 
 def stored_rows(workspace):
     with opened(workspace) as stores:
-        return [t for batch in stores.corpus.threads(stores.corpus.thread_ids()) for t in batch]
+        return list(stores.corpus.threads(stores.corpus.thread_ids()))
 
 
 def stored_threads(workspace):
     """Every thread with its current texts, topics and histories, as dataset records."""
-    return [
-        thread_record(row, [post_record(row, p, p.revision, Caps()) for p in row.posts], Caps())
-        for row in stored_rows(workspace)
-    ]
+    return [current_record(row, Caps()) for row in stored_rows(workspace)]
 
 
 def stored_labels(workspace, source):

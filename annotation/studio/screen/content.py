@@ -92,8 +92,8 @@ class TaskContent:
     def _span(self, proposal: Proposal) -> Span:
         shift = next(
             s.offset - s.start
-            for s in self.layout.segments
-            if s.open and s.revision == proposal.revision and s.start <= proposal.start < s.end
+            for s in self.layout.open_segments
+            if s.revision == proposal.revision and s.start <= proposal.start < s.end
         )
         return proposal.start + shift, proposal.end + shift
 
