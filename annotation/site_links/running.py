@@ -80,7 +80,7 @@ def link_parts(
     with progress("Linking threads", len(ids)) as advance:
 
         def waiting() -> Iterator[Part]:
-            for batch in stores.corpus.threads(ids):
+            for batch in stores.corpus.thread_batches(ids):
                 works = [work_on(thread, stores, caps) for thread in batch]
                 part = Part(f"{digest(linker.identity, linker.evidence, works)}.jsonl", works)
                 files.append(folder / part.name)
