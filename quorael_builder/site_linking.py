@@ -3,6 +3,7 @@
 import shutil
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import msgspec
 from annotation.outcomes import LinkedCorpus
 from annotation.site_links.running import PartLinker, link_parts
 from db.common.errors import BadInputError
+from db.common.locks import sole_writer
 from db.common.marks import own_file, require_own
 from db.corpus.state import EXPORTS, note_path
 from db.kb.store import KnowledgeBase
@@ -86,12 +88,14 @@ def link_site(
     join_processes()
     from_leader(partial(require_own, [out], LINKS_PURPOSE))
     folder = out.with_name(f".{out.name}.qbuild-parts")
-    with opened(workspace) as stores:
+    with opened(workspace) as stores, ExitStack() as held:
         linker = _part_linker(workspace, stores.kb, model, detector, evidence=evidence)
-        for path in (out, folder) if is_leader() else ():
-            note_path(stores.corpus, EXPORTS, path)
+        if is_leader():
+            held.enter_context(sole_writer(out, folder / "lock"))
+            note_path(stores.corpus, EXPORTS, out)
+            note_path(stores.corpus, EXPORTS, folder)
         files, counts = link_parts(stores, caps_of(workspace), linker, folder)
-    sources = from_leader(partial(_join, files, out, evidence=evidence))
+        sources = from_leader(partial(_join, files, out, evidence=evidence))
     if is_leader():
         shutil.rmtree(folder, ignore_errors=True)
     return LinkedCorpus(str(out), sources.total(), sources.total() - sources["model"], **counts)

@@ -17,7 +17,12 @@ class NewerFormatError(QbuildError):
     """A file was written by a newer qbuild. It is left untouched."""
 
     def __init__(self, what: object, found: object) -> None:
-        super().__init__(
+        # A worker's error is made anew from these arguments in the main process.
+        super().__init__(what, found)
+
+    def __str__(self) -> str:
+        what, found = self.args
+        return (
             f"{what} was written by a newer qbuild (format {found}) and was left untouched. "
             "Upgrade qbuild to open it."
         )

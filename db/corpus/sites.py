@@ -43,7 +43,7 @@ def count_by_site(corpus: Corpus) -> dict[str, int]:
     """Count the threads. Those of imported datasets have no site."""
     query = select(ThreadRow.site, func.count()).where(ThreadRow.site != "")
     with corpus.reading() as session:
-        return dict(sorted(session.execute(query.group_by(ThreadRow.site)).tuples()))
+        return dict(sorted(session.execute(query.group_by(ThreadRow.site))))
 
 
 def _thread_count(corpus: Corpus, site: str) -> int:

@@ -6,12 +6,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from filelock import FileLock, Timeout
 from msgspec import Struct
 
 from db.common.columns import TableOptions
-from db.common.errors import BadInputError, ResourceError
+from db.common.errors import BadInputError
 from db.common.files import Location
+from db.common.locks import sole_writer
 from db.common.origins import note_origin
 from db.common.records import Candidate, Entity
 from linker.model.assembly import assemble
@@ -51,13 +51,7 @@ class Lookup(Struct):
 @contextmanager
 def _writing(workspace: Workspace) -> Iterator[Path]:
     create_workspace(workspace)
-    try:
-        held = FileLock(f"{workspace.kb_path}.lock").acquire(timeout=1)
-    except Timeout:
-        raise ResourceError(
-            f"Another qbuild command is writing {workspace.kb_path}. Wait until it ends."
-        ) from None
-    with held:
+    with sole_writer(workspace.kb_path, Path(f"{workspace.kb_path}.lock")):
         if workspace.has_corpus and workspace.kb_path.exists():
             with opened(workspace) as stores:
                 stores.pin_labels()

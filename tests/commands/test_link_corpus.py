@@ -84,6 +84,19 @@ def test_a_killed_run_goes_on_and_writes_nothing_twice(site, monkeypatch, tmp_pa
     assert out.read_bytes() == clean.read_bytes() and parts[2:] == [parts[2]] * 2
 
 
+def test_a_second_run_into_the_same_file_is_refused(cli, site, monkeypatch):
+    link, messages = running.PartLinker.link, []
+
+    def link_beside_another_run(linker, part):
+        messages.append(cli("-w", site.path, *PRIOR).err)
+        return link(linker, part)
+
+    monkeypatch.setattr(running, "WORTH_WORKERS", 1000)
+    monkeypatch.setattr(running.PartLinker, "link", link_beside_another_run)
+    assert qb.link_corpus(site, "prior", detector="dictionary").links == 500
+    assert messages and all("Another qbuild command is writing" in text for text in messages)
+
+
 def test_two_machines_share_the_corpus(site, tmp_path):
     qb.link_corpus(site, "prior", alone := tmp_path / "alone.jsonl", detector="dictionary")
     other = shutil.copytree(site.path, tmp_path / "other")

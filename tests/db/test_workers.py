@@ -6,7 +6,7 @@ import time
 import pytest
 
 from db.common import workers
-from db.common.errors import ResourceError
+from db.common.errors import NewerFormatError, ResourceError
 
 
 def test_a_worker_that_replaces_a_grown_one_gets_its_settings(monkeypatch):
@@ -26,3 +26,11 @@ def test_a_worker_that_replaces_a_grown_one_gets_its_settings(monkeypatch):
 def test_a_killed_worker_gives_a_message():
     with pytest.raises(ResourceError, match="want of memory"):
         list(workers.on_workers(lambda: os._exit, [1], [{}]))
+
+
+def test_a_worker_passes_its_error_on_whole():
+    def refuse(folder):
+        raise NewerFormatError(folder, 9)
+
+    with pytest.raises(NewerFormatError, match=r"^model was written by a newer qbuild \(format 9"):
+        list(workers.on_workers(lambda: refuse, ["model"], [{}]))
