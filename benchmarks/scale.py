@@ -7,6 +7,7 @@ public names are used, so that an earlier release can be run beside this one.
 import argparse
 import io
 import json
+import os
 import random
 import re
 import shutil
@@ -52,11 +53,14 @@ def main():
     parser.add_argument(
         "--only", nargs="+", default=["prefill", "export", "check", "convert", "link"]
     )
+    parser.add_argument("--model", default="prior", help="the one that `link` uses")
     arguments = parser.parse_args()
+    detector = "dictionary" if arguments.model == "prior" else "model"
     with tempfile.TemporaryDirectory() as scratch:
         pool = sentences(Path(scratch))
         for count in arguments.threads:
             workspace = qb.Workspace(folder := Path(scratch, str(count)))
+            os.environ["QBUILD_CACHE"] = str(folder / "cache")
             qb.import_entities(workspace, DATA / "kb" / "entities.jsonl.gz")
             write_threads(folder / "forum.jsonl", count, pool)
             qb.crawl(workspace, folder / "forum.jsonl")
@@ -65,7 +69,7 @@ def main():
                 "export": [folder / "out", "--labels", "prefill"],
                 "check": [folder / "out"],
                 "convert": [folder / "out", folder / "zelda", "--format", "zelda"],
-                "link": [folder / "out", "--model", "prior", "--out", folder / "links.jsonl"],
+                "link": ["--model", arguments.model, "--detector", detector],
             }
             for name in arguments.only:
                 found = measure(run, "-w", folder, name, *commands[name])
