@@ -96,12 +96,13 @@ class Variant(NamedTuple):
         if (settings := self.settings) is None:
             return "other-linker"
         parts = [*settings.aux, f"k{settings.k}"] if settings.aux else ["base"]
+        if self.is_baseline:
+            parts.append(self.name)
         flags = {
             "appended": settings.append_aux,
             "stacked": settings.external_base,
             "shuffled": self.is_shuffled,
             "blind": self.is_blind,
-            self.name: self.is_baseline,
             f"share{self.share}": self.share < 1,
         }
         return "-".join(parts + [name for name, is_set in flags.items() if is_set])

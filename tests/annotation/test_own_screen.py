@@ -8,7 +8,7 @@ import quorael_builder as qb
 from tests.support.screens import OwnScreen, exported, log_in
 from tests.support.studio import added, corrected
 from tests.support.studio import page as link_to
-from tests.support.wikis import NASTY
+from tests.support.wikis import NASTY, NASTY_ENTRY
 
 LANGUAGE = "Python (programming language)"
 
@@ -110,7 +110,7 @@ def test_text_looks_as_written_and_all_twenty_candidates_are_reached(
 ):
     namesakes = [{"title": f"Rocky ({n:02})", "description": f"Number {n}"} for n in range(19)]
     markup = "<script>window.hacked=1</script> &amp; $text {{idx}}"
-    entities = [*namesakes, {"title": NASTY, "description": NASTY, "aliases": ["Rocky"]}]
+    entities = [*namesakes, {**NASTY_ENTRY, "aliases": ["Rocky"]}]
     text = f"Who is Rocky? {markup}\n    𝐁𐌰😀 indented"
     pushed = pushing(text, "שלום עולם!", entities=entities)
     screen = opening(pushed)

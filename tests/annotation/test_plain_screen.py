@@ -6,7 +6,7 @@ import quorael_builder as qb
 from tests.support.screens import PlainScreen, log_in
 from tests.support.studio import plain
 from tests.support.threads import labelled, write_rows
-from tests.support.wikis import NASTY
+from tests.support.wikis import NASTY, NASTY_ENTRY
 
 ROWS = [
     {
@@ -123,7 +123,7 @@ def test_markup_stays_text_and_one_key_accepts_the_thread(reviewing, workspace, 
             "topics": ["<b>bold</b>"],
         }
     ]
-    screen = reviewing(rows, [{"title": NASTY, "description": NASTY, "aliases": ["Rocky"]}])
+    screen = reviewing(rows, [{**NASTY_ENTRY, "aliases": ["Rocky"]}])
     screen.select("Rocky")
     assert page.locator(".qb-slot:visible .lsf-label").last.inner_text().count(NASTY) == 2
     assert markup in page.locator(".lsf-htx-richtext").inner_text()

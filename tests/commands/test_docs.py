@@ -81,8 +81,10 @@ def test_the_tutorial(cli, label_studio, tiny, tmp_path, monkeypatch):
             if "review push" in line:
                 for task in label_studio.lead.tasks(qb.push(qb.Workspace()))[:5]:
                     label_studio.lead.submit(task)
-            last = out
-    assert "Churchill" in last
+            if "Churchill" in line:
+                linked = out
+    assert "Churchill" in linked
+    assert '"source":"review"' in Path("links.jsonl").read_text()
     assert qb.status(qb.Workspace()).threads_reviewed == 5
 
 
@@ -93,7 +95,7 @@ def test_reproducing_the_paper(cli, tiny, kb_file, tmp_path):
     Path("qbuild.toml").write_text(
         f'[train]\nencoder = "{tiny["xlnet"]}"\naux_encoder = "{tiny["longformer"]}"\nepochs = 1'
     )
-    assert "paper, 5 folds by thread, 30 mentions" in list(follow(cli, "paper.md"))[-1][1]
+    assert "context: post, 5 folds by thread, 30 mentions" in list(follow(cli, "paper.md"))[-1][1]
 
 
 def test_the_python_page_and_the_demo(cli, tiny, monkeypatch, capsys):

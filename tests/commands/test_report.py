@@ -234,8 +234,9 @@ def test_an_experiment_has_every_column_and_reads_on_a_phone_in_the_dark(
     page.set_viewport_size({"width": 360, "height": 700})
     page.emulate_media(color_scheme="dark")
     opened(tmp_path / "x")
-    header, _, *rows = (tmp_path / "x" / "tables.md").read_text().splitlines()[-4:]
-    expected = [[cell.strip() for cell in line.split("|")[2:-1]] for line in (header, *rows)]
+    lines = (tmp_path / "x" / "tables.md").read_text().splitlines()
+    rows = [line for line in lines if line.startswith("| ")]
+    expected = [[cell.strip() for cell in row.split("|")[2:-1]] for row in rows]
     assert [row[1:] for row in cells(page)] == expected and expected[1][1] == ""
     assert page.evaluate("document.documentElement.scrollWidth") == 360
     assert (

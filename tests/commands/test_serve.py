@@ -14,14 +14,14 @@ from pynif import NIFCollection
 import quorael_builder as qb
 from tests.support.namesakes import namesakes
 from tests.support.threads import write_rows
-from tests.support.wikis import NASTY
+from tests.support.wikis import NASTY, NASTY_ENTRY
 
 TEXT = "😀 Is Python better than Java?"
 
 
 @pytest.fixture
 def serving(crawled, tmp_path):
-    own = [{"title": NASTY, "description": NASTY, "aliases": ["Rocky"], "url": "javascript:1"}]
+    own = [{**NASTY_ENTRY, "aliases": ["Rocky"], "url": "javascript:1"}]
     qb.import_entities(crawled, write_rows(tmp_path / "own.jsonl", own))
     return lambda model="prior", **options: qb.link_server(
         model, workspace=crawled, detector="dictionary", port=0, **options

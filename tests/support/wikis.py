@@ -5,6 +5,8 @@ import gzip
 from html import escape
 
 NASTY = 'A$AP <img src=x onerror=window.hacked=1> "quoted" & $text'
+# An import takes bare tags out of a description. Escaped ones reach the screen.
+NASTY_ENTRY = {"title": NASTY, "description": escape(NASTY)}
 LINKS = (
     "[[Python (programming language)|Python]] " * 3
     + (
