@@ -235,7 +235,7 @@ def test_an_experiment_has_every_column_and_reads_on_a_phone_in_the_dark(
     page.emulate_media(color_scheme="dark")
     opened(tmp_path / "x")
     lines = (tmp_path / "x" / "tables.md").read_text().splitlines()
-    rows = [line for line in lines if line.startswith("| ")]
+    rows = [line for line in lines if line.startswith("| ") and "---" not in line]
     expected = [[cell.strip() for cell in row.split("|")[2:-1]] for row in rows]
     assert [row[1:] for row in cells(page)] == expected and expected[1][1] == ""
     assert page.evaluate("document.documentElement.scrollWidth") == 360
@@ -243,5 +243,5 @@ def test_an_experiment_has_every_column_and_reads_on_a_phone_in_the_dark(
         page.evaluate("getComputedStyle(document.documentElement).backgroundColor")
         == "rgb(17, 24, 39)"
     )
-    assert page.get_by_role("columnheader", name="Accuracy").bounding_box()["width"] > 60
+    assert page.get_by_role("columnheader", name="Accuracy").last.bounding_box()["width"] > 60
     assert re.fullmatch(r"\d{4}-\d\d-\d\d", page.inner_text("time"))
