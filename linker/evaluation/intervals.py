@@ -9,7 +9,7 @@ RESAMPLES = 2000
 
 
 class Estimate(Struct):
-    """A mean with its 95% interval. One thread gives none."""
+    """A mean with its 95% interval, if its threads differ enough to give one."""
 
     value: float
     low: float | None = None
@@ -26,13 +26,15 @@ def ratio(parts: Sequence[float], wholes: Sequence[float], thread_ids: Sequence[
         return Estimate(0.0)
     _, threads = np.unique(thread_ids, return_inverse=True)
     sums, sizes = np.bincount(threads, weights=parts), np.bincount(threads, weights=wholes)
-    if np.count_nonzero(sizes) < 2:
-        return Estimate(float(sums.sum() / sizes.sum()))
+    value = float(sums.sum() / sizes.sum())
+    # Where all threads score alike, so do all resamples, and the interval would claim certainty.
+    if np.allclose(sums, value * sizes) or np.count_nonzero(sizes) < 2:
+        return Estimate(value)
     generator = np.random.default_rng(0)
     draws = (generator.integers(len(sums), size=len(sums)) for _ in range(RESAMPLES))
     values = [sums[at].sum() / size for at in draws if (size := sizes[at].sum())]
     low, high = np.quantile(values, [0.025, 0.975])
-    return Estimate(float(sums.sum() / sizes.sum()), float(low), float(high))
+    return Estimate(value, float(low), float(high))
 
 
 def estimate(values: Sequence[float], thread_ids: Sequence[str]) -> Estimate:

@@ -16,7 +16,7 @@ Rows = list[tuple[object, ...]]
 
 def _interval(ends: tuple[float, float] | None, spell: Callable[[float], str] = percent) -> str:
     if ends is None:
-        return "one thread gives no interval"
+        return "no interval: no two threads differ"
     return f"95% interval {spell(ends[0])} to {spell(ends[1])}"
 
 

@@ -47,6 +47,12 @@ def test_one_thread_gives_no_interval():
     assert estimate([1, 0, 1], ["t", "u", "t"]).interval == (0, 1)
 
 
+@pytest.mark.parametrize("values", [[1, 1, 1, 1], [0, 0, 0, 0], [1, 0, 0, 1]])
+def test_threads_that_score_alike_claim_no_certainty(values):
+    found = estimate(values, ["t", "t", "u", "u"])
+    assert (found.value, found.interval) == (sum(values) / 4, None)
+
+
 def test_a_linker_abstains_exactly_where_none_is_likeliest(tiny, tmp_path):
     dataset = namesakes("answers", 80)
     for thread in dataset.threads[::2]:
