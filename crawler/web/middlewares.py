@@ -25,7 +25,7 @@ from crawler.web.fetching import (
     host_of,
 )
 from db.common.errors import ServiceError
-from db.common.network import is_loopback, retry_after
+from db.common.network import is_this_machine, retry_after
 
 MAX_FAILURES_IN_A_ROW = 3
 
@@ -78,7 +78,7 @@ class DirectLoopback(HttpProxyMiddleware):
     def process_request(self, request: Request) -> None:  # type: ignore[override]
         # A redirected request inherits this key, so the choice is made anew for each address.
         request.meta.pop("proxy", None)
-        if is_loopback(urlsplit(request.url).hostname or ""):
+        if is_this_machine(urlsplit(request.url).hostname or ""):
             request.meta["proxy"] = None
         super().process_request(request)
 

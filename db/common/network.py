@@ -16,7 +16,7 @@ _FIRST_WAIT_SECONDS = 0.5
 _ATTEMPTS_WHEN_BUSY = 8
 
 
-def is_loopback(host: str) -> bool:
+def is_this_machine(host: str) -> bool:
     host = host.lower().removesuffix(".")
     if host == "localhost" or host.endswith(".localhost"):
         return True
@@ -72,7 +72,7 @@ class HttpClient(httpx.Client):
     """A request that got 429 was not carried out, so even an import can safely be sent again."""
 
     def _transport_for_url(self, url: httpx.URL) -> httpx.BaseTransport:
-        return self._transport if is_loopback(url.host) else super()._transport_for_url(url)
+        return self._transport if is_this_machine(url.host) else super()._transport_for_url(url)
 
     def send(self, request: httpx.Request, **options: Any) -> httpx.Response:
         """Raise `httpx.HTTPStatusError` if the server goes on answering 429."""
