@@ -109,12 +109,17 @@ class Placement:
         return changed
 
     def unlisted_ids(self) -> list[str]:
-        """What the list lacks of its catalogues; or of all, if it has nothing to do with any."""
+        """What the list lacks of its catalogues; or the only one, if it continues none."""
         wanted = [OwnEntityRow.id.is_not(None), ~OwnEntityRow.retired]
-        if self.chosen or self.home in self.known:
+        if is_placed := self.chosen or self.home in self.known:
             wanted.append(OwnEntityRow.catalogue.in_(self.continued))
-        stored = {row["id"] for row in stored_rows(self.connection, *wanted)}
-        return sorted(stored - {row["id"] for row in self.listed.values()})
+        stored = {row["id"]: row["catalogue"] for row in stored_rows(self.connection, *wanted)}
+        if not is_placed and len(names := sorted(set(stored.values()))) > 1:
+            raise BadInputError(
+                f"The list matches none of the catalogues {', '.join(names)}. Nothing was changed. "
+                "Name the one that it replaces with --catalogue NAME, or leave --replace out."
+            )
+        return sorted(stored.keys() - {row["id"] for row in self.listed.values()})
 
     def register_home(self) -> None:
         """The key comes from the contents, so that a base built anew from one list has it too."""

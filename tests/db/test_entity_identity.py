@@ -111,6 +111,15 @@ def test_a_second_catalogue_is_refused_until_it_is_named(tools):
     assert labels(tools) == ["Auger", "Bevel", "Chisel"]
 
 
+def test_a_list_that_matches_nothing_replaces_the_only_catalogue_but_never_several(tools):
+    assert len(import_list(tools, {7: "Gimlet"}, "newer", replace=True).removed) == len(TOOLS)
+    import_list(tools, {8: "Loft"}, "rooms")
+    with pytest.raises(qb.QbuildError, match="none of the catalogues newer, rooms"):
+        import_list(tools, {9: "Porch"}, "third", replace=True)
+    changes = import_list(tools, {9: "Porch"}, "third", catalogue="rooms", replace=True)
+    assert (changes.added, changes.removed) == (["9"], ["8"])
+
+
 def test_a_part_of_a_catalogue_removes_nothing_and_may_rename(tools):
     changes = import_list(tools, {1: "Gimlet", 2: "Bevel", 3: "Chisel"}, "fixes")
     assert (changes.changed, changes.removed) == (["1"], [])
