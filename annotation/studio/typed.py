@@ -1,7 +1,7 @@
 """Tell which page a reviewer meant by an address or a title. Free text names none."""
 
 from db.common.names import name_key
-from db.common.titles import is_article, parse_url
+from db.common.titles import article_at, parse_url
 from db.corpus.with_kb import Stores
 from linker.retrievers.names import KnownNames
 
@@ -9,9 +9,8 @@ from linker.retrievers.names import KnownNames
 def typed_title(typed: str, stores: Stores) -> str | None:
     """An article's address is believed even if the knowledge base lacks the page."""
     typed, kb = typed.strip(), stores.kb
-    if page := parse_url(typed):
-        is_ours = page.language in (stores.language, "simple")
-        return page.title if is_ours and is_article(page.title, stores.namespaces) else None
+    if parse_url(typed):
+        return article_at(typed, stores.language, stores.namespaces)
     if kb is None:
         return typed if stores.entities([typed])[typed].description else None
     # An own entity may be spelled as no Wikipedia title is, and people type in lower case.

@@ -115,6 +115,15 @@ def is_article(title: str, namespaces: Collection[str] = ()) -> bool:
     return not (is_special or _LANGUAGE_CODE.fullmatch(prefix) or _MEDIA_FILE.search(title))
 
 
+def article_at(address: str, language: str, namespaces: Collection[str]) -> str | None:
+    """Name the article at an address, if that is on the Wikipedia in `language`."""
+    if not (page := parse_url(address)) or not is_article(page.title, namespaces):
+        return None
+    return (
+        page.title if language == ("en" if page.language == "simple" else page.language) else None
+    )
+
+
 def url_spans(text: str) -> list[Span]:
     if "wikipedia.org" not in text.lower():
         return []

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from db.common.names import fold_words, name_key, without_qualifier
 from db.common.records import MAX_CANDIDATES, Candidate, Entity
-from db.common.titles import is_article, parse_url, title_in
+from db.common.titles import article_at, parse_url, title_in
 from db.kb.descriptions import described_by
 from db.kb.store import KnowledgeBase, Match
 
@@ -26,11 +26,7 @@ def is_address(typed: str) -> bool:
 
 
 def wikipedia_title(address: str, kb: KnowledgeBase) -> str | None:
-    """Name the article at an address, if that is on Wikipedia in the knowledge base's language."""
-    if not (page := parse_url(address)) or not is_article(page.title, kb.namespaces):
-        return None
-    language = "en" if page.language == "simple" else page.language
-    return page.title if language == kb.language else None
+    return article_at(address, kb.language, kb.namespaces)
 
 
 def _merit(match: Match, key: str) -> float:

@@ -6,6 +6,7 @@ import pytest
 
 import quorael_builder as qb
 from annotation.studio.finder import Find, Finder
+from db.common.titles import article_at
 from quorael_builder.workspace import open_kb
 from tests.support.threads import write_rows
 
@@ -13,6 +14,14 @@ CATALOGUE = [
     {"title": "Heron", "id": "P-1", "type": "Bilge pump", "url": "https://shop.example.org/p/1"},
     {"title": "Egret", "id": "P-2", "description": "Клапан for hot water"},
 ]
+
+
+@pytest.mark.parametrize(
+    ("site", "language", "title"),
+    [("simple", "en", "Bus"), ("simple", "de", None), ("de", "de", "Bus"), ("en", "de", None)],
+)
+def test_an_address_names_an_article_only_in_the_workspaces_language(site, language, title):
+    assert article_at(f"https://{site}.wikipedia.org/wiki/Bus", language, ()) == title
 
 
 @pytest.fixture
