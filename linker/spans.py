@@ -196,7 +196,7 @@ def _unspaced_words(text: str, span: Span) -> list[Span]:
     return [word.span() for word in words if word]
 
 
-def phrases(text: str, language: str = "en") -> Iterator[tuple[Span, str]]:
+def phrases(text: str, language: str) -> Iterator[tuple[Span, str]]:
     return ((run.span, run.key) for run in word_runs(text, word_spans(text), language=language))
 
 

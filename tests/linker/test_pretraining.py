@@ -147,7 +147,7 @@ def test_links_keep_their_words_from_wikitext_to_posts(pieces, seed):
     )
     excerpt = make_excerpt(wikitext, "Zz", text, wikitext.links(text))
     words = {"Ann Lee": {"Ann Lee"}, "Bus": {"Buses"}, "Tolby": {"the old town", "town"}}
-    posts = [post for own in article_posts(excerpt, str, random.Random(seed)) for post in own]
+    posts = [post for own in article_posts(excerpt, str, "en", random.Random(seed)) for post in own]
     found = [(post.text[m.start : m.end], m.entity) for post in posts for m in post.mentions]
     assert found and all(name in words[entity] for name, entity in found)
 
@@ -163,7 +163,17 @@ def test_passages_and_phrases_keep_their_offsets(text):
         text[at : at + len(each)].replace("\n", " ") == each for at, each in passages.items()
     )
     assert "".join("".join(passages.values()).split()) == "".join(text.split())
-    assert all(name_key(text[start:end]) == key for (start, end), key in phrases(text))
+    assert all(name_key(text[start:end]) == key for (start, end), key in phrases(text, "en"))
+
+
+def test_a_linked_name_is_found_again_after_an_elided_article():
+    wikitext = Wikitext(Wiki("w", "fr", True, frozenset()))
+    text = (
+        "Le traité fut signé en [[Italie]] au printemps. Puis le roi quitta l'Italie pour toujours."
+    )
+    excerpt = make_excerpt(wikitext, "Traité", text, wikitext.links(text))
+    posts = [post for own in article_posts(excerpt, str, "fr", random.Random(0)) for post in own]
+    assert [m.entity for post in posts for m in post.mentions].count("Italie") == 2
 
 
 def test_a_round_goes_on_from_a_pretrained_model_that_is_fast(tiny, encyclopedia, tmp_path):

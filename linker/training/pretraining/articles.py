@@ -18,12 +18,14 @@ _SENTENCE_END = re.compile(r"(?<=[a-z0-9)]{2}[.!?]) (?=[A-Z])")
 Resolve = Callable[[str], str]
 
 
-def _labelled(paragraph: Paragraph, meanings: dict[str, str], resolve: Resolve) -> list[Mention]:
+def _labelled(
+    paragraph: Paragraph, meanings: dict[str, str], resolve: Resolve, language: str
+) -> list[Mention]:
     """An article links a name once, so its other occurrences get that link too."""
     targets = {(start, end): resolve(target) for start, end, target in paragraph.links}
     repeats = {
         span: meanings[form]
-        for span, key in phrases(paragraph.text)
+        for span, key in phrases(paragraph.text, language)
         for form in (*singulars(key), key)
         if form in meanings
     }
@@ -60,14 +62,16 @@ def _post(text: str, mentions: list[Mention], piece: tuple[int, int], dice: rand
     return post
 
 
-def article_posts(excerpt: Excerpt, resolve: Resolve, dice: random.Random) -> list[list[Post]]:
+def article_posts(
+    excerpt: Excerpt, resolve: Resolve, language: str, dice: random.Random
+) -> list[list[Post]]:
     """Give the posts of each paragraph."""
     by_count = sorted(excerpt.anchors, key=lambda anchor: anchor[2])
     meanings = {name_key(name): resolve(target) for name, target, _ in by_count if len(name) > 2}
     meanings[name_key(without_qualifier(excerpt.title))] = excerpt.title
     made = []
     for paragraph in excerpt.paragraphs:
-        mentions = _labelled(paragraph, meanings, resolve)
+        mentions = _labelled(paragraph, meanings, resolve, language)
         pieces = list(_pieces(paragraph.text, mentions, dice))
         made.append([_post(paragraph.text, mentions, piece, dice) for piece in pieces])
     return made

@@ -35,7 +35,7 @@ def add_articles(samples: Samples, kb: KnowledgeBase, dice: random.Random) -> No
     for excerpt in track(list(read_excerpts(kb)), "Making posts of articles"):
         for name, target, count in excerpt.anchors:
             samples.links[name, resolve(target)] += count
-        lead, *rest = article_posts(excerpt, resolve, dice)
+        lead, *rest = article_posts(excerpt, resolve, kb.language, dice)
         # The lead is the article's own description, which would give its links away.
         linked = [post for own in rest or [lead] for post in own if post.mentions]
         chosen = dice.sample(linked, min(len(linked), dice.choice(POSTS_IN_A_THREAD)))

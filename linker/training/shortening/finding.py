@@ -49,7 +49,7 @@ class FullNames:
 
     def _full_names(self, post: Post) -> dict[Span, str]:
         text, linked = searchable(post), {m.span: m.gold for m in post.mentions if m.gold}
-        keys = {span: key for span, key in phrases(text) if " " in key}
+        keys = {span: key for span, key in phrases(text, self.kb.language) if " " in key}
         probabilities = self.kb.link_probabilities(keys.values())
         known = [span for span, key in keys.items() if key in probabilities]
         found = {}
