@@ -36,15 +36,15 @@ class Row(Struct):
 
     `gain_with_parallel_posts` is the same, on threads of more than one post, and
     `gain_on_unseen` for entities that training never saw. A short post fits the paper's context.
-    `gain_from_candidates` is the part of
-    `gain` on mentions whose entity only auxiliary data made a candidate. `coverage` counts the
-    mentions that have a text of the variant's kinds.
+    Each is None where there is no such mention. `gain_from_candidates` is the part of `gain` on
+    mentions whose entity only auxiliary data made a candidate. `coverage` counts the mentions
+    that have a text of the variant's kinds.
     """
 
     variant: str
     accuracy: Estimate
     gain: Estimate
-    gain_with_parallel_posts: Estimate
+    gain_with_parallel_posts: Estimate | None
     gain_on_unseen: Estimate | None = None
     gain_from_candidates: Estimate | None = None
     coverage: int | None = None
@@ -160,8 +160,9 @@ def make_row(variant: Variant, own: Sequence[Outcome], reference: Sequence[Outco
     threads = [outcome.thread for outcome in own]
     gains = [new.right - old.right for new, old in zip(own, reference, strict=True)]
 
-    def gain_among(wanted: Iterable[bool]) -> Estimate:
-        places = [at for at, is_wanted in enumerate(wanted) if is_wanted]
+    def gain_among(wanted: Iterable[bool]) -> Estimate | None:
+        if not (places := [at for at, is_wanted in enumerate(wanted) if is_wanted]):
+            return None
         return estimate([gains[at] for at in places], [threads[at] for at in places])
 
     kinds = set(variant.settings.read_kinds if variant.settings else ())

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 import quorael_builder as qb
 from db.datasets.splits import deal_folds
 from linker.evaluation.controls import in_its_thread
+from linker.evaluation.studies import Outcome, Variant, make_row
 from linker.training.shortening.finding import Find
 from linker.training.shortening.rewriting import MAX_PER_PAGE, choose_finds, shorten_post
 from tests.support.namesakes import namesakes
@@ -107,6 +108,16 @@ def test_a_narrow_context_hides_the_rest_of_the_own_post_and_moves_no_offset():
     mentions[0].candidates = [by_name, qb.Candidate("B", 0.0, "namesakes")]
     [[_, blind]] = next(in_its_thread(thread, "name")).mentions()
     assert blind.candidates == [qb.Candidate("A", 0.5, scores={"name": 0.5})]
+
+
+def test_a_group_without_mentions_has_no_gain():
+    def outcomes(right):
+        flags = {"is_unseen": False, "is_found_in_aux": False, "is_short": False}
+        return [Outcome(thread, right, [], is_question=True, **flags) for thread in "tu"]
+
+    row = make_row(Variant("all", None), outcomes(1), outcomes(0))
+    assert row.gain_on_questions.value == 1
+    assert row.gain_on_unseen is row.gain_on_short_posts is row.gain_with_parallel_posts is None
 
 
 def test_the_blind_row_shows_a_leak_and_the_baselines_read_the_context(cli, tiny):
