@@ -175,7 +175,9 @@ def to_record(value: Any, record_type: type[T], place: object) -> T:
 
 
 # The keys of these objects are data, such as titles, so their letter case matters.
-_DATA_MAPS = frozenset({"anchors", "scores", "extra", "pages", "by_type"})
+_DATA_MAPS = frozenset(
+    {"anchors", "scores", "extra", "pages", "by_type", "revisions", "sites", "held_back"}
+)
 
 
 def _fold_fields(value: Any, *, keep_nulls: bool) -> Any:

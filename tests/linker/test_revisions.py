@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 import quorael_builder as qb
-from linker.model.card import read_card
+from linker.model.card import read_card, write_card
 from linker.networks.revisions import REVISIONS
 from linker.settings import PRESETS, make_settings
 from tests.support.namesakes import namesakes
@@ -43,6 +43,10 @@ def test_paper_trains_offline_from_its_conversions_and_doctor_tries_the_load(tin
     run("train", "dataset", "--out", "model")
     revisions = read_card(tmp_path / "model").revisions
     assert revisions == {paper.encoder: CONVERSION, paper.aux_encoder: CONVERSION}
+    card = read_card(tmp_path / "model")
+    card.revisions = {"FacebookAI/roberta-base": CONVERSION}
+    write_card(card, tmp_path / "model")
+    assert list(read_card(tmp_path / "model").revisions) == ["FacebookAI/roberta-base"]
     weights[1].unlink()
     [finding] = (found for found in run("doctor")["findings"] if found["check"] == "encoders")
     assert not finding["ok"] and finding["detail"].startswith(paper.aux_encoder)
