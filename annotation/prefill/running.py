@@ -14,7 +14,7 @@ from db.corpus.database import THREADS_PER_BATCH
 from db.corpus.prelinks import PrelinkedText, store_prelinks
 from db.corpus.splitting import assign_splits
 from db.corpus.with_kb import Stores
-from linker.processes import from_leader, is_leader, share
+from linker.processes import from_leader, is_leader, process_count, share
 from linker.rankers.prior import PriorRanker
 
 logger = logging.getLogger(__name__)
@@ -44,7 +44,8 @@ def prelink_corpus(
     batches = list(batched(ids, THREADS_PER_BATCH))
     # A network uses every core by itself.
     is_plain = isinstance(method.model.ranker, PriorRanker) and method.detector == "dictionary"
-    if is_plain and not (method.retrievers or method.model.card) and len(ids) >= WORTH_WORKERS:
+    is_worth_it = len(ids) >= WORTH_WORKERS and process_count() == 1
+    if is_plain and is_worth_it and not (method.retrievers or method.model.card):
         results = on_every_core(partial(_worker, open_stores, method), batches)
     else:
         results = share(prefiller.prelink, batches)

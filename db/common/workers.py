@@ -6,7 +6,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
-from queue import Queue
+from multiprocessing.queues import SimpleQueue
 from typing import Any, TypeVar
 
 from loky import ProcessPoolExecutor, cpu_count
@@ -37,7 +37,9 @@ def _exit_with_parent(parent: int) -> None:
 
 
 def _start(
-    parent: int, prepare: Callable[[], Callable[[Any], Any]], settings: "Queue[dict[str, str]]"
+    parent: int,
+    prepare: Callable[[], Callable[[Any], Any]],
+    settings: "SimpleQueue[dict[str, str]]",
 ) -> None:
     global _work
     own = settings.get()
@@ -69,7 +71,8 @@ def on_workers(
 
     Each calls `prepare` once, for the function that it then gives its pieces.
     """
-    handed_out = get_context().Queue()
+    # A plain queue has a thread, whose locks may outlive the program and bring a warning.
+    handed_out = get_context().SimpleQueue()
     for own in settings:
         handed_out.put(own)
     # Unlike the standard library's pool, loky's does not run the caller's script again.
