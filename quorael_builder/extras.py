@@ -28,6 +28,7 @@ EXTRAS = {
         "torch",
         "transformers",
         "accelerate",
+        "huggingface_hub",
         "safetensors",
         "scipy",
         "sentence_transformers",

@@ -45,7 +45,12 @@ def model_folder(model: Location) -> Path:
 def base_scorer(base: Location | BaseScorer | None, dataset: Dataset | None) -> BaseScorer | None:
     if base is None or callable(base):
         return base
-    return Predictions(*read_predictions(Path(base), dataset)) if dataset else None
+    if dataset is None:
+        raise BadInputError(
+            f"--base {base} holds scores for a dataset's mentions, so it cannot serve other text. "
+            "Give that dataset as the input."
+        )
+    return Predictions(*read_predictions(Path(base), dataset))
 
 
 def load_model(

@@ -6,6 +6,7 @@ import pytest
 import quorael_builder as qb
 from db.datasets.splits import deal_folds
 from linker.evaluation.intervals import estimate
+from linker.model.loading import base_scorer
 from linker.training.calibration import calibrate
 from tests.support.namesakes import namesakes
 from tests.support.shared import DATA, needs_data
@@ -146,3 +147,8 @@ def test_an_experiment_runs_every_study_warns_and_resumes(cli, tiny, tmp_path):
     again = cli(*command)
     assert (again.json, again.err.count("Training the")) == (first.json, 1)
     assert cli("report", "experiment").code == 0
+
+
+def test_another_linkers_scores_are_refused_for_text_that_they_are_not_for(tmp_path):
+    with pytest.raises(qb.QbuildError, match="Give that dataset as the input"):
+        base_scorer(tmp_path / "scores.jsonl", None)
