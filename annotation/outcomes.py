@@ -2,6 +2,8 @@
 
 from msgspec import Struct
 
+STATE_NAMES = {"nil": "NIL", "rejected": "not a mention"}
+
 
 class ListedMention(Struct):
     """`state` is linked, nil, rejected, undecided or disputed. `source` is that of its label."""

@@ -6,8 +6,8 @@ from datetime import datetime
 from crawler.html_text import Text, html_to_text, storable
 from db.common.names import fold_words, name_key, without_qualifier
 from db.common.records import PostKind, Span
+from db.common.times import as_utc
 from db.common.titles import parse_url, url_spans
-from db.corpus.database import as_utc
 from db.corpus.incoming import AuthorLink, SourcePost, SourceUser
 
 # An anchor made of these words alone points at a page without naming its subject.

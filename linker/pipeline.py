@@ -103,8 +103,7 @@ class Finder:
     def new_mentions(self, posts: Sequence[Post], proposed: Proposed) -> Iterator[list[Mention]]:
         """None overlaps a mention that is given, or a rejected span."""
         for post, spans in zip(posts, self._find(posts, proposed), strict=True):
-            taken = [mention.span for mention in post.mentions]
-            taken += [(rejected.start, rejected.end) for rejected in post.rejected or ()]
+            taken = [marked.span for marked in (*post.mentions, *(post.rejected or ()))]
             scores = {(start, end): score for start, end, score in sorted(spans)}
             if self.selection:
                 used = {place for span in taken for place in range(*span)}

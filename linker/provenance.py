@@ -8,13 +8,14 @@ import msgspec
 from db.common.records import Dataset, Thread
 
 
-def digest(*parts: object) -> str:
+def json_digest(*parts: object) -> str:
     return hashlib.sha256(msgspec.json.encode(parts)).hexdigest()[:16]
 
 
 def thread_digests(thread: Thread) -> tuple[str, str]:
     """The first outlasts new answers, and the second a new id."""
-    return digest(thread.id, thread.posts[0].text), digest([post.text for post in thread.posts])
+    texts = [post.text for post in thread.posts]
+    return json_digest(thread.id, texts[0]), json_digest(texts)
 
 
 def digests_of(threads: Iterable[Thread]) -> set[str]:
@@ -23,7 +24,7 @@ def digests_of(threads: Iterable[Thread]) -> set[str]:
 
 def whole_train_split(dataset_name: str) -> str:
     """Stands for a dataset's training threads, where they were not recorded one by one."""
-    return digest("train split", dataset_name)
+    return json_digest("train split", dataset_name)
 
 
 def learned_ids(dataset: Dataset, learned: Collection[str]) -> set[str]:

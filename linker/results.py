@@ -58,6 +58,11 @@ class Link(Struct, kw_only=True):
     def confidence(self) -> float:
         return self.candidates[0].probability if self.candidates else 0.0
 
+    @property
+    def sureness(self) -> float:
+        """The probability of its answer, which may be "none"."""
+        return self.confidence if self.entity else self.none_probability
+
 
 def make_link(
     example: Example,

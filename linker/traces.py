@@ -48,10 +48,10 @@ def marked_traces(thread: Thread) -> Iterator[Trace]:
         name = spelling(post.text, mention.span)
         yield Trace(*digests, name, _verdict(mention), mention.gold, meant)
     for post in thread.posts:
-        for span in ((rejected.start, rejected.end) for rejected in post.rejected or ()):
+        for span in (rejected.span for rejected in post.rejected or ()):
             yield Trace(*digests, spelling(post.text, span), unmarked(post, span))
 
 
 def judged_spans(post: Post) -> set[Span]:
-    rejected = {(span.start, span.end) for span in post.rejected or ()}
+    rejected = {rejection.span for rejection in post.rejected or ()}
     return rejected | {mention.span for mention in (*post.mentions, *(post.neighbours or ()))}

@@ -1,26 +1,23 @@
 """Link a workspace's whole corpus into one file."""
 
 import shutil
-from collections import Counter
-from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-import msgspec
-
 from annotation.outcomes import LinkedCorpus
+from annotation.site_links.joining import join_parts
 from annotation.site_links.running import PartLinker, link_parts
 from db.common.errors import BadInputError
 from db.common.locks import sole_writer
-from db.common.marks import own_file, require_own
+from db.common.marks import require_own
 from db.corpus.state import EXPORTS, note_path
 from db.kb.store import KnowledgeBase
 from linker.model.card import read_card
 from linker.model.loading import model_folder
 from linker.pipeline import Pipeline
 from linker.processes import from_leader, is_leader, join_processes, worker_settings
-from linker.provenance import digest
+from linker.provenance import json_digest
 from linker.results import LINKS_PURPOSE
 from quorael_builder.api.linking import Linker
 from quorael_builder.choices import asked_detector, line_options
@@ -42,33 +39,14 @@ def _part_linker(
 ) -> PartLinker:
     card = None if model.lower() == "prior" else read_card(model_folder(model))
     chosen = asked_detector(workspace, detector)
-    identity = digest(card and card.id, chosen, line_options(workspace).identity, kb and kb.info())
+    identity = json_digest(
+        card and card.id, chosen, line_options(workspace).identity, kb and kb.info()
+    )
     # Other libraries' recognisers download their weights and choose their device by themselves.
     has_own = (card and card.detector) or (kb and kb.is_catalogue)
     is_ours = chosen in ("model", "dictionary") if chosen else has_own
     plan = partial(worker_settings, is_network=bool(card)) if is_ours else list
     return PartLinker(partial(_line, workspace, model, detector), identity, plan, evidence)
-
-
-def _lines(files: list[Path], sources: Counter[str]) -> Iterator[bytes]:
-    for file in files:
-        for line in file.read_bytes().splitlines(keepends=True):
-            sources[msgspec.json.decode(line)["source"]] += 1
-            yield line
-
-
-def _join(files: list[Path], out: Path, *, evidence: bool) -> Counter[str]:
-    """Return how many links each source gave."""
-    sources = Counter[str]()
-    with own_file(out, LINKS_PURPOSE) as scratch:
-        if out.suffix.lower() == ".parquet":
-            from annotation.site_links.parquet import write_parquet
-
-            write_parquet(scratch, _lines(files, sources), evidence=evidence)
-        else:
-            with scratch.open("wb") as stream:
-                stream.writelines(_lines(files, sources))
-    return sources
 
 
 def link_site(
@@ -95,7 +73,7 @@ def link_site(
             note_path(stores.corpus, EXPORTS, out)
             note_path(stores.corpus, EXPORTS, folder)
         files, counts = link_parts(stores, caps_of(workspace), linker, folder)
-        sources = from_leader(partial(_join, files, out, evidence=evidence))
+        sources = from_leader(partial(join_parts, files, out, evidence=evidence))
     if is_leader():
         shutil.rmtree(folder, ignore_errors=True)
     return LinkedCorpus(str(out), sources.total(), sources.total() - sources["model"], **counts)

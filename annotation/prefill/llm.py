@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from annotation.prefill.chat import Chat, Messages, RefusedError
 from annotation.prefill.prompts import chosen_number, prompt
+from db.common.digests import digest
 from db.common.errors import ServiceError
 from db.common.progress import progress
 from db.common.records import Mention, candidate_titles
-from db.corpus.database import digest
 from db.corpus.prelinks import replace_label
 from db.corpus.reading import Caps, current_record
 from db.corpus.state import LLM_REPLY, Fact

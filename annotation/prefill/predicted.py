@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
 
+from db.common.digests import digest
 from db.common.errors import BadInputError
 from db.common.progress import track
 from db.common.records import MAX_CANDIDATES, Candidate, Mention, Post, Thread, mention_id
-from db.corpus.database import digest
 from db.corpus.prelinks import Prelink, PrelinkedText, store_prelinks
 from db.corpus.reading import Caps, current_record
 from db.corpus.splitting import assign_splits

@@ -16,7 +16,7 @@ from linker.detectors import LineOptions
 from linker.model.assembly import assemble
 from linker.model.parts import Model
 from linker.pipeline import Detector, Identified, passes
-from linker.provenance import digest
+from linker.provenance import json_digest
 from linker.results import Link
 
 
@@ -43,7 +43,7 @@ class Method:
             detector if isinstance(detector, str) else _identity(detector),
             list(map(_identity, self.retrievers)),
             self.options.identity,
-            digest(self.model.memory.traces),
+            json_digest(self.model.memory.traces),
         )
 
 
@@ -73,7 +73,7 @@ class Prefiller:
             describe=stores.entities,
         )
         self.hinter = make_hinter(self.line.finder.detector, kb, method.options)
-        self.signature = digest(kb and kb.info(), *method.signature())
+        self.signature = json_digest(kb and kb.info(), *method.signature())
         self.name = "learned" if method.model.memory.traces else "dictionary"
         if card := method.model.card:
             self.name = f"{'pretrained' if card.pretrained else 'model'} {card.id}"

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
+from annotation.outcomes import STATE_NAMES
 from db.common.names import name_key
 from db.corpus.export import exported_resolution, labelled_thread_ids
 from db.corpus.stored_threads import StoredMention
@@ -10,7 +11,6 @@ from db.corpus.verdicts import Opinion, Resolution
 from db.corpus.with_kb import Stores
 
 _PEOPLES_SOURCES = ("review", "adjudication", "imported", "author-link")
-_STATES = {"nil": "NIL", "rejected": "not a mention"}
 
 
 @dataclass
@@ -56,7 +56,7 @@ class Frequencies:
 
     def _add_name(self, name: str, opinions: set[Opinion], *, by_reviewers: bool) -> None:
         decided = [opinion for opinion in opinions if opinion.state != "undecided"]
-        if labels := sorted(opinion.entity or _STATES[opinion.state] for opinion in decided):
+        if labels := sorted(opinion.entity or STATE_NAMES[opinion.state] for opinion in decided):
             use = self._names[name_key(name) or name]
             use.spellings[name] += 1
             use.labels.update(labels)

@@ -8,10 +8,11 @@ from msgspec.structs import replace
 
 from annotation.review.layouts import OWN_SIZE, TaskSize, plan_layouts, proposals_for
 from annotation.review.mentions import Filter, find_mentions
+from db.common.digests import digest
 from db.common.errors import BadInputError, MissingStepError
 from db.common.progress import track
 from db.common.records import SPLITS
-from db.corpus.database import Corpus, digest
+from db.corpus.database import Corpus
 from db.corpus.layout import Layout
 from db.corpus.prelinks import has_prelinks, prelink_confidences
 from db.corpus.state import ROUND, UNSENT_BATCH

@@ -99,7 +99,7 @@ def _site_link(
 def _guess(thread: Thread, post: Post, link: Link, *, evidence: bool) -> SiteLink:
     best = link.candidates[0] if link.entity else None
     guess = _site_link(thread, post, Mention(link.start, link.end, link.entity), best)
-    guess.probability = round(link.confidence if best else link.none_probability, 4)
+    guess.probability = round(link.sureness, 4)
     if evidence:
         guess.candidates, guess.auxiliary = link.candidates, link.auxiliary
     return guess

@@ -17,7 +17,7 @@ from db.corpus.reading import Caps
 from db.corpus.with_kb import Stores
 from linker.pipeline import Pipeline, passes
 from linker.processes import from_leader, is_leader, process_count, share
-from linker.provenance import digest
+from linker.provenance import json_digest
 from linker.results import Link
 
 # With fewer threads, starting other processes takes longer than they save.
@@ -82,7 +82,7 @@ def link_parts(
         def waiting() -> Iterator[Part]:
             for batch in stores.corpus.thread_batches(ids):
                 works = [work_on(thread, stores, caps) for thread in batch]
-                part = Part(f"{digest(linker.identity, linker.evidence, works)}.jsonl", works)
+                part = Part(f"{json_digest(linker.identity, linker.evidence, works)}.jsonl", works)
                 files.append(folder / part.name)
                 counts.update(threads=len(batch), posts=sum(len(t.posts) for t in batch))
                 if part.name in done:

@@ -5,12 +5,12 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from annotation.studio.screen.content import Card, card_of
+from db.common.digests import digest
+from db.common.entity_cards import Card, card_of
 from db.common.errors import BadInputError
 from db.common.files import read_json, write_json
 from db.common.names import name_key
 from db.common.records import Entity
-from db.corpus.database import digest
 from db.kb.own_entities import add_entity
 from db.kb.store import KnowledgeBase
 from linker.model.assembly import plain_line

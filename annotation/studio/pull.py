@@ -11,11 +11,12 @@ from annotation.studio.answers import Answer
 from annotation.studio.client import Studio
 from annotation.studio.remote import Annotation, RemoteTask
 from db.common.batches import batched
+from db.common.digests import digest
 from db.common.errors import BadInputError, MissingStepError
 from db.common.files import parse_json, read_text
 from db.common.progress import progress
 from db.common.records import LabelSource
-from db.corpus.database import as_utc, digest
+from db.common.times import as_utc
 from db.corpus.layout import Place
 from db.corpus.state import PULLED_UNTIL, REVIEWER_NAMES
 from db.corpus.stored_threads import Label, Review, Task

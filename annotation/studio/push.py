@@ -13,12 +13,13 @@ from annotation.review.queue import prelink_method
 from annotation.studio.client import Studio
 from annotation.studio.remote import RemoteTask
 from annotation.studio.removing import remove_forgotten_tasks
-from annotation.studio.screen.content import Card, TaskContent, card_of
+from annotation.studio.screen.content import TaskContent
 from annotation.studio.screen.plain import PlainLists
 from annotation.studio.screen.project import MODEL_VERSION
 from db.common.batches import read_ahead
+from db.common.digests import digest
+from db.common.entity_cards import Card, card_of
 from db.common.progress import progress
-from db.corpus.database import digest
 from db.corpus.layout import Layout
 from db.corpus.state import ROUND, UNSENT_BATCH
 from db.corpus.stored_threads import StoredThread, Task, TaskKind

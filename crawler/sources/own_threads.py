@@ -15,10 +15,10 @@ from crawler.posts import known_author, make_post
 from crawler.sources.own_dates import DateColumn
 from db.common.cells import Cell, refuse_rounded_id, split_lists, whole_number
 from db.common.columns import TableOptions, read_records
+from db.common.digests import digest
 from db.common.errors import BadInputError
 from db.common.files import read_text, suffix_of, unpacked_name
 from db.common.groups import Groups
-from db.corpus.database import digest
 from db.corpus.incoming import SourcePost, SourceThread, SourceUser
 from db.datasets.inputs import MARKDOWN_SUFFIXES
 

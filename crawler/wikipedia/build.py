@@ -16,11 +16,11 @@ from crawler.wikipedia.extraction import Extractor, Sampling
 from crawler.wikipedia.page_props import read_page_props
 from crawler.wikipedia.staging import Staging
 from db.common.batches import read_ahead
+from db.common.digests import digest
 from db.common.errors import BadInputError, ResourceError
 from db.common.files import require_file
 from db.common.progress import progress
 from db.common.workers import on_every_core
-from db.corpus.database import digest
 from db.kb.assembly import assemble
 from db.kb.excerpts import MAX_EXCERPTS
 from db.kb.own_entities import finish_knowledge_base

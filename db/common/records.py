@@ -103,6 +103,10 @@ class Rejection(Struct):
     start: int
     end: int
 
+    @property
+    def span(self) -> Span:
+        return self.start, self.end
+
 
 class Author(Struct):
     id: str

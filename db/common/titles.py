@@ -119,9 +119,8 @@ def article_at(address: str, language: str, namespaces: Collection[str]) -> str 
     """Name the article at an address, if that is on the Wikipedia in `language`."""
     if not (page := parse_url(address)) or not is_article(page.title, namespaces):
         return None
-    return (
-        page.title if language == ("en" if page.language == "simple" else page.language) else None
-    )
+    written_in = "en" if page.language == "simple" else page.language
+    return page.title if written_in == language else None
 
 
 def url_spans(text: str) -> list[Span]:

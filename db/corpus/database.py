@@ -1,10 +1,8 @@
 """Open the corpus, and read and write it in transactions."""
 
-import hashlib
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
-from datetime import UTC, datetime
 from itertools import chain
 from pathlib import Path
 from typing import Any, Self
@@ -20,6 +18,7 @@ from db.common.batches import batched
 from db.common.errors import BadInputError, ResourceError
 from db.common.records import Candidate, LabelSource, Span
 from db.common.sqlite import explain_sqlite
+from db.common.times import now
 from db.corpus.loading import load_threads
 from db.corpus.stored_threads import Label, StoredThread
 from db.corpus.tables import Base, ThreadRow
@@ -28,18 +27,6 @@ from db.migrations.engine import make_engine, migrate, sqlite_url
 LOCK_WAIT_SECONDS = 5
 THREADS_PER_BATCH = 100
 _PUSH_LOCK = 0x7163
-
-
-def digest(*parts: object) -> str:
-    return hashlib.sha256("\0".join(map(str, parts)).encode()).hexdigest()[:20]
-
-
-def now() -> datetime:
-    return datetime.now(UTC).replace(tzinfo=None)
-
-
-def as_utc(moment: datetime) -> datetime:
-    return moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
 
 
 def mention_row(revision_id: str, span: Span) -> dict[str, Any]:

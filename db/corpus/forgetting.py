@@ -8,10 +8,11 @@ from pathlib import Path
 from sqlalchemy import delete, or_, select, update
 from sqlalchemy.orm import Session
 
+from db.common.digests import digest
 from db.common.errors import BadInputError
 from db.common.origins import made_from
 from db.corpus import state
-from db.corpus.database import Corpus, digest, upsert
+from db.corpus.database import Corpus, upsert
 from db.corpus.forgotten import add_site_names, is_email_address
 from db.corpus.incoming import BYLINE, qualified
 from db.corpus.loading import load_tasks

@@ -6,7 +6,7 @@ from typing import Literal
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from db.corpus.database import digest
+from db.common.digests import digest
 from db.corpus.incoming import qualified
 from db.corpus.state import SITE_NAMES
 from db.corpus.tables import ForgottenRow

@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 from sqlalchemy import delete, select, update
 from sqlalchemy.orm import Session
 
-from db.corpus.database import digest, mention_row, now, upsert
+from db.common.digests import digest
+from db.common.times import now
+from db.corpus.database import mention_row, upsert
 from db.corpus.forgotten import Forgotten
 from db.corpus.incoming import SourcePost, SourceThread, qualified
 from db.corpus.tables import (

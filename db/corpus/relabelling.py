@@ -6,7 +6,8 @@ from msgspec.structs import replace
 from sqlalchemy import ColumnElement, func, select, update
 
 from db.common.names import name_key
-from db.corpus.database import Corpus, label_row, now, upsert
+from db.common.times import now
+from db.corpus.database import Corpus, label_row, upsert
 from db.corpus.stored_threads import RELABELLING, Label
 from db.corpus.tables import PIN_COLUMNS, LabelRow, MentionRow, RevisionRow
 from db.kb.pins import Pin

@@ -1,12 +1,12 @@
 """Tell which catalogue a list's ids belong to, and what the list changes in it."""
 
-import hashlib
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 
 from msgspec import Struct
 from sqlalchemy import Connection, insert, select
 
+from db.common.digests import digest
 from db.common.errors import BadInputError
 from db.common.names import name_key
 from db.kb.entity_lists import Row
@@ -124,6 +124,5 @@ class Placement:
     def register_home(self) -> None:
         """The key comes from the contents, so that a base built anew from one list has it too."""
         if self.home not in self.known:
-            contents = repr(sorted((key, row["name"]) for key, row in self.listed.items()))
-            key = hashlib.sha256(contents.encode()).hexdigest()[:20]
+            key = digest(sorted((key, row["name"]) for key, row in self.listed.items()))
             self.connection.execute(insert(CatalogueRow).values(name=self.home, key=key))

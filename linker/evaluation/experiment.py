@@ -27,7 +27,7 @@ from linker.evaluation.studies import (
 from linker.evaluation.tables import require_own_experiment, write_experiment
 from linker.inputs.examples import make_examples
 from linker.model.card import read_card
-from linker.provenance import digest, learned_ids
+from linker.provenance import json_digest, learned_ids
 from linker.rankers.predictions import Predictions
 from linker.rankers.prior import PriorRanker
 from linker.settings import AuxKind, LinkerSettings
@@ -132,7 +132,7 @@ def run_experiment(
         warnings=warnings,
         studies={study: tabulate(plan, outcomes) for study, plan in plans.items()},
         seeds=seeds,
-        setup=digest(settings, runs.identity),
+        setup=json_digest(settings, runs.identity),
         context=reach,
         controls=[*tabulate([reference, blind], outcomes), prior],
     )

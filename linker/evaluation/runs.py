@@ -29,7 +29,7 @@ from linker.model.filling import fill_for_model
 from linker.model.parts import Model
 from linker.pipeline import Ranker
 from linker.processes import from_leader, is_leader
-from linker.provenance import digest
+from linker.provenance import json_digest
 from linker.rankers.predictions import Predictions
 from linker.settings import AUX_KINDS, LinkerSettings
 from linker.training.job import Job, PreparedThreads
@@ -70,7 +70,7 @@ class Runs:
     def identity(self) -> str:
         init, kb = self.job.init, self.job.kb
         sources = (init and read_card(init), kb and kb.info(), self.job.options.identity)
-        return digest(*map(digest, self.folds), *sources, self.reach)
+        return json_digest(*map(json_digest, self.folds), *sources, self.reach)
 
     def untrained(self, ranker: Ranker) -> list[Outcome]:
         graded = (grade(ranker, fold.split("test"), fold.entities) for fold in self.folds)
@@ -134,7 +134,7 @@ class Runs:
         prepared: PreparedThreads,
     ) -> list[Outcome]:
         base = self.base if settings.external_base else None
-        name = digest(settings, variant.recipe, self.identity, fold, base and base.scores)
+        name = json_digest(settings, variant.recipe, self.identity, fold, base and base.scores)
         result = self.out / "runs" / f"{name}.json"
         if from_leader(result.exists):
             return from_leader(lambda: read_json(result, list[Outcome]))

@@ -9,7 +9,7 @@ from msgspec import Struct, field
 from db.common.errors import BadInputError, NewerFormatError
 from db.common.files import read_json, to_record, write_json, write_text
 from linker.model.upgrading import upgrade_card
-from linker.provenance import digest
+from linker.provenance import json_digest
 from linker.rankers.calibration import Calibration
 from linker.settings import LinkerSettings
 from linker.spans import Selection
@@ -86,7 +86,7 @@ class ModelCard(Struct, kw_only=True):
     @property
     def id(self) -> str:
         """What the threads that it pre-links know it by."""
-        return digest(self.run, self.history)
+        return json_digest(self.run, self.history)
 
 
 class Trained(Struct):

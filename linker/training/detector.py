@@ -53,7 +53,7 @@ def span_targets(post: Post, spans: Sequence[Span]) -> list[float]:
     """
     gold = {mention.span for mention in post.mentions}
     open_ = {mention.span for mention in post.neighbours or ()}
-    rejected = {(rejection.start, rejection.end) for rejection in post.rejected or ()}
+    rejected = {rejection.span for rejection in post.rejected or ()}
     inside = {place for span in gold for place in range(*span)}
 
     def target(span: Span) -> float:

@@ -36,7 +36,7 @@ from quorael_builder.commands.options import (
 )
 from quorael_builder.console import percent, show, table, write_bytes
 
-_FILE_SUFFIXES = (".txt", ".json", ".jsonl", *CRAWLED_SUFFIXES)
+_FILE_SUFFIXES = (".txt", *CRAWLED_SUFFIXES)
 
 Model = Annotated[
     str, Option(help="A model's folder or name on the Hub, or `prior` for the baseline.")
@@ -50,7 +50,7 @@ def _span(text: str) -> tuple[int, int]:
 
 
 def _row(link: Link) -> tuple[str, ...]:
-    sureness = percent(link.confidence if link.entity else link.none_probability)
+    sureness = percent(link.sureness)
     return link.post, f"{link.start}:{link.end}", link.text, link.entity or "(none)", sureness
 
 

@@ -5,20 +5,19 @@ from typing import Annotated
 
 from typer import Context, Option
 
-from annotation.outcomes import ListedMention
+from annotation.outcomes import STATE_NAMES, ListedMention
 from quorael_builder.api import mentions as api
 from quorael_builder.commands.options import EntityTitle, Json, Name, Nil, qbuild, workspace_of
 from quorael_builder.console import counts, show, table
 
 _SHOWN_CHANGES = 10
-_STATES = {"nil": "NIL", "rejected": "not a mention"}
 
 Rejected = Annotated[bool, Option("--rejected", help='Those marked "not a mention".')]
 
 
 def _label(mention: ListedMention) -> str:
     entities = " or ".join(dict.fromkeys(mention.entities))
-    state = _STATES.get(mention.state, mention.state)
+    state = STATE_NAMES.get(mention.state, mention.state)
     return entities if state == "linked" else f"{state} {entities}".strip()
 
 

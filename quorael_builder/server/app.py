@@ -13,7 +13,7 @@ from fastapi.security import HTTPBearer
 from jinja2 import Environment, PackageLoader
 from starlette.requests import ClientDisconnect
 
-from annotation.studio.screen.content import Card, card_of
+from db.common.entity_cards import Card, card_of
 from db.common.errors import BadInputError, QbuildError
 from db.common.records import Thread
 from linker.results import Link

@@ -36,8 +36,8 @@ class NifRequest:
         for link in links:
             context, span = self.contexts[int(link.thread)], (link.start, link.end)
             phrase = nif.add_phrase(self.graph, context, span, link.text, link.entity, output)
-            sureness = link.confidence if link.entity else link.none_probability
-            self.graph.add((phrase, nif.ITS.taConfidence, Literal(sureness, datatype=XSD.double)))
+            sureness = Literal(link.sureness, datatype=XSD.double)
+            self.graph.add((phrase, nif.ITS.taConfidence, sureness))
         self.graph.bind("nif", nif.NIF)
         self.graph.bind("itsrdf", nif.ITS)
         return self.graph.serialize(format="turtle")

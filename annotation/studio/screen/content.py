@@ -8,15 +8,15 @@ from typing import Any
 from msgspec import Struct
 
 from annotation.studio.choices import choice_for
+from db.common.entity_cards import Card
 from db.common.names import name_key
-from db.common.records import MAX_CANDIDATES, Entity, Span, overlaps
-from db.common.titles import entity_url
+from db.common.records import MAX_CANDIDATES, Span, overlaps
 from db.corpus.layout import LabelState, Layout, Proposal
 from db.corpus.stored_threads import StoredThread
 
 # A pre-link that is less likely than this stands out.
 SURE_CONFIDENCE = 0.7
-_DESCRIPTION_CHARACTERS = 220
+_TITLE_CHARACTERS = 220
 # Label Studio's own text miscounts these characters, so it gets one stand-in for each.
 _MISCOUNTED = re.compile("[\0\U00010000-\U0010ffff]")
 _STATE_WORDS: dict[LabelState, str] = {
@@ -24,22 +24,6 @@ _STATE_WORDS: dict[LabelState, str] = {
     "rejected": "Not a mention",
     "undecided": "Undecided",
 }
-
-
-class Card(Struct):
-    """An entity as a reviewer sees it. `details` are a catalogue's id, type and columns."""
-
-    title: str
-    description: str
-    details: str
-    url: str | None
-
-
-def card_of(entity: Entity, language: str) -> Card:
-    facts = [entity.id, entity.type, *(f"{name}: {value}" for name, value in entity.extra.items())]
-    details = " · ".join(filter(None, facts))[:_DESCRIPTION_CHARACTERS]
-    description = entity.description[:_DESCRIPTION_CHARACTERS]
-    return Card(entity.title, description, details, entity_url(entity, language))
 
 
 class Asked(Struct):
@@ -167,7 +151,7 @@ class TaskContent:
             1 if proposal.state == "undecided" else 1 - proposal.confidence for proposal in mentions
         ]
         return {
-            "title": self.thread.title[:_DESCRIPTION_CHARACTERS],
+            "title": self.thread.title[:_TITLE_CHARACTERS],
             "topics": " · ".join(topic.name for topic in self.thread.topics),
             "mentions": len(mentions),
             "uncertainty": round(sum(doubts) / max(1, len(doubts)), 2),

@@ -6,7 +6,8 @@ from typing import Any
 
 from annotation.review.layouts import SLOTS
 from annotation.studio.choices import OTHER_PAGE, choice_for
-from annotation.studio.screen.content import Asked, Card, TaskContent
+from annotation.studio.screen.content import Asked, TaskContent
+from db.common.entity_cards import Card
 from db.corpus.layout import Proposal
 
 _FIXED_CHOICES = {

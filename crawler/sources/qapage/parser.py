@@ -16,7 +16,7 @@ from crawler.errors import Skip
 from crawler.job import Job
 from crawler.posts import known_author, make_post, parse_time
 from crawler.web.fetching import host_of
-from db.corpus.database import digest
+from db.common.digests import digest
 from db.corpus.incoming import SourcePost, SourceThread, SourceUser
 
 Node = dict[str, Any]

@@ -13,8 +13,8 @@ from crawler.errors import Skip
 from crawler.sources.qapage.parser import parse_qapage
 from crawler.web.fetching import MAX_REPLY_BYTES, host_of
 from crawler.web.spider import SiteSpider
+from db.common.digests import digest
 from db.common.progress import progress
-from db.corpus.database import digest
 from db.corpus.incoming import Incoming
 from db.corpus.state import PAGE_CHANGED
 

@@ -12,7 +12,7 @@ from crawler.html_text import Text, storable
 from crawler.job import Job
 from crawler.posts import make_post
 from crawler.sources.quora.payloads import page_roots, reply_root
-from db.corpus.database import as_utc
+from db.common.times import as_utc
 from db.corpus.incoming import (
     Incoming,
     Question,

@@ -15,9 +15,10 @@ from crawler.sources.stackexchange.records import RawPost, asker_key, make_threa
 from crawler.web.fetching import host_of
 from crawler.web.spider import SiteSpider
 from db.common.batches import batched
+from db.common.digests import digest
 from db.common.errors import BadInputError
 from db.common.progress import progress
-from db.corpus.database import as_utc, digest
+from db.common.times import as_utc
 from db.corpus.incoming import Incoming, Question, TopicQuestions, UserHistory
 from db.corpus.state import BOOKMARK, Bookmark, Fact
 

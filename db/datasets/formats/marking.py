@@ -1,11 +1,11 @@
 """What the files of labelling tools share: texts with marked spans, some of which have an id."""
 
-import hashlib
 import re
 from collections.abc import Sequence
 
 from msgspec import UNSET, UnsetType
 
+from db.common.digests import digest
 from db.common.records import Mention, Span, Thread
 from db.common.titles import title_in
 from db.datasets.formats.offsets import Mark, code_point_spans
@@ -17,7 +17,7 @@ _SEVERAL_IDS = re.compile(r"(?!https?:).*\w[|+;,]\w")
 
 def name_of(text: str) -> str:
     """Every project counts its documents from 1, so only the text tells them apart."""
-    return hashlib.sha256(text.encode()).hexdigest()[:12]
+    return digest(text)[:12]
 
 
 def entity_of(reference: str, into: ReadJob, name: str | None = None) -> str | UnsetType | None:
