@@ -67,7 +67,7 @@ def options(
     """Make entity-linking data sets from community Q&A sites, and train a linker on them.
 
     The path is crawl, kb build, pretrain, prefill, review, export, train.
-    `qbuild demo` walks it.
+    `qbuild demo` runs every step but the review.
     """
     context.obj = workspace
 

@@ -20,7 +20,7 @@ def demo(
     ),
     as_json: Json = False,
 ) -> None:
-    """Run the whole path on a small invented sample."""
+    """Run every step but the review, on a small invented sample."""
     found = run_demo(folder)
     lines = [
         (

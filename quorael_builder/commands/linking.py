@@ -39,7 +39,7 @@ from quorael_builder.console import percent, show, table, write_bytes
 _FILE_SUFFIXES = (".txt", *CRAWLED_SUFFIXES)
 
 Model = Annotated[
-    str, Option(help="A model's folder or name on the Hub, or `prior` for the baseline.")
+    str, Option(help="A model's folder, `hf:OWNER/NAME` for one on the Hub, or `prior`.")
 ]
 
 
