@@ -9,15 +9,15 @@ from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
 from db.common.batches import batched
+from db.common.digests import digest
 from db.common.progress import progress
 from db.common.records import Mention, Post, Thread
+from db.common.times import now
 from db.corpus.database import (
     THREADS_PER_BATCH,
     Corpus,
     candidates_row,
-    digest,
     mention_row,
-    now,
     upsert,
 )
 from db.corpus.histories import store_topic_questions, store_user_histories
