@@ -34,9 +34,9 @@ def _libraries() -> str:
 
 
 def _device() -> str:
-    from linker.networks.devices import default_device, default_preset, device_name
+    from linker.networks.devices import default_device, device_name
 
-    return f"{device_name(default_device())}; the default preset is {default_preset()}"
+    return device_name(default_device())
 
 
 def _encoders(workspace: Workspace) -> str:

@@ -65,18 +65,10 @@ def training_settings(
     flags: dict[str, Any],
     init: Path | None = None,
     language: str | None = None,
-    otherwise: str | None = None,
 ) -> LinkerSettings:
-    """Lay the flags over the workspace's settings, and those over the preset's or `init`'s.
-
-    `otherwise` is the preset where none is named. By default, the device chooses.
-    """
-    from linker.networks.devices import default_preset
-
+    """Lay the flags over the workspace's settings, and those over the preset's or `init`'s."""
     given = {name: value for name, value in flags.items() if value is not None}
     changes = (workspace.settings.train if workspace else {}) | given
     earlier = read_card(init).settings if init else None
-    preset = changes.pop("preset", None) or (
-        earlier.preset if earlier else otherwise or default_preset()
-    )
+    preset = changes.pop("preset", None) or (earlier.preset if earlier else "light")
     return make_settings(preset, changes, earlier, language_of(workspace, language))

@@ -29,7 +29,7 @@ def retrain(workspace: Workspace) -> str | None:
         return first
     dataset.threads = [replace(thread, split="train") for thread in dataset.threads]
     init = Path(first) if first else None
-    settings = training_settings(workspace, {}, init, otherwise="light")
+    settings = training_settings(workspace, {}, init)
     (folder / CHECKPOINT_FILE).unlink(missing_ok=True)
     with optional_kb(workspace, None) as kb:
         job = Job(dataset, settings, kb, line_options(workspace), init, is_cautious=True)

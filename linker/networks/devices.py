@@ -36,10 +36,6 @@ def gpu_names() -> list[str]:
     return [] if device.type == "cpu" else [str(device)]
 
 
-def default_preset() -> str:
-    return "light" if default_device().type == "cpu" else "fast"
-
-
 def device_name(device: torch.device) -> str:
     if device.type == "cuda":
         return f"GPU ({torch.cuda.get_device_name(device)})"

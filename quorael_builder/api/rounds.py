@@ -81,7 +81,7 @@ def audit(
         raise MissingStepError(
             "No training thread is reviewed yet. Review some, then run `qbuild review pull`."
         )
-    settings = training_settings(workspace, {"detect": False, "memory": False}, otherwise="light")
+    settings = training_settings(workspace, {"detect": False, "memory": False})
     graded = list(grade_in_folds(Job(dataset, settings), folds))
     doubts = doubts_in(graded, confidence)
     return Audit(len(graded), doubts, send_for_adjudication(workspace, doubts) if send else None)

@@ -51,9 +51,7 @@ Columns = Annotated[
 ]
 Encoding = Annotated[str | None, Option(help="A table's encoding, if it is not UTF-8.")]
 Kb = Annotated[Path | None, Option(help="A knowledge base, in place of the workspace's.")]
-Preset = Annotated[
-    str | None, Option(help="paper, fast (the default on a GPU) or light (the default without).")
-]
+Preset = Annotated[str | None, Option(help="light (the default), fast or paper.")]
 Aux = Annotated[
     str | None, Option(help="answers,topics,users (the default), some of them, or none.")
 ]
