@@ -103,14 +103,12 @@ class Finder:
     def new_mentions(self, posts: Sequence[Post], proposed: Proposed) -> Iterator[list[Mention]]:
         """None overlaps a mention that is given, or a rejected span."""
         for post, spans in zip(posts, self._find(posts, proposed), strict=True):
-            taken = [marked.span for marked in (*post.mentions, *(post.rejected or ()))]
             scores = {(start, end): score for start, end, score in sorted(spans)}
+            free = post.free(scores)
             if self.selection:
-                used = {place for span in taken for place in range(*span)}
-                free = [span for span in scores if used.isdisjoint(range(*span))]
                 yield [Proposal(*span, score=scores[span]) for span in free]
             else:
-                yield [Mention(*span) for span in longest_first(scores, taken)]
+                yield [Mention(*span) for span in longest_first(free)]
 
 
 @dataclass

@@ -44,9 +44,14 @@ def join_processes() -> None:
 
 
 def worker_settings(*, is_network: bool) -> list[dict[str, str]]:
-    """Plan a worker for each GPU, or for each core as far as the memory goes."""
+    """Plan a worker for each GPU, or for each core as far as the memory goes.
+
+    A launch has started its processes already, and gets none.
+    """
     from loky import cpu_count
 
+    if process_count() > 1:
+        return []
     if is_network:
         from linker.networks.devices import gpu_names
 

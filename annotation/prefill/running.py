@@ -9,12 +9,12 @@ from functools import partial
 from annotation.prefill.prelinking import Method, Prefiller
 from db.common.batches import batched
 from db.common.progress import progress
-from db.common.workers import on_every_core
+from db.common.workers import on_workers
 from db.corpus.database import THREADS_PER_BATCH
 from db.corpus.prelinks import PrelinkedText, store_prelinks
 from db.corpus.splitting import assign_splits
 from db.corpus.with_kb import Stores
-from linker.processes import from_leader, is_leader, process_count, share
+from linker.processes import from_leader, is_leader, share, worker_settings
 from linker.rankers.prior import PriorRanker
 
 logger = logging.getLogger(__name__)
@@ -44,9 +44,10 @@ def prelink_corpus(
     batches = list(batched(ids, THREADS_PER_BATCH))
     # A network uses every core by itself.
     is_plain = isinstance(method.model.ranker, PriorRanker) and method.detector == "dictionary"
-    is_worth_it = len(ids) >= WORTH_WORKERS and process_count() == 1
-    if is_plain and is_worth_it and not (method.retrievers or method.model.card):
-        results = on_every_core(partial(_worker, open_stores, method), batches)
+    can_spread = is_plain and not (method.retrievers or method.model.card)
+    workers = worker_settings(is_network=False) if can_spread and len(ids) >= WORTH_WORKERS else []
+    if len(workers) > 1:
+        results = on_workers(partial(_worker, open_stores, method), batches, workers)
     else:
         results = share(prefiller.prelink, batches)
     with progress("Pre-linking", len(batches)) as advance:

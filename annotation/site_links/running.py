@@ -16,7 +16,7 @@ from db.common.workers import on_workers
 from db.corpus.reading import Caps
 from db.corpus.with_kb import Stores
 from linker.pipeline import Pipeline, passes
-from linker.processes import from_leader, is_leader, process_count, share
+from linker.processes import from_leader, is_leader, share
 from linker.provenance import json_digest
 from linker.results import Link
 
@@ -64,10 +64,8 @@ class PartLinker:
 def _spread(
     linker: PartLinker, parts: Iterable[Part], threads: int
 ) -> Iterator[tuple[str, int, str]]:
-    if threads >= WORTH_WORKERS and process_count() == 1:
-        settings = linker.plan_workers()
-        if len(settings) > 1:
-            return on_workers(lambda: linker.link, parts, settings)
+    if threads >= WORTH_WORKERS and len(settings := linker.plan_workers()) > 1:
+        return on_workers(lambda: linker.link, parts, settings)
     return share(linker.link, parts)
 
 

@@ -12,6 +12,7 @@ import mwxml
 from crawler.wikipedia.unpacking import read_blocks
 from db.common.errors import BadInputError, first_line
 from db.common.files import require_file
+from db.common.titles import wiki_language
 
 CHUNK_BYTES = 8 * 2**20
 MAX_PAGE_BYTES = 64 * 2**20
@@ -63,7 +64,7 @@ def read_wiki(path: Path) -> Wiki:
     code = [*codes, *re.findall(r'xml:lang="([a-z-]+)"', head.decode()), "en"][0]
     return Wiki(
         name=site.dbname or site.name or path.name,
-        language="en" if code == "simple" else code,
+        language=wiki_language(code),
         capitalises=site.case != "case-sensitive",
         namespaces=frozenset(each.name.lower() for each in site.namespaces or () if each.name),
     )

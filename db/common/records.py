@@ -129,6 +129,12 @@ class Post(Struct, kw_only=True):
     code: list[Span] | UnsetType = UNSET
     neighbours: list[Mention] | UnsetType = UNSET
 
+    def free(self, spans: Iterable[Span]) -> list[Span]:
+        """Keep the spans that overlap no mention and no rejected span."""
+        taken = (*self.mentions, *(self.rejected or ()))
+        used = {place for marked in taken for place in range(*marked.span)}
+        return [span for span in spans if used.isdisjoint(range(*span))]
+
 
 class Topic(Struct):
     name: str

@@ -115,12 +115,15 @@ def is_article(title: str, namespaces: Collection[str] = ()) -> bool:
     return not (is_special or _LANGUAGE_CODE.fullmatch(prefix) or _MEDIA_FILE.search(title))
 
 
+def wiki_language(subdomain: str) -> str:
+    return "en" if subdomain == "simple" else subdomain
+
+
 def article_at(address: str, language: str, namespaces: Collection[str]) -> str | None:
     """Name the article at an address, if that is on the Wikipedia in `language`."""
     if not (page := parse_url(address)) or not is_article(page.title, namespaces):
         return None
-    written_in = "en" if page.language == "simple" else page.language
-    return page.title if written_in == language else None
+    return page.title if wiki_language(page.language) == language else None
 
 
 def url_spans(text: str) -> list[Span]:

@@ -89,9 +89,7 @@ def _neighbours(post: Post, revision: Revision) -> list[Mention]:
     """The pre-linked spans that have no label here. A linker will meet their like in use."""
     labels = ((mention.span, revision.draft(mention)) for mention in revision.mentions)
     spans = [span for span, label in labels if label and label.state != "hint"]
-    taken = [marked.span for marked in (*post.mentions, *(post.rejected or ()))]
-    used = {place for span in taken for place in range(*span)}
-    return [Mention(*span) for span in spans if used.isdisjoint(range(*span))]
+    return [Mention(*span) for span in post.free(spans)]
 
 
 def _drafting_models(thread: StoredThread, verdicts: Iterable[Verdict]) -> list[str]:

@@ -15,6 +15,7 @@ from db.corpus.layout import Proposal
 from db.corpus.stored_threads import Revision, StoredPost, StoredThread
 from linker.detectors import LineOptions
 from linker.detectors.token_classifier import TransformersDetector
+from linker.processes import worker_settings
 from linker.spans import tidy
 from tests.support.models import make_tokenizer
 from tests.support.reviews import review_in_place
@@ -174,6 +175,12 @@ def test_every_core_gives_what_one_does(crawled, tmp_path, monkeypatch):
     monkeypatch.setattr("annotation.prefill.running.THREADS_PER_BATCH", 1)
     assert qb.prefill(copy := qb.Workspace(tmp_path / "copy"), detector="dictionary") == alone
     assert stored_labels(copy, "prefill") == stored_labels(crawled, "prefill") != []
+
+
+def test_a_launch_plans_no_workers_of_its_own(monkeypatch):
+    assert worker_settings(is_network=False)
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    assert worker_settings(is_network=False) == []
 
 
 def test_two_processes_share_link_and_prefill(crawled, tmp_path, cli):

@@ -10,7 +10,7 @@ from msgspec import UNSET
 
 from db.common.groups import Groups
 from db.common.records import Entity, Mention, Post, Split, Thread
-from db.common.titles import parse_url, title_in
+from db.common.titles import parse_url, title_in, wiki_language
 from db.datasets.formats.documents import CATALOGUE_PREFIX, wiki_name
 
 Finder = Callable[[str, str | None], Entity | None]
@@ -44,8 +44,7 @@ class ReadJob:
         if len(self.subdomains) != 1:
             return {}
         [subdomain] = self.subdomains
-        language = "en" if subdomain == "simple" else subdomain
-        return {"language": language, "wiki": wiki_name(subdomain)}
+        return {"language": wiki_language(subdomain), "wiki": wiki_name(subdomain)}
 
     def title_at(self, address: str) -> str | None:
         if "wikipedia.org/" in address and (page := parse_url(address)):
