@@ -22,6 +22,7 @@ from quorael_builder.commands import (
     linking,
     mentions,
     prefill,
+    report,
     review,
     sites,
     training,
@@ -81,7 +82,7 @@ _add(app, helpers.demo, corpus.crawl, training.pretrain, prefill.prefill)
 _add(app, datasets.export, corpus.import_, datasets.convert, datasets.check)
 _add(app, training.train, evaluation.evaluate, evaluation.compare, evaluation.experiment)
 _add(app, linking.link, linking.serve)
-_add(app, corpus.status, helpers.report, corpus.forget, helpers.doctor)
+_add(app, corpus.status, report.report, corpus.forget, helpers.doctor)
 _add(kb_app, kb.build, kb.import_, kb.suggest, kb.lookup, kb.info)
 _add(review_app, review.serve, review.push, review.pull, review.next_)
 _add(review_app, review.agreement, review.adjudicate, review.audit)

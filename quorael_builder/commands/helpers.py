@@ -1,13 +1,12 @@
-"""`demo`, `report` and `doctor`."""
+"""`demo` and `doctor`."""
 
 import sys
 from pathlib import Path
 from shutil import which
 from typing import Annotated
 
-from typer import Argument, Context, Option
+from typer import Argument, Context
 
-from quorael_builder.api.report import report as write_report
 from quorael_builder.checkup import doctor as run_doctor
 from quorael_builder.commands.options import Json, qbuild, workspace_of
 from quorael_builder.console import percent, quoted, show, table
@@ -34,30 +33,6 @@ def demo(
     ]
     program = "qbuild" if which("qbuild") else quoted(sys.argv[0])
     show(found, lines, f"{program} -w {quoted(folder)} review serve --push", as_json=as_json)
-
-
-def report(
-    context: Context,
-    target: Annotated[
-        Path | None,
-        Argument(
-            help=(
-                "The folder of a dataset, an evaluation or an experiment; the default is the "
-                "workspace."
-            )
-        ),
-    ] = None,
-    out: Annotated[Path, Option(help="The page to write.")] = Path("report.html"),
-    kb: Annotated[
-        Path | None, Option(help="Take a dataset's candidates from this knowledge base.")
-    ] = None,
-    as_json: Json = False,
-) -> None:
-    """Write one self-contained HTML page."""
-    page = write_report(target or workspace_of(context), out, kb=kb)
-    show(
-        {"path": str(page)}, [f"Wrote {page}."], f"open {page.resolve().as_uri()}", as_json=as_json
-    )
 
 
 def doctor(context: Context, as_json: Json = False) -> None:
