@@ -6,8 +6,10 @@ import shlex
 import sys
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
 from datetime import timedelta
+from threading import Event, Thread
 
 import msgspec
 from rich.console import Console
@@ -20,11 +22,13 @@ from rich.progress import (
     TimeRemainingColumn,
 )
 
-from db.common.progress import Advance, showing
+from db.common.progress import Advance, Display, showing
 from linker.processes import is_leader
 
 _LOG_EVERY_SECONDS = 30
 _PACKAGES = ("annotation", "crawler", "db", "linker", "quorael_builder")
+# A server runs on after it has shown its URL, and then has no progress to report.
+_result_shown = Event()
 
 
 def _harmless(text: str) -> str:
@@ -69,6 +73,7 @@ def table(rows: Sequence[Sequence[object]]) -> list[str]:
 
 def show(result: object, lines: Iterable[str], next_step: str, *, as_json: bool) -> None:
     """Print a command's result, as JSON or as `lines`, and name the next step."""
+    _result_shown.set()
     if not is_leader():
         return
     if as_json:
@@ -83,24 +88,60 @@ class _Warnings(logging.Handler):
         warn(("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())
 
 
+def _duration(seconds: float) -> timedelta:
+    return timedelta(seconds=round(seconds))
+
+
+@dataclass(eq=False)
+class _Step:
+    """A piece of work that is under way."""
+
+    description: str
+    total: float | None
+    started: float
+    done: float = 0
+
+    def advance(self, amount: float) -> None:
+        self.done += amount
+
+    def __str__(self) -> str:
+        if not self.done:
+            return self.description
+        if not self.total:
+            return f"{self.description}: {self.done:,.0f} so far"
+        left = (time.monotonic() - self.started) * max(0, self.total - self.done) / self.done
+        return f"{self.description}: {self.done / self.total:.0%}, about {_duration(left)} left"
+
+
 @contextmanager
-def _logged_progress(description: str, total: float | None) -> Iterator[Advance]:
-    """Progress for a log file: a line now and then."""
-    started = logged = time.monotonic()
-    done = 0.0
+def _logged_progress() -> Iterator[Display]:
+    """Show progress in a log file, with a line at fixed intervals.
 
-    def advance(amount: float) -> None:
-        nonlocal done, logged
-        done += amount
-        if done and (now := time.monotonic()) - logged >= _LOG_EVERY_SECONDS:
-            logged = now
-            left = timedelta(seconds=round((now - started) * max(0, (total or 0) - done) / done))
-            warn(
-                f"{description}: "
-                + (f"{done / total:.0%}, about {left} left" if total else f"{done:,.0f} so far")
-            )
+    A thread writes the lines, so they also come during one long call, and between two steps.
+    """
+    steps: list[_Step] = []
+    started, ended = time.monotonic(), Event()
 
-    yield advance
+    @contextmanager
+    def display(description: str, total: float | None) -> Iterator[Advance]:
+        steps.append(step := _Step(description, total, time.monotonic()))
+        try:
+            yield step.advance
+        finally:
+            steps.remove(step)
+
+    def write_lines() -> None:
+        while not ended.wait(_LOG_EVERY_SECONDS):
+            if steps or not _result_shown.is_set():
+                state = "; ".join(map(str, steps.copy())) or "Working"
+                warn(f"[{_duration(time.monotonic() - started)}] {state}")
+
+    _result_shown.clear()
+    Thread(target=write_lines, daemon=True).start()
+    try:
+        yield display
+    finally:
+        ended.set()
 
 
 class _Bars:
@@ -133,7 +174,10 @@ def reporting() -> Iterator[None]:
         logger.setLevel(logging.INFO)
         logger.addHandler(handler)
     try:
-        with showing(_Bars() if sys.stderr.isatty() else _logged_progress):
+        with (
+            nullcontext(_Bars()) if sys.stderr.isatty() else _logged_progress() as display,
+            showing(display),
+        ):
             yield
     finally:
         for logger in loggers:
