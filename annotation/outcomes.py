@@ -73,6 +73,37 @@ class Pushed(Struct):
     url: str | None = None
 
 
+class Share(Struct):
+    """`count` of `total`, as a `value` from 0 to 1, with its 95% interval."""
+
+    count: int
+    total: int
+    value: float
+    low: float
+    high: float
+
+
+class Cut(Struct):
+    """The links of at least this `probability`: the share of all that is `kept`, and how right."""
+
+    probability: float
+    kept: float
+    precision: Share
+
+
+class SamplePrecision(Struct):
+    """How right a model's `links` are, by those of the `drawn` ones that were judged.
+
+    `errors` has the share of links with each kind of error.
+    """
+
+    links: int
+    drawn: int
+    precision: Share
+    errors: dict[str, Share]
+    cuts: list[Cut]
+
+
 class Pulled(Struct):
     """`withdrawn` counts the earlier reviews that were since edited or deleted."""
 

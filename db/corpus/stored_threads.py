@@ -109,6 +109,7 @@ class StoredPost(Struct):
     url: str | None = None
     license: str | None = None
     created_at: datetime | None = None
+    score: int | None = None
     user: User | None = None
     revisions: list[Revision] = []
 
