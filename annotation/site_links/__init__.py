@@ -1,1 +1,1 @@
-"""Links for a whole corpus: what reviewers decided, and a model's guesses for the rest."""
+"""Links for a whole corpus: what people labelled, and a model's predictions for the rest."""

@@ -1,90 +1,105 @@
-"""Lay what people decided about a thread over a model's links."""
+"""Lay a thread's labels over a model's predictions, and make the rows of its links."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from datetime import UTC
 from operator import attrgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from msgspec import UNSET, Struct, UnsetType
-
-from db.common.records import Entity, Mention, Post, Span, Thread, mention_id, overlaps
-from db.corpus.reading import Caps, post_record, thread_record
-from db.corpus.stored_threads import StoredThread
+from annotation.site_links.rows import SiteLink
+from db.common.records import Entity, LabelSource, Mention, Post, Span, Thread, mention_id, overlaps
+from db.common.titles import mask_urls, url_spans
+from db.corpus.export import Privacy
+from db.corpus.reading import Caps, current_record
+from db.corpus.stored_threads import StoredPost, StoredThread
+from db.corpus.verdicts import LabelResolver
 from db.corpus.with_kb import Stores
 from linker.results import Link, RankedCandidate
 
-
-class SiteLink(Struct, kw_only=True):
-    """`url` is the post's address. `source` is `model`, or that of a label, which is certain."""
-
-    id: str
-    thread: str
-    post: str
-    url: str | None
-    start: int
-    end: int
-    text: str
-    entity: str | None
-    entity_id: str | None
-    wikidata: str | None
-    probability: float
-    source: str
-    candidates: list[RankedCandidate] | UnsetType = UNSET
-    auxiliary: dict[str, list[str]] | UnsetType = UNSET
+_SOURCES: tuple[LabelSource, ...] = ("review", "imported", "author-link")
 
 
-class Decided(NamedTuple):
-    """One post's labels, the stretches in which people left no doubt, and the doubts in those."""
+class PostLabels(NamedTuple):
+    """One post's labels, the stretches that people settled, and the open spans within those."""
 
     labels: list[Mention]
     settled: list[Span]
-    doubts: list[Span]
+    undecided: list[Span]
 
     def allows(self, span: Span) -> bool:
-        return span in self.doubts or not any(overlaps(span, other) for other in self.settled)
+        """Tell whether a model's prediction may stand at `span`."""
+        return span in self.undecided or not any(overlaps(span, other) for other in self.settled)
 
 
-class Work(NamedTuple):
-    """A thread as raw text, with what was decided in each post, and the labels' entities."""
+class LabelledThread(NamedTuple):
+    """A thread as raw text, with each post's labels and `SiteLink` fields, and their entities."""
 
     thread: Thread
-    decided: list[Decided]
+    labels: list[PostLabels]
+    fields: list[dict[str, Any]]
     entities: Mapping[str, Entity]
 
 
-def work_on(stored: StoredThread, stores: Stores, caps: Caps) -> Work:
-    """Labels stay with the text that they were made on, so an edited post has none."""
-    resolver, decided = stores.resolver(stored), []
-    for post in stored.posts:
-        found = resolver.resolve(post.revision, ("review", "imported"))
-        verdicts = [verdict for verdict in found.verdicts if verdict.opinion.state != "undecided"]
-        labels = [
-            Mention(*verdict.mention.span, verdict.opinion.entity, verdict.label.source)
-            for verdict in verdicts
-            if verdict.opinion.state != "rejected"
-        ]
-        doubts = [*found.undecided, *(mention for mention, _ in found.disputes)]
-        doubts += [verdict.mention for verdict in found.verdicts if verdict not in verdicts]
-        settled = [label.span for label in labels]
-        settled += [span for _, span in resolver.readings[post.revision_id]]
-        settled += [(0, len(post.revision.text))] if found.complete else []
-        rejected = [v.mention.span for v in verdicts if v.opinion.state == "rejected"]
-        decided.append(Decided(labels, settled + rejected, [mention.span for mention in doubts]))
-    titles = sorted({label.gold for own in decided for label in own.labels if label.gold})
-    known = stores.entities(titles) if titles else {}
-    posts = [post_record(stored, post, post.revision, caps) for post in stored.posts]
-    return Work(
-        thread_record(stored, posts, caps), decided, {title: known[title] for title in titles}
+def _post_labels(resolver: LabelResolver, post: StoredPost) -> PostLabels:
+    """Labels stay with the text that they were made on, so an edited post has no review."""
+    resolution, masked = resolver.resolve(post.revision, _SOURCES), url_spans(post.revision.text)
+    labels, settled = [], [span for _, span in resolver.readings[post.revision_id]]
+    undecided = [mention.span for mention in resolution.undecided]
+    undecided += [mention.span for mention, _ in resolution.disputes]
+    for verdict in resolution.verdicts:
+        span, opinion = verdict.mention.span, verdict.opinion
+        (undecided if opinion.state == "undecided" else settled).append(span)
+        if opinion.state in ("linked", "nil") and not any(overlaps(span, url) for url in masked):
+            labels.append(Mention(*span, opinion.entity, verdict.label.source))
+    if resolution.complete:
+        settled.append((0, len(post.revision.text)))
+    return PostLabels(labels, settled, undecided)
+
+
+def _post_fields(thread: StoredThread, privacy: Privacy) -> Iterator[dict[str, Any]]:
+    thread_url = next((post.url for post in thread.posts if post.kind == "question"), None)
+    for post in thread.posts:
+        author_id = privacy.pseudonym("user", post.user.id) if post.user else None
+        credit = privacy.credit(post)
+        yield {
+            "url": post.url or None,
+            "title": mask_urls(thread.title) or None,
+            "thread_url": thread_url or None,
+            "topics": [topic.name for topic in thread.topics],
+            "kind": post.kind,
+            "created": post.created_at and post.created_at.replace(tzinfo=UTC),
+            "score": post.score,
+            "author": (credit and credit.author) or author_id,
+            "author_id": author_id,
+        }
+
+
+def labelled_thread(
+    stored: StoredThread, stores: Stores, caps: Caps, privacy: Privacy
+) -> LabelledThread:
+    """Read all that a thread's rows need from the stores, so that any process can link it."""
+    resolver = stores.resolver(stored)
+    by_post = [_post_labels(resolver, post) for post in stored.posts]
+    titles = sorted({label.gold for post in by_post for label in post.labels if label.gold})
+    entities = stores.entities(titles) if titles else {}
+    return LabelledThread(
+        current_record(stored, caps),
+        by_post,
+        list(_post_fields(stored, privacy)),
+        {title: entities[title] for title in titles},
     )
 
 
-def _site_link(
-    thread: Thread, post: Post, mention: Mention, entity: Entity | RankedCandidate | None
+def _row(
+    thread: Thread,
+    post: Post,
+    mention: Mention,
+    entity: Entity | RankedCandidate | None,
+    fields: Mapping[str, Any],
 ) -> SiteLink:
     return SiteLink(
         id=mention_id(thread, post, mention),
         thread=thread.id,
         post=post.id,
-        url=post.url or None,
         start=mention.start,
         end=mention.end,
         text=post.text[mention.start : mention.end],
@@ -93,28 +108,26 @@ def _site_link(
         wikidata=entity.wikidata if entity else None,
         probability=1.0,
         source=mention.source or "model",
+        **fields,
     )
 
 
-def _guess(thread: Thread, post: Post, link: Link, *, evidence: bool) -> SiteLink:
-    best = link.candidates[0] if link.entity else None
-    guess = _site_link(thread, post, Mention(link.start, link.end, link.entity), best)
-    guess.probability = round(link.sureness, 4)
-    if evidence:
-        guess.candidates, guess.auxiliary = link.candidates, link.auxiliary
-    return guess
-
-
 def merged(
-    work: Work, guesses: Mapping[str, Sequence[Link]], *, evidence: bool
+    labelled: LabelledThread, predictions: Mapping[str, Sequence[Link]], *, evidence: bool
 ) -> Iterator[SiteLink]:
-    """`guesses` are the model's links, by post."""
-    thread = work.thread
-    for post, decided in zip(thread.posts, work.decided, strict=True):
-        allowed = (
-            link for link in guesses.get(post.id, ()) if decided.allows((link.start, link.end))
-        )
-        links = [_guess(thread, post, link, evidence=evidence) for link in allowed]
-        for label in decided.labels:
-            links.append(_site_link(thread, post, label, work.entities.get(label.gold or "")))
-        yield from sorted(links, key=attrgetter("start"))
+    """Yield a thread's rows: its labels, and those `predictions`, by post, that they allow."""
+    thread = labelled.thread
+    for post, people, fields in zip(thread.posts, labelled.labels, labelled.fields, strict=True):
+        rows = [
+            _row(thread, post, label, labelled.entities.get(label.gold or ""), fields)
+            for label in people.labels
+        ]
+        for link in predictions.get(post.id, ()):
+            if people.allows((link.start, link.end)):
+                best = link.candidates[0] if link.entity else None
+                row = _row(thread, post, Mention(link.start, link.end, link.entity), best, fields)
+                row.probability = round(link.sureness, 4)
+                if evidence:
+                    row.candidates, row.auxiliary = link.candidates, link.auxiliary
+                rows.append(row)
+        yield from sorted(rows, key=attrgetter("start"))

@@ -20,6 +20,7 @@ import msgspec
 import psutil
 
 from db.common.errors import BadInputError, first_line
+from db.common.locks import require_unchanged
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -269,6 +270,7 @@ def replacing(path: Path) -> Iterator[Path]:
     """Give a scratch path that becomes the file `path` if the block ends well."""
     with _scratch_folder(path.parent) as scratch:
         yield scratch / path.name
+        require_unchanged()
         (scratch / path.name).replace(path)
 
 
@@ -277,6 +279,7 @@ def staging(folder: Path) -> Iterator[Path]:
     """Give a scratch folder whose files move into `folder` if the block ends well."""
     with _scratch_folder(folder) as scratch:
         yield scratch
+        require_unchanged()
         for written in sorted(scratch.iterdir()):
             target = folder / written.name
             if target.is_dir() and written.is_dir():

@@ -58,6 +58,25 @@ class Credit(NamedTuple):
     license: str | None
 
 
+class Privacy:
+    """The rule for people in every output: ids are pseudonyms, and names appear only as credit."""
+
+    def __init__(self, corpus: Corpus, *, real_ids: bool) -> None:
+        self._salt = None if real_ids else secret(corpus, PSEUDONYM_SALT).encode()
+
+    def pseudonym(self, kind: str, real_id: str) -> str:
+        if self._salt is None:
+            return real_id
+        return f"{kind}-{hmac.digest(self._salt, real_id.encode(), 'sha256').hex()[:12]}"
+
+    def credit(self, post: StoredPost) -> Credit | None:
+        """Name a post's author, if its licence demands that or real ids were asked for."""
+        if self._salt and not _DEMANDS_CREDIT.search(post.license or ""):
+            return None
+        name, url = (post.user.name, post.user.url) if post.user else (post.byline, None)
+        return Credit(post.id, post.url, name, url, post.license)
+
+
 @dataclass
 class Export:
     dataset: StreamedDataset
@@ -112,7 +131,7 @@ class Exporter:
     ) -> None:
         self.stores, self.sources, self.caps = stores, sources, caps
         self.add_candidates = add_candidates
-        self.salt = None if real_ids else secret(stores.corpus, PSEUDONYM_SALT).encode()
+        self.privacy = Privacy(stores.corpus, real_ids=real_ids)
         self.export = Export(StreamedDataset("", [], {}, {}))
         self.sites: Counter[str] = Counter()
         self.dates: set[date] = set()
@@ -143,15 +162,14 @@ class Exporter:
     def _credit(self, thread: StoredThread) -> None:
         self.sites[thread.site or "imported"] += 1
         for post in thread.posts:
-            name, url = (post.user.name, post.user.url) if post.user else (post.byline, None)
-            if self.salt is None or _DEMANDS_CREDIT.search(post.license or ""):
-                self.export.credits.append(Credit(post.id, post.url, name, url, post.license))
+            if credit := self.privacy.credit(post):
+                self.export.credits.append(credit)
             if post.created_at:
                 self.dates.add(post.created_at.date())
 
     def _finish(self, thread: Thread) -> Thread:
         for author in filter(None, (post.author for post in thread.posts)):
-            author.id = self._pseudonym("user", author.id)
+            author.id = self.privacy.pseudonym("user", author.id)
         self.add_candidates(thread)
         for mention in mentions_of([thread]):
             mention.entity_id = (mention.gold and self.stores.entity_id(mention.gold)) or UNSET
@@ -186,11 +204,6 @@ class Exporter:
             "knowledge_base": kb.info() if kb else None,
             "held_back": dict(sorted(self.export.held_back.items())),
         }
-
-    def _pseudonym(self, kind: str, real_id: str) -> str:
-        if self.salt is None:
-            return real_id
-        return f"{kind}-{hmac.digest(self.salt, real_id.encode(), 'sha256').hex()[:12]}"
 
     def _thread(self, thread: StoredThread) -> Thread | None:
         resolver = self.stores.resolver(thread)
@@ -228,7 +241,8 @@ class Exporter:
             source=verdict.label.source,
             candidates=verdict.mention.candidates.get("imported", []),
             section=verdict.label.section or UNSET,
-            reviewers=[self._pseudonym("reviewer", name) for name in verdict.reviewers] or UNSET,
+            reviewers=[self.privacy.pseudonym("reviewer", name) for name in verdict.reviewers]
+            or UNSET,
         )
 
     def _post(

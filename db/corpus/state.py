@@ -61,6 +61,9 @@ PSEUDONYM_SALT = Fact("pseudonym-salt", str)
 INPUTS = Fact("inputs", set[str])
 EXPORTS = Fact("exports", set[str])
 MODELS = Fact("models", set[str])
+# The file that the last `link` of the whole corpus wrote, and the id of its model.
+LAST_LINKS = Fact("links", str)
+LAST_LINKS_MODEL = Fact("links' model", str)
 # For a site, the names under which its people may have been forgotten.
 SITE_NAMES = Fact("site names", dict[str, list[str]])
 

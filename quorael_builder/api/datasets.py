@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from db.common.files import Location
+from db.common.locks import watching
 from db.common.spreadsheets import write_table
 from db.datasets.checks import Fault, check_dataset
 from db.datasets.formats.registry import NATIVE, format_name, read_format
@@ -41,20 +42,20 @@ def export(
 
     given = overridden(workspace.settings.export, labels=labels, format=format, real_ids=real_ids)
     where = Destination(Path(out), format_name(given.format), with_aux=with_aux)
-    with opened(workspace, write=True) as stores:
+    with opened(workspace, write=True, alone=True) as stores, watching(workspace.kb_path):
         made = make_export(workspace, stores, given.labels, real_ids=given.real_ids)
         require_threads(made, stores, given.labels)
         made.dataset.about |= card_facts(workspace, stores, given.labels)
         note_path(stores.corpus, EXPORTS, Path(out))
-    if lacks_candidates(made.dataset.threads):
-        logger.warning(
-            "No mention has candidates, so no linker can learn from this. "
-            "Run `qbuild kb build` and export again."
-        )
-    if not extra_columns:
-        drop_extra_columns(made.dataset.entities.values())
-    credits = {CREDITS_FILE: partial(write_table, columns=Credit._fields, rows=made.credits)}
-    return write(made.dataset, where, dict(made.held_back), credits)
+        if lacks_candidates(made.dataset.threads):
+            logger.warning(
+                "No mention has candidates, so no linker can learn from this. "
+                "Run `qbuild kb build` and export again."
+            )
+        if not extra_columns:
+            drop_extra_columns(made.dataset.entities.values())
+        credits = {CREDITS_FILE: partial(write_table, columns=Credit._fields, rows=made.credits)}
+        return write(made.dataset, where, dict(made.held_back), credits)
 
 
 @needs()

@@ -156,6 +156,10 @@ class Linker:
             yield thread
 
 
+def _pipeline(workspace: Workspace, model: str, detector: str | None) -> Pipeline:
+    return Linker(model, workspace=workspace, detector=detector).line
+
+
 @needs("store")
 def link_corpus(
     workspace: Workspace,
@@ -165,12 +169,13 @@ def link_corpus(
     detector: str | None = None,
     evidence: bool = False,
 ) -> LinkedCorpus:
-    """Link every post into a `.jsonl` or `.parquet` file. It goes on where a killed run stopped.
+    """Link every post into a `.jsonl` or `.parquet` file. It resumes where a killed run stopped.
 
-    Reviewed and imported labels stand in place of the model's guesses. `evidence` adds the rivals
-    and the texts that were read.
+    Reviewed and imported labels, and the authors' own links, stand in place of the model's
+    predictions. `evidence` adds the other candidates and the texts that were read.
     """
     from quorael_builder.site_linking import link_site
 
     target = Path(out or workspace.path / "links.jsonl")
-    return link_site(workspace, str(model), target, detector, evidence=evidence)
+    make_pipeline = partial(_pipeline, workspace, str(model), detector)
+    return link_site(workspace, str(model), target, detector, make_pipeline, evidence=evidence)

@@ -34,7 +34,7 @@ from quorael_builder.commands.options import (
     Kb,
     workspace_of,
 )
-from quorael_builder.console import percent, show, table, write_bytes
+from quorael_builder.console import percent, quoted, show, table, write_bytes
 
 _FILE_SUFFIXES = (".txt", *CRAWLED_SUFFIXES)
 
@@ -62,10 +62,10 @@ def _print_as_they_come(answers: Iterable[list[Link]]) -> None:
 def _show_corpus(done: LinkedCorpus, *, as_json: bool) -> None:
     lines = [
         f"Wrote {done.links:,} links in {done.posts:,} posts to {done.path}.",
-        f"People labelled {done.labelled:,} of them.",
+        f"{done.labelled:,} of them are labels or the authors' own links.",
     ]
     if is_leader():
-        show(done, lines, "--evidence adds each link's rivals and the texts read", as_json=as_json)
+        show(done, lines, f"qbuild report {quoted(done.path)}", as_json=as_json)
 
 
 def link(

@@ -2,12 +2,18 @@
 
 import json
 import shutil
+from contextvars import Context
+from datetime import UTC, datetime
+from itertools import count
 
 import pytest
 from pyarrow import parquet
 
 import quorael_builder as qb
 from annotation.site_links import running
+from annotation.site_links.rows import read_links as read_rows
+from db.corpus import database
+from db.corpus.export import Exporter
 from tests.support.launching import launch
 from tests.support.reviews import review_in_place
 from tests.support.threads import write_rows
@@ -92,9 +98,111 @@ def test_a_second_run_into_the_same_file_is_refused(cli, site, monkeypatch):
         return link(linker, part)
 
     monkeypatch.setattr(running, "WORTH_WORKERS", 1000)
+    monkeypatch.setattr(database, "LOCK_WAIT_SECONDS", 0)
     monkeypatch.setattr(running.PartLinker, "link", link_beside_another_run)
     assert qb.link_corpus(site, "prior", detector="dictionary").links == 500
     assert messages and all("Another qbuild command is writing" in text for text in messages)
+
+
+def after_the_first_part(monkeypatch, change):
+    link, calls = running.PartLinker.link, count()
+
+    def link_and_change(linker, part):
+        if next(calls) == 1:
+            Context().run(change)  # As another command would, which watches nothing.
+        return link(linker, part)
+
+    monkeypatch.setattr(running, "WORTH_WORKERS", 1000)
+    monkeypatch.setattr(database, "LOCK_WAIT_SECONDS", 0)
+    monkeypatch.setattr(running.PartLinker, "link", link_and_change)
+
+
+def test_the_corpus_is_held_while_it_is_linked(site, monkeypatch):
+    def remove_the_site():
+        with pytest.raises(qb.QbuildError, match="Another qbuild command"):
+            qb.remove_site(site, "forum")
+
+    after_the_first_part(monkeypatch, remove_the_site)
+    assert qb.link_corpus(site, "prior", detector="dictionary").links == 500
+
+
+def test_a_changed_knowledge_base_stops_the_run_and_none_of_its_links_is_kept(
+    cli, site, monkeypatch, tmp_path
+):
+    def import_catalogue(linux_id):
+        site.kb_path.unlink()
+        (tmp_path / "tools.csv").write_text(f"id,title\n{linux_id},Linux\n")
+        qb.import_entities(site, tmp_path / "tools.csv")
+
+    import_catalogue("T-1")
+    after_the_first_part(monkeypatch, lambda: import_catalogue("T-2"))
+    stopped = cli("-w", site.path, *PRIOR)
+    assert stopped.code == 1 and "kb.db was changed while this command ran" in stopped.err
+    assert ".links.jsonl.qbuild-parts" in stopped.err and not (site.path / "links.jsonl").exists()
+    assert cli("-w", site.path, *PRIOR, "--json").json["threads_done_before"] == 0
+    assert {link["entity_id"] for link in read_links(site.path / "links.jsonl")} == {"T-2"}
+
+
+def test_an_export_stops_if_its_knowledge_base_changes(crawled, monkeypatch, tmp_path):
+    (tmp_path / "more.csv").write_text("title\nZorblat\n")
+    finish = Exporter._finish
+
+    def finish_beside_an_import(exporter, thread):
+        Context().run(qb.import_entities, crawled, tmp_path / "more.csv")
+        return finish(exporter, thread)
+
+    monkeypatch.setattr(Exporter, "_finish", finish_beside_an_import)
+    with pytest.raises(qb.QbuildError, match="was changed while"):
+        qb.export(crawled, tmp_path / "dataset", labels="author-link")
+    assert not list((tmp_path / "dataset").glob("*.json*"))
+
+
+def test_an_authors_link_stands_until_a_reviewer_says_otherwise(crawled):
+    def jordan():
+        qb.link_corpus(crawled, "prior", detector="dictionary")
+        links = read_links(crawled.path / "links.jsonl")
+        assert not any("wiki" in link["text"].lower() for link in links)
+        return [(link["entity"], link["source"]) for link in links if link["text"] == "Jordan"]
+
+    assert jordan() == [("Michael I. Jordan", "author-link")]
+    qb.prefill(crawled, detector="dictionary")
+    review_in_place(crawled, "a@example.org", {"Jordan": "NIL"})
+    assert jordan() == [(None, "review")]
+
+
+@pytest.mark.parametrize("name", ["links.jsonl", "links.parquet"])
+def test_a_row_describes_its_post_and_names_only_authors_who_must_be_credited(
+    workspace, kb_file, tmp_path, name
+):
+    question = {"title": "Linux at home?", "topics": ["os", "home"], "url": "https://f.example/7"}
+    rows = [
+        question | {"author": "Ann", "license": "CC BY 4.0", "date": "2021-03-04T05:06+02:00"},
+        {"text": "Try Linux.", "author": "Bo", "score": -3, "url": "https://f.example/7#2"},
+    ]
+    qb.crawl(workspace, write_rows(tmp_path / "f.jsonl", [row | {"thread": 7} for row in rows]))
+    shutil.copy(kb_file, workspace.kb_path)
+    qb.link_corpus(workspace, "prior", out := tmp_path / name, detector="dictionary", evidence=True)
+    asked, answered = read_rows(out)
+    assert (asked.kind, asked.author, asked.score) == ("question", "Ann", None)
+    assert asked.created == datetime(2021, 3, 4, 3, 6, tzinfo=UTC)
+    assert (answered.kind, answered.score, answered.topics) == ("answer", -3, ["os", "home"])
+    assert (answered.title, answered.thread_url) == (question["title"], question["url"])
+
+    qb.prefill(workspace, detector="dictionary")
+    qb.export(workspace, tmp_path / "dataset", labels="prefill")
+    posts = qb.read_dataset(tmp_path / "dataset").threads[0].posts
+    assert [asked.author_id, answered.author] == [post.author.id for post in posts]
+    assert "Bo" not in answered.author
+    (workspace.path / "qbuild.toml").write_text("[export]\nreal_ids = true")
+    qb.link_corpus(qb.Workspace(workspace.path), "prior", out, detector="dictionary")
+    assert [row.author for row in read_rows(out)] == ["Ann", "Bo"]
+
+
+@pytest.mark.parametrize("name", ["other.jsonl", "other.parquet"])
+def test_a_file_that_holds_no_links_is_named(tmp_path, name):
+    (tmp_path / name).write_text('{"text": "mine"}')
+    with pytest.raises(qb.QbuildError, match=f"{name}.*not the links"):
+        list(read_rows(tmp_path / name))
 
 
 def test_two_machines_share_the_corpus(site, tmp_path):
