@@ -6,7 +6,10 @@ STATE_NAMES = {"nil": "NIL", "rejected": "not a mention"}
 
 
 class ListedMention(Struct):
-    """`state` is linked, nil, rejected, undecided or disputed. `source` is that of its label."""
+    """`state` is linked, nil, rejected, undecided or disputed. `source` is that of its label.
+
+    `labels` holds that label in words, or for a dispute each of the `reviewers`' in turn.
+    """
 
     thread: str
     post: str
@@ -19,6 +22,7 @@ class ListedMention(Struct):
     entities: list[str]
     source: str
     reviewers: list[str]
+    labels: list[str]
 
 
 class Relabelled(Struct):

@@ -1,36 +1,37 @@
 """List a corpus's mentions by name or by label."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple, get_args
 
-from annotation.outcomes import ListedMention
+from annotation.outcomes import STATE_NAMES, ListedMention
 from db.common.names import name_key
 from db.common.records import LabelSource, overlaps
 from db.corpus.export import exported_resolution
 from db.corpus.relabelling import threads_with_entity, threads_with_name, threads_with_state
 from db.corpus.stored_threads import StoredMention, StoredThread
-from db.corpus.verdicts import Opinion, Resolution
+from db.corpus.verdicts import NOT_A_MENTION, Opinion, Resolution
 from db.corpus.with_kb import Stores
 
 _CONTEXT_CHARACTERS = 40
+OTHER_BOUNDARY = "another boundary"
 
 
 class Filter(NamedTuple):
-    """Mentions that are no mentions are found only if `rejected` ones are asked for."""
+    """Spans marked "not a mention" are found only if `rejected` ones are asked for."""
 
     name: str | None = None
     entity: str | None = None
     nil: bool = False
     rejected: bool = False
 
-    def fits(self, words: str, opinions: list[Opinion]) -> bool:
+    def fits(self, words: str, opinions: list[Opinion], *, with_rejected: bool) -> bool:
         if self.name and name_key(words) != name_key(self.name):
             return False
         if self.entity or self.nil or self.rejected:
             wanted = [Opinion("linked", self.entity)] if self.entity else []
             wanted += [Opinion("nil")] * self.nil + [Opinion("rejected")] * self.rejected
             return any(opinion in wanted for opinion in opinions)
-        return any(opinion.state != "rejected" for opinion in opinions)
+        return with_rejected or any(opinion.state != "rejected" for opinion in opinions)
 
 
 class Found(NamedTuple):
@@ -39,33 +40,60 @@ class Found(NamedTuple):
 
 
 class _Standing(NamedTuple):
+    """An opinion is None where a reviewer marked the mention with another boundary."""
+
     mention: StoredMention
-    opinions: list[Opinion]
+    opinions: list[Opinion | None]
     source: str
     reviewers: list[str]
 
 
 def _standings(resolution: Resolution) -> Iterator[_Standing]:
-    """A rejected span inside another mention is only that one's former boundary."""
-    kept = resolution.kept_spans()
+    """Moving a boundary leaves a rejected span behind, which is no opinion on its words."""
+    marked = [
+        (mention.span, reviewer)
+        for mention, opinions in resolution.disputes
+        for reviewer, opinion in opinions.items()
+        if opinion != NOT_A_MENTION
+    ]
+    kept = resolution.kept_spans() + [span for span, _ in marked]
     for mention, opinion, label, reviewers in resolution.verdicts:
-        if opinion.state != "rejected" or not any(overlaps(mention.span, span) for span in kept):
+        if opinion != NOT_A_MENTION or not any(overlaps(mention.span, span) for span in kept):
             source = "relabelling" if label.relabelled_at else label.source
             yield _Standing(mention, [opinion], source, reviewers)
     for mention, opinions in resolution.disputes:
-        yield _Standing(mention, list(opinions.values()), "review", list(opinions))
+        marked_by = {reviewer for span, reviewer in marked if overlaps(mention.span, span)}
+        sides = [
+            None if opinion == NOT_A_MENTION and reviewer in marked_by else opinion
+            for reviewer, opinion in opinions.items()
+        ]
+        yield _Standing(mention, sides, "review", list(opinions))
     for mention in resolution.undecided:
         yield _Standing(mention, [Opinion("undecided")], "review", [])
 
 
-def _in_thread(stores: Stores, thread: StoredThread, wanted: Filter) -> Iterator[Found]:
+def _label(opinion: Opinion | None) -> str:
+    if opinion is None:
+        return OTHER_BOUNDARY
+    return opinion.entity or STATE_NAMES.get(opinion.state, opinion.state)
+
+
+def thread_mentions(
+    stores: Stores,
+    thread: StoredThread,
+    wanted: Filter,
+    sources: Collection[str] = get_args(LabelSource),
+    *,
+    with_rejected: bool = False,
+) -> Iterator[Found]:
+    """List a thread's mentions that fit, each with the label that stands among `sources`."""
     resolver = stores.resolver(thread)
     for post in thread.posts:
-        resolution = exported_resolution(resolver, post, get_args(LabelSource))
+        resolution = exported_resolution(resolver, post, sources)
         text = resolution.revision.text
-        for mention, opinions, source, reviewers in _standings(resolution):
-            start, end = mention.span
-            if wanted.fits(text[start:end], opinions):
+        for mention, sides, source, reviewers in _standings(resolution):
+            (start, end), opinions = mention.span, [opinion for opinion in sides if opinion]
+            if wanted.fits(text[start:end], opinions, with_rejected=with_rejected):
                 listed = ListedMention(
                     thread=thread.id,
                     post=post.id,
@@ -74,10 +102,11 @@ def _in_thread(stores: Stores, thread: StoredThread, wanted: Filter) -> Iterator
                     before=text[max(0, start - _CONTEXT_CHARACTERS) : start],
                     text=text[start:end],
                     after=text[end : end + _CONTEXT_CHARACTERS],
-                    state=opinions[0].state if len(set(opinions)) == 1 else "disputed",
+                    state=opinions[0].state if len(sides) == 1 else "disputed",
                     entities=[opinion.entity for opinion in opinions if opinion.entity],
                     source=source,
                     reviewers=reviewers,
+                    labels=list(map(_label, sides)),
                 )
                 yield Found(mention, listed)
 
@@ -94,8 +123,11 @@ def _thread_ids(stores: Stores, wanted: Filter) -> list[str]:
     return sorted(set(ids))
 
 
-def find_mentions(stores: Stores, wanted: Filter) -> Iterator[Found]:
+def find_mentions(
+    stores: Stores, wanted: Filter, *, with_rejected: bool = False
+) -> Iterator[Found]:
+    """List the corpus's mentions that fit, thread by thread."""
     if wanted.entity and (kb := stores.kb):
         wanted = wanted._replace(entity=kb.title_at(wanted.entity) or kb.resolve(wanted.entity))
     for thread in stores.corpus.threads(_thread_ids(stores, wanted)):
-        yield from _in_thread(stores, thread, wanted)
+        yield from thread_mentions(stores, thread, wanted, with_rejected=with_rejected)

@@ -18,9 +18,8 @@ def mentions(
     from annotation.review.mentions import Filter, find_mentions
 
     with opened(workspace) as stores:
-        return [
-            found.listed for found in find_mentions(stores, Filter(name, entity, nil, rejected))
-        ]
+        wanted = Filter(name, entity, nil, rejected)
+        return [found.listed for found in find_mentions(stores, wanted, with_rejected=bool(name))]
 
 
 @needs("store")

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Context, Option
 
-from annotation.outcomes import STATE_NAMES, ListedMention
+from annotation.outcomes import ListedMention
 from quorael_builder.api import mentions as api
 from quorael_builder.commands.options import EntityTitle, Json, Name, Nil, qbuild, workspace_of
 from quorael_builder.console import counts, show, table
@@ -16,9 +16,8 @@ Rejected = Annotated[bool, Option("--rejected", help='Those marked "not a mentio
 
 
 def _label(mention: ListedMention) -> str:
-    entities = " or ".join(dict.fromkeys(mention.entities))
-    state = STATE_NAMES.get(mention.state, mention.state)
-    return entities if state == "linked" else f"{state} {entities}".strip()
+    labels = " / ".join(mention.labels)
+    return f"disputed: {labels}" if mention.state == "disputed" else labels
 
 
 def _table(listed: list[ListedMention]) -> list[str]:
