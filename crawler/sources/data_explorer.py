@@ -43,7 +43,7 @@ def is_query_result(path: Path, options: TableOptions) -> bool:
     if suffix_of(path) in TABLE_SUFFIXES and "thread" not in options.columns.values():
         with suppress(BadInputError, StopIteration):
             _, row = next(read_table(path, key="", score=score, encoding=options.encoding))
-            return "thread" not in map(column_name, row)
+            return "thread" not in map(column_name, dict(row))
     return False
 
 

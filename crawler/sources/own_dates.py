@@ -10,7 +10,7 @@ from dateutil import parser
 from crawler.posts import parse_time
 from db.common.errors import BadInputError
 
-_DAY_AND_MONTH = re.compile(r"(?!\d{4}).*?(?<![\d./:-])(\d\d?)([./-]) ?(\d\d?)\2 ?\d")
+_DAY_AND_MONTH = re.compile(r"(?!\D*\d{4}).*?(?<![\d./:-])(\d\d?)([^\w:]{1,3})(\d\d?)[^\w:]{1,3}\d")
 # Seconds since 1970, or their thousandths or millionths. 2021031415 is a date without separators.
 _UNIX_SECONDS = re.compile(r"(9\d{8}|1\d{9})(?:\.\d+|\d{3}|\d{6})?")
 _SPREADSHEET_DAYS = re.compile(r"[2-6]\d{4}(?:[.,]\d+)?")
@@ -32,6 +32,13 @@ class _PastYears(parser.parserinfo):
 _PARSER = parser.parser(_PastYears())
 
 
+def _day_and_month(text: str) -> re.Match[str] | None:
+    """Find the two numbers of a date that neither names its month nor opens with its year."""
+    text = unicodedata.normalize("NFKC", text)
+    names_month = any(map(_PARSER.info.month, re.findall("[A-Za-z]{3,}", text)))
+    return None if names_month else _DAY_AND_MONTH.match(text)
+
+
 @lru_cache(maxsize=2**14)
 def _read(text: str, *, day_first: bool) -> datetime | None:
     if seconds := _UNIX_SECONDS.fullmatch(text):
@@ -40,10 +47,13 @@ def _read(text: str, *, day_first: bool) -> datetime | None:
         return datetime(1899, 12, 30) + timedelta(days=float(text.replace(",", ".")))
     if time := parse_time(text):
         return time
+    # 030421 shows no order, and not even where its year is.
+    if re.match(r"\d{6}\b", text):
+        return None
     read = partial(
         _PARSER.parse,
         _ZONE_NAME.sub("", unicodedata.normalize("NFKC", text)).translate(_EAST_ASIAN),
-        dayfirst=day_first and bool(_DAY_AND_MONTH.match(text)),
+        dayfirst=day_first and bool(_day_and_month(text)),
         tzinfos=lambda _name, offset: offset,
     )
     try:
@@ -65,10 +75,10 @@ class DateColumn:
             raise BadInputError(
                 f"{place}: the date {text!r} is unreadable. Write it in ISO form: 2026-12-31."
             )
-        if match := _DAY_AND_MONTH.match(text):
+        if match := _day_and_month(text):
             first, second = int(match[1]), int(match[3])
             # Nobody who separates with points puts the month first.
-            if max(first, second) > 12 or match[2] == ".":
+            if max(first, second) > 12 or match[2].strip() == ".":
                 self._first.setdefault(second <= 12, (text, place))
             elif first != second:
                 self._first.setdefault(None, (text, place))

@@ -5,9 +5,11 @@ import csv
 import math
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from decimal import Decimal
+
+import regex
 
 from db.common.errors import BadInputError
 from db.common.files import parse_json
@@ -16,7 +18,8 @@ Cell = str | list[str | int | None]
 """Text, or a list in JSON Lines."""
 
 _NULLS = frozenset(["NULL", "\\N", "#N/A", "<NA>"])
-_NULL_WORDS = frozenset(["null", "none", "nan", "nat", "na", "n/a", "-", "–", "—"])
+# Only in the spellings that programs write, since Nat, Nan and Na are people.
+_NULL_WORDS = frozenset("null None none NONE NaN nan NaT NA N/A n/a - – —".split())
 
 _QUOTED = re.compile(r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'""")
 # As JSON, Python, NumPy and R print a list of strings.
@@ -30,6 +33,9 @@ _COMMA = re.compile(r"(?<!\d),|,(?!\d)|[，、]")
 _GROUPED = re.compile(r"[1-9]\d{0,2}([,.' ’])(?:\d{2,3}\1)*\d{3}(?![\dkKM])")
 _NUMBER = re.compile(r"(\d{1,20}(?:\.\d{1,20})?) ?([kKM]?)")
 _MULTIPLES = {"": 1, "k": 10**3, "K": 10**3, "M": 10**6}
+_AMOUNT = regex.compile(r"\p{Sc}?([\d.,]{1,30}(?:[eE][-+]?\d\d?)?)([kKM]?)[\p{Sc}%]?")
+# A mark that cannot be one between thousands.
+_DECIMAL_MARK = re.compile(r"[.,](?=(?:\d\d?|\d{4,})(?![\d.,]))|(?:(?<=\b0)|(?<=\d{4}))[.,]")
 _ROUNDED_ID = re.compile(r"\d(?:[.,]\d+)?E\+\d\d")
 
 
@@ -37,7 +43,7 @@ def is_null(cell: object, *, may_be_a_name: bool = True) -> bool:
     """Databases' marks for no value count everywhere, but "NA" and "None" can be names."""
     if not isinstance(cell, str):
         return cell is None
-    return not cell.strip() or cell in _NULLS or (not may_be_a_name and cell.lower() in _NULL_WORDS)
+    return not cell.strip() or cell in _NULLS or (not may_be_a_name and cell in _NULL_WORDS)
 
 
 def _unquoted(item: str) -> str:
@@ -95,6 +101,22 @@ def whole_number(cell: str | None, field: str, place: str) -> int | None:
         f"{place}: the {field} {cell[:40]!r} is no number that qbuild can store. "
         "Write it in digits, as 1500, or leave it empty."
     )
+
+
+def decimal_mark(cells: Iterable[str]) -> str | None:
+    """Tell whether a column's points or commas are decimal. In 1.500 alone, neither is."""
+    return next((match[0] for match in map(_DECIMAL_MARK.search, cells) if match), None)
+
+
+def amount(cell: str, decimal: str | None) -> float | None:
+    """Read a quantity such as 0.83, $1,200 or 1.5k. None if it is negative, or no number."""
+    if not (match := _AMOUNT.fullmatch(re.sub(r"[\s'’]", "", unicodedata.normalize("NFKC", cell)))):
+        return None
+    decimal = decimal or decimal_mark([match[1]])
+    digits = re.sub("[.,]", lambda mark: "." if mark[0] == decimal else "", match[1])
+    with suppress(ValueError):
+        return float(digits) * _MULTIPLES[match[2]]
+    return None
 
 
 def refuse_rounded_id(cell: str | None, field: str, place: str) -> None:

@@ -25,14 +25,24 @@ _SYNONYMS = {
     "topics": ("topic", "tags", "tag"),
     "aliases": ("alias",),
     "description": ("summary",),
+    "popularity": ("population", "sales"),
 }
 # These take any number of columns, and get a list of their cells.
 _LISTS = ("aliases", "topics")
 # Here a word such as "NA" or "None" is a value. Elsewhere it says that there is none.
 _NAMES = ("thread", "id", "title", "text", "html", "markdown", "aliases", "topics", "type")
+# What stands for an object in JSON, such as an issue's author or label. Names need not differ.
+_OBJECT_KEYS = {
+    "author": ("login", "username", "id", "accountId", "name", "displayName"),
+    "topics": ("name", "title", "label"),
+    "aliases": ("name", "title", "label", "value"),
+}
 _MAX_NAMED = 12
 # A record with this field keeps there the columns that match no other.
 _FURTHER = "extra"
+
+_Row = Sequence[tuple[str, Any]]
+"""Cells after their headings. Jira's tables repeat a heading for each item of a list."""
 
 
 @dataclass(frozen=True)
@@ -67,6 +77,23 @@ def _as_cell(value: Any) -> Any:
     return str(value) if isinstance(value, int | float) else value
 
 
+def _named_by(value: Any, keys: Sequence[str]) -> Any:
+    """Replace an object, or those of a list, by the value of its first such key."""
+    if isinstance(value, list):
+        return [item if isinstance(item, list) else _named_by(item, keys) for item in value]
+    if isinstance(value, dict):
+        value = {key.lower(): item for key, item in value.items()}
+        return next((value[key.lower()] for key in keys if value.get(key.lower())), value or None)
+    return value
+
+
+def _value_at(row: Any, path: str) -> Any:
+    """Follow a path of keys, such as `fields.summary`."""
+    for key in path.split("."):
+        row = row.get(key) if isinstance(row, dict) else None
+    return row
+
+
 class _Matcher:
     def __init__(self, path: Path, fields: Sequence[str], options: TableOptions) -> None:
         self.path, self.fields, self.key = path, fields, fields[0]
@@ -93,57 +120,70 @@ class _Matcher:
         found = {self.field_of.get(column_name(heading)) for heading in headings}
         return len(found - {None}) if self.key in found else 0
 
-    def _match(self, headings: tuple[str, ...]) -> dict[str, str]:
+    def _match(self, headings: tuple[str, ...]) -> list[str | None]:
         """Give each heading its field. A mapped one beats the field's name, and that a synonym."""
         by_name = {column_name(heading): heading for heading in headings}
-        if len(by_name) < len(headings):
-            twice = next(name for name in headings if by_name[column_name(name)] != name)
-            raise BadInputError(f"{self.path} has two fields named {twice}. Remove or rename one.")
         self.seen.update(by_name)
-        found: dict[str, str] = {}
+        names = list(map(column_name, headings))
+        fields: dict[str, str] = {}
         for name in self.fields:
             rivals = [rival for rival in by_name if self.field_of.get(rival) == name]
-            mapped = [by_name[rival] for rival in rivals if rival in self.mapped]
+            mapped = [rival for rival in rivals if rival in self.mapped]
             if name in _LISTS:
-                found |= {by_name[rival]: name for rival in rivals}
+                fields |= dict.fromkeys(rivals, name)
             elif name == _FURTHER:
                 continue
             elif len(mapped) > 1:
                 raise BadInputError(
-                    f"--column: {mapped[0]} and {mapped[1]} of {self.path} are both mapped to "
-                    f"{name}, which takes one column. Leave one out."
+                    f"--column: {by_name[mapped[0]]} and {by_name[mapped[1]]} of {self.path} are "
+                    f"both mapped to {name}, which takes one column. Leave one out."
                 )
             elif rivals:
-                best = name if name in rivals else rivals[0]
-                found[mapped[0] if mapped else by_name[best]] = name
-        return found
+                best = mapped[0] if mapped else name if name in rivals else rivals[0]
+                if names.count(best) > 1:
+                    raise BadInputError(
+                        f"{self.path} has two columns named {best}, and {name} takes one. "
+                        "Remove or rename one."
+                    )
+                fields[best] = name
+        return [fields.get(name) for name in names]
 
-    def rename(self, row: Mapping[str, Any]) -> dict[str, Any]:
-        found, further = self.match(tuple(row)), {}
+    def rename(self, row: _Row, place: str) -> dict[str, Any]:
+        further: dict[str, str] = {}
         renamed: dict[str, Any] = {}
-        for heading, value in row.items():
-            name, cell = found.get(heading), _as_cell(value)
+        fields = self.match(tuple(heading for heading, _ in row))
+        for (heading, value), name in zip(row, fields, strict=True):
+            cell = _as_cell(_named_by(value, _OBJECT_KEYS[name]) if name in _OBJECT_KEYS else value)
             # There may be an entity called NULL.
             is_title = name == self.key == "title" and cell == "NULL"
             if is_null(cell, may_be_a_name=name is None or name in _NAMES) and not is_title:
                 continue
-            if name is None:
+            # A population is worth showing, too.
+            if name in (None, "popularity"):
                 text = value if isinstance(value, str) else msgspec.json.encode(value).decode()
-                further[heading] = text
+                further[heading] = f"{further[heading]} | {text}" if heading in further else text
+            if name is None:
+                self.unused |= {heading: None} if len(self.unused) < _MAX_NAMED else {}
+            elif name == "popularity":
+                renamed[name] = further[heading]
+            elif isinstance(cell, dict) and name != "anchors":
+                raise BadInputError(
+                    f"{place}: {heading} is an object ({', '.join(list(cell)[:_MAX_NAMED])}). Name "
+                    f"the key that holds the {name}: --column {heading}.KEY={name}."
+                )
             elif name in _LISTS:
                 renamed.setdefault(name, []).append(cell)
             else:
                 renamed[name] = cell
-        if len(self.unused) < _MAX_NAMED:
-            self.unused |= dict.fromkeys(further)
         return renamed | {_FURTHER: further}
 
-    def no_key(self, place: str, row: Mapping[str, Any]) -> BadInputError:
-        if self.score(list(row)):
+    def no_key(self, place: str, row: _Row) -> BadInputError:
+        headings = [heading for heading, _ in row]
+        if self.score(headings):
             return BadInputError(
                 f"{place}: the {self.key} is empty. Fill it in, or remove the row."
             )
-        keys = ", ".join(list(row)[:_MAX_NAMED])
+        keys = ", ".join(headings[:_MAX_NAMED])
         return BadInputError(
             f"{place}: there is no {self.key} among the keys ({keys}). "
             f"Name the key that holds it: --column KEY={self.key}."
@@ -170,11 +210,13 @@ class _Matcher:
             )
 
 
-def _json_rows(path: Path, encoding: str | None) -> Iterator[tuple[str, dict[str, Any]]]:
-    for place, row in read_json_lines(path, encoding):
+def _json_rows(path: Path, options: TableOptions) -> Iterator[tuple[str, _Row]]:
+    paths = [heading for heading in options.columns if "." in heading]
+    for place, row in read_json_lines(path, options.encoding):
         if not isinstance(row, dict):
             raise BadInputError(f"{place}: expected an object. Put one on each line.")
-        yield place, row
+        nested = {key: _value_at(row, key) for key in paths if key.partition(".")[0] in row}
+        yield place, list((nested | row).items())
 
 
 def read_records(
@@ -183,15 +225,15 @@ def read_records(
     """Read a table or JSON objects. The record's first field is required."""
     require_file(path)
     matcher = _Matcher(path, kind.__struct_fields__, options)
-    rows: Iterator[tuple[str, Mapping[str, Any]]]
+    rows: Iterator[tuple[str, _Row]]
     if suffix_of(path) in TABLE_SUFFIXES:
         rows = read_table(path, key=matcher.key, score=matcher.score, encoding=options.encoding)
     else:
-        rows = _json_rows(path, options.encoding)
+        rows = _json_rows(path, options)
     last: dict[str, Any] = {}
     continuations = 0
     for place, row in rows:
-        fields = matcher.rename(row)
+        fields = matcher.rename(row, place)
         continues = "id" in last and fields.get("id") == last["id"]
         if matcher.key in fields or (continues and "aliases" in fields):
             last = {matcher.key: last.get(matcher.key)} | fields

@@ -1,8 +1,10 @@
 """What differs between languages: where words end, and their base forms."""
 
 import logging
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
 from functools import cache, lru_cache
+from itertools import accumulate, combinations, islice, product
 
 import regex
 
@@ -31,8 +33,15 @@ _ELIDED = {
 }
 # These put an apostrophe between a name and any of its endings, as in "Ankara'da".
 _APOSTROPHE_BEFORE_ENDINGS = ("tr", "az", "crh", "gag", "fi", "et", "pl")
-_ANY_ENDING = regex.compile(rf"[{APOSTROPHES}]\p{{Ll}}+$")
+_ANY_ENDING = regex.compile(
+    rf"[{APOSTROPHES}]\p{{Ll}}+$|(?<=\p{{Lu}}{{2}})[{APOSTROPHES}]\p{{Lu}}+$"
+)
 _ENGLISH_ENDING = regex.compile(f"[{APOSTROPHES}](?:[sｓ]|ll|d|ve|re)$", regex.IGNORECASE)
+# How far to look for the accents that a word lacks.
+_MAX_ACCENTS, _MAX_SPELLINGS = 3, 200
+# It is written as part of the word, with any conjunction and preposition before it.
+_ARABIC_ARTICLE = regex.compile("^[وف]?(?:[بك]?ال|لل)(?=..)")
+_DOTTED_I = str.maketrans("Iİ", "ıi")
 
 
 def language_code(language: str) -> str:
@@ -67,8 +76,11 @@ def break_words(text: str, span: Span) -> Iterator[Span]:
     """Split a run of letters by ICU's dictionaries, for the scripts that use no spaces."""
     from icu4py.breakers import WordBreaker
 
-    start, end = span
-    return ((start + a, start + b) for a, b in WordBreaker(text[start:end], "und").segments())
+    start, run = span[0], text[slice(*span)]
+    # ICU counts in UTF-16, where a character beyond U+FFFF takes two units.
+    units = accumulate((1 + (character > "\uffff") for character in run), initial=0)
+    offsets = {unit: start + at for at, unit in enumerate(units)}
+    return ((offsets[left], offsets[right]) for left, right in WordBreaker(run, "und").segments())
 
 
 @cache
@@ -90,10 +102,54 @@ def warn_if_unserved(language: str) -> None:
         )
 
 
+def _dictionary(code: str) -> Mapping[str, str]:
+    from simplemma.strategies.dictionaries.dictionary_factory import DEFAULT_DICTIONARY_FACTORY
+
+    return DEFAULT_DICTIONARY_FACTORY.get_dictionary(code)
+
+
+@cache
+def _accented_letters(code: str) -> dict[str, list[str]]:
+    """For each plain letter, its accented forms that are common in the language."""
+    counts = Counter("".join(islice(_dictionary(code), 0, 300_000, 10)).lower())
+    letters = defaultdict(list)
+    for letter, count in counts.most_common():
+        if count >= 10 and name_key(letter) not in (letter, ""):
+            letters[name_key(letter)].append(letter)
+    return dict(letters)
+
+
+def _spellings(word: str, code: str) -> Iterator[str]:
+    """Yield the word as it is, and then with more and more accents."""
+    letters = _accented_letters(code)
+    places = [at for at, letter in enumerate(word) if letter in letters]
+    for count in range(_MAX_ACCENTS + 1):
+        for chosen in combinations(places, count):
+            for accented in product(*(letters[word[at]] for at in chosen)):
+                changes = dict(zip(chosen, accented, strict=True))
+                yield "".join(changes.get(at, letter) for at, letter in enumerate(word))
+
+
+def _as_in_dictionary(word: str, code: str) -> str:
+    """Undo a word's capitals, and give it the accents that make it a word of the language."""
+    dictionary = _dictionary(code)
+    if word in dictionary and not word.isupper():
+        return word
+    lower = (word.translate(_DOTTED_I) if code == "tr" else word).lower()
+    for spelling in islice(_spellings(lower, code), _MAX_SPELLINGS):
+        if spelling in dictionary or spelling.capitalize() in dictionary:
+            return spelling if word.islower() else spelling.capitalize()
+    return lower.capitalize() if word.isupper() else word
+
+
 @lru_cache(maxsize=2**16)
 def _lemma(word: str, code: str) -> str:
     import simplemma
 
+    if code == "ar":
+        # The dictionary has many words both with and without hamza, under different lemmas.
+        word = _ARABIC_ARTICLE.sub("", name_key(word)) or word
+    word = _as_in_dictionary(word, code)
     # A capital can make a word a noun, so "Deutschen" would not meet "deutscher".
     return simplemma.lemmatize(simplemma.lemmatize(word, code).lower(), code)
 

@@ -12,9 +12,13 @@ MAX_NAME_WORDS = 6
 # "+" and "#" stay, to keep C, C++ and C# apart.
 _KEPT_MARKS = "#&"
 _PARTING_SYMBOLS = "$<=>^`|~"
-# Accents, and the vowel points that Hebrew and Arabic mostly leave out.
-_DROPPED = re.compile("['\0\u0300-\u036f\u05b0-\u05bd\u05c1\u05c2\u064b-\u0652]")
-_LETTERS = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe"})
+# Accents, and the vowel points and hamzas on letters that Hebrew and Arabic mostly leave out.
+_DROPPED = re.compile("['\0\u0300-\u036f\u05b0-\u05bd\u05c1\u05c2\u064b-\u065f\u0670]")
+_LETTERS = str.maketrans(
+    {"ø": "o", "ł": "l", "đ": "d", "ð": "d", "ħ": "h", "ı": "i", "æ": "ae", "œ": "oe"}
+    # Arabic letters that people type without their dots, or on a Persian keyboard.
+    | {"ٱ": "ا", "ى": "ي", "ی": "ي", "ة": "ه", "ک": "ك"}
+)
 _INITIALS = re.compile(r"\b(?:[^\W\d]\.){2,}|\b[^\W\d](?:\.[^\W\d])+\b")
 _POSSESSIVE = re.compile(f"(?:[{APOSTROPHES}][sｓ]|(?<=s)[{APOSTROPHES}])$", re.IGNORECASE)
 _ARTICLE = re.compile(r"^(?:the|an?)\s+(?=\S)", re.IGNORECASE)

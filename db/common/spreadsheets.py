@@ -2,7 +2,7 @@
 
 import csv
 import logging
-from collections import Counter
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice, product, zip_longest
 from pathlib import Path
@@ -16,6 +16,9 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")
 MAX_CELL_CHARACTERS = 2**20
 _HEADER_WITHIN_LINES = 20
 _DELIMITERS = ",;\t|"
+_FORMULA = re.compile(r"['\s]*[=+@-]")
+# The apostrophe that keeps a spreadsheet from running a cell, unless it opens a quotation.
+_GUARD = re.compile(r"^'(?: (?=['\s]*[=+@-])|(?=\s*[=+@-])(?![^']*'(?!\w)))")
 
 _Rows = Iterator[tuple[str, list[str]]]
 _HeaderScore = Callable[[Sequence[str]], int]
@@ -96,8 +99,8 @@ def _workbook_rows(path: Path, score: _HeaderScore) -> _Rows:
 
 def read_table(
     path: Path, *, key: str, score: _HeaderScore, encoding: str | None = None
-) -> Iterator[tuple[str, dict[str, str]]]:
-    """Yield each row's place, and its cells by heading.
+) -> Iterator[tuple[str, list[tuple[str, str]]]]:
+    """Yield each row's place, and its cells after their headings, which may repeat.
 
     The header is the first row with the highest `score`, which is 0 for a row that lacks `key`.
     """
@@ -109,26 +112,26 @@ def read_table(
             f"lines. Add one, or name the column that holds it: --column HEADING={key}."
         )
     names = list(map(column_name, columns))
-    if twice := [name for name, count in Counter(names).items() if name and count > 1]:
-        raise BadInputError(f"{path} has two columns named {twice[0]}. Remove or rename one.")
     for place, cells in rows:
         if not is_workbook and any(cell.strip() for cell in cells[len(columns) :]):
             raise BadInputError(
                 f"{place}: more cells than the header has. Put quotes round text that holds the "
                 "separator."
             )
-        row = {
-            heading or f"column {at}": cell.strip()
+        row = [
+            (heading or f"column {at}", _GUARD.sub("", cell.strip()))
             for at, (heading, cell) in enumerate(zip_longest(columns, cells, fillvalue=""), 1)
             if heading or cell
-        }
-        if any(row.values()) and list(map(column_name, cells)) != names:
+        ]
+        if any(cell for _, cell in row) and list(map(column_name, cells)) != names:
             yield place, row
 
 
 def _as_text(cell: str | float | None) -> str | float | None:
-    """Keep a spreadsheet from running a cell as a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.lstrip()[:1] in tuple("=+-@") else cell
+    """Keep a spreadsheet from running a cell as a formula. `read_table` undoes it."""
+    if not (isinstance(cell, str) and _FORMULA.match(cell)):
+        return cell
+    return f"' {cell}" if "'" in cell else f"'{cell}"
 
 
 def write_table(

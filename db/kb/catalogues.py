@@ -13,7 +13,7 @@ from db.kb.entity_lists import Row
 from db.kb.own_rows import rows_with, stored_rows
 from db.kb.tables import CatalogueRow, OwnEntityRow
 
-_COMPARED = "description page_id wikidata aliases anchors id type url extra".split()
+_COMPARED = "description page_id wikidata aliases anchors id type url popularity extra".split()
 
 Entries = dict[str, Row]
 """By id."""

@@ -11,6 +11,8 @@ from msgspec import Meta, Struct
 
 from db.common.cells import (
     Cell,
+    amount,
+    decimal_mark,
     is_plain_list,
     refuse_rounded_id,
     split_at_commas,
@@ -27,6 +29,7 @@ logger = logging.getLogger(__name__)
 
 _RDF_SYNTAXES = {".ttl": "turtle", ".nt": "nt", ".rdf": "xml", ".owl": "xml", ".skos": "xml"}
 _ROWS_THAT_SHOW_THE_SEPARATOR = 10_000
+_SUGGESTION_COLUMNS = ("suggested", "example", "threads", "evidence")
 _WIKIDATA_ID = re.compile(r"<?(?:\S*wikidata\.org/\S*[/:]|wd:)?([QPL]\d+)/?>?", re.IGNORECASE)
 
 Row = dict[str, Any]
@@ -45,6 +48,7 @@ class ListedEntity(Struct):
     id: Annotated[str, Meta(max_length=200)] | None = None
     type: str | None = None
     url: str | None = None
+    popularity: str | None = None
     suggested: str | None = None
     example: str | None = None
     extra: dict[str, str] = {}
@@ -91,25 +95,31 @@ def _wikidata_id(cell: str | None, place: str) -> str | None:
     )
 
 
-def entity_row(entity: ListedEntity, place: str, *, commas: bool) -> Row:
+def entity_row(
+    entity: ListedEntity, place: str, *, commas: bool, decimal: str | None = None
+) -> Row:
+    """`commas` tells whether those part aliases, and `decimal` is the list's decimal mark."""
     refuse_rounded_id(entity.id, "id", place)
     if (page_id := whole_number(entity.page_id, "page_id", place)) and page_id < 0:
         raise BadInputError(f"{place}: the page_id is negative. Leave it empty if it is unknown.")
     name = " ".join(entity.title.split())
     is_inverted = [_words(str(cell)) for cell in entity.aliases] == [_words(name)]
-    own = {} if entity.is_suggestion else {"suggested": entity.suggested, "example": entity.example}
+    is_one_name = is_inverted or entity.is_suggestion
+    extra = entity.extra | {"suggested": entity.suggested, "example": entity.example}
+    dropped = _SUGGESTION_COLUMNS if entity.is_suggestion else ()
     return {
         "title": name,
         "name": name,
         "description": entity.description.strip(),
         "page_id": page_id,
         "wikidata": _wikidata_id(entity.wikidata, place),
-        "aliases": split_lists(entity.aliases, commas=commas and not is_inverted),
+        "aliases": split_lists(entity.aliases, commas=commas and not is_one_name),
         "anchors": {anchor: links for anchor, links in entity.anchors.items() if links is not None},
         "id": entity.id and entity.id.strip(),
         "type": entity.type,
         "url": entity.url,
-        "extra": entity.extra | {column: cell for column, cell in own.items() if cell},
+        "popularity": entity.popularity and amount(entity.popularity, decimal),
+        "extra": {column: cell for column, cell in extra.items() if cell and column not in dropped},
         "catalogue": None,
         "retired": False,
     }
@@ -135,7 +145,17 @@ def read_entity_list(
             "`qbuild kb build`."
         )
     head = list(islice(records, _ROWS_THAT_SHOW_THE_SEPARATOR))
-    commas = _commas_separate([entity for _, entity in head], path)
+    commas = _commas_separate([entity for _, entity in head if not entity.is_suggestion], path)
+    decimal = decimal_mark(entity.popularity or "" for _, entity in head)
+    has_warned = False
     for place, entity in chain(head, records):
         entity.description = without_markup(entity.description)
-        yield place, entity_row(entity, place, commas=commas), entity.is_suggestion
+        row = entity_row(entity, place, commas=commas, decimal=decimal)
+        if entity.popularity and row["popularity"] is None and not has_warned:
+            has_warned = True
+            logger.warning(
+                "%s: the popularity %r is no number of 0 or more. Such values are not read.",
+                place,
+                entity.popularity[:40],
+            )
+        yield place, row, entity.is_suggestion

@@ -5,19 +5,20 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, func, insert, select
+from sqlalchemy import Connection, delete, func, insert, select
 
 from db.common.batches import batched
 from db.common.columns import TableOptions
 from db.common.errors import BadInputError
 from db.common.files import replacing, unpacked_name
-from db.common.languages import has_lemmas
+from db.common.languages import has_lemmas, language_code
 from db.common.names import name_key, without_qualifier
 from db.common.progress import progress
 from db.kb.catalogues import Changes, Placement
 from db.kb.entity_lists import ListedEntity, Row, entity_row, read_entity_list
 from db.kb.entry_titles import store_entries
-from db.kb.own_rows import rows_with, store_rows, stored_rows
+from db.kb.own_rows import rekey_rows, rows_with, store_rows, stored_rows
+from db.kb.store import own_language
 from db.kb.tables import CatalogueRow, InfoRow, NameRow, OwnEntityRow
 from db.kb.word_index import index_all, index_titles
 from db.kb.writing import add_lemma_keys, create_knowledge_base, driver_of, transaction
@@ -68,6 +69,23 @@ def add_entity(kb_path: Path, title: str, description: str, aliases: Sequence[st
         job.store_catalogue("", None, replace=False)
 
 
+def remove_entity(kb_path: Path, title: str) -> None:
+    """Take back what `add_entity` added."""
+    with _importing(kb_path, None) as job:
+        is_meant = (OwnEntityRow.title == title) & OwnEntityRow.id.is_(None)
+        retired = [row | {"retired": True} for row in stored_rows(job.connection, is_meant)]
+        store_rows(job.connection, retired, job.language)
+        job.connection.execute(delete(OwnEntityRow).where(is_meant))
+        job.stored_titles.append(title)
+        job.changes.removed = [title]
+
+
+def set_language(kb_path: Path, language: str) -> None:
+    """Index the own entities' names in another language than they were imported in."""
+    with _importing(kb_path, language):
+        pass
+
+
 @contextmanager
 def _importing(kb_path: Path, language: str | None) -> Iterator["_Import"]:
     with nullcontext(kb_path) if kb_path.exists() else replacing(kb_path) as path:
@@ -88,9 +106,14 @@ class _Import:
             "source": "entity lists",
             "language": language or "en",
         } | _info(connection)
-        self.language: str = language or self.info["language"]
+        self.language = language or own_language(self.info)
+        if language_code(self.language) != language_code(own_language(self.info)):
+            rekey_rows(connection, self.language)
+            self.info["own_language" if "articles" in self.info else "language"] = self.language
         self.changes, self.titles = Changes(), set[str]()
         self.by_id: dict[str, Row] = {}
+        # Those without an id that several lines gave, by title. They are stored when whole.
+        self.repeated: dict[str, Row] = {}
         self.stored_titles: list[str] = []
         self.suggestions: list[Row] = []
         self.joined = 0
@@ -100,6 +123,9 @@ class _Import:
             for batch in batched(read_entity_list(path, options, self.language)):
                 self.add(batch)
                 advance(len(batch))
+        for row in (*self.by_id.values(), *self.repeated.values()):
+            row["aliases"] = list(dict.fromkeys(row["aliases"]))
+        store_rows(self.connection, self.repeated.values(), self.language)
         if not (self.titles or self.by_id):
             raise BadInputError(f"{path} lists no entities. Add one on each line.")
 
@@ -140,7 +166,7 @@ class _Import:
             elif old and old["id"] and not row["id"]:
                 row |= {"id": old["id"], "name": old["name"]}
             if row["id"] in self.by_id:
-                self.by_id[row["id"]] = _joined(self.by_id[row["id"]], row, place)
+                _join(self.by_id[row["id"]], row, place)
                 self.joined += 1
             elif row["id"]:
                 self.by_id[row["id"]] = row
@@ -151,25 +177,29 @@ class _Import:
                     plain[title] = row | {"name": title}
                     self.changes.note(plain[title], old)
                 else:
-                    plain[title] = _joined(plain.get(title) or earlier[title], row, place)
+                    first = plain.get(title) or earlier[title]
+                    _join(self.repeated.setdefault(title, first), row, place)
                     self.joined += 1
         store_rows(self.connection, plain.values(), self.language)
         self.stored_titles += plain
 
 
-def _joined(first: Row, later: Row, place: str) -> Row:
-    """Lines with one id, or one title and no id, are one entity unless they contradict."""
-    joined = {field: value or later[field] for field, value in first.items()}
+def _join(first: Row, later: Row, place: str) -> None:
+    """Add a line to the first with its id, or its title and no id, unless they contradict."""
+    first |= {field: later[field] for field, value in first.items() if value in (None, "")}
     for field in ("description", "type", "url", "page_id", "wikidata"):
-        if later[field] and str(later[field]).split() != str(joined[field]).split():
+        if later[field] and str(later[field]).split() != str(first[field]).split():
             raise BadInputError(
                 f"{place}: {first['id'] or first['title']!r} comes again with another {field}. "
                 "Nothing was changed. Give different things an `id` each, or titles such as "
                 '"Heron (pump)".'
             )
     names = [later["name"]] if later["name"] != first["name"] else []
-    joined["aliases"] = list(dict.fromkeys(first["aliases"] + names + later["aliases"]))
-    return joined | {field: later[field] | first[field] for field in ("anchors", "extra")}
+    first["aliases"] += names + later["aliases"]
+    for field in ("anchors", "extra"):
+        first[field] |= {
+            key: value for key, value in later[field].items() if key not in first[field]
+        }
 
 
 def _info(connection: Connection) -> dict[str, Any]:

@@ -46,6 +46,27 @@ def _senses(row: Row, language: str) -> Iterator[dict[str, Any]]:
             yield {"key": key, "name": name, "title": row["title"], "own": True, "weight": share}
 
 
+def rekey_rows(connection: Connection, language: str) -> None:
+    """Index all own names anew, with their base forms in `language`."""
+    connection.exec_driver_sql(
+        "DELETE FROM names WHERE (length, key) IN (SELECT length(key), key FROM senses WHERE own) "
+        "AND NOT EXISTS (SELECT 1 FROM senses WHERE key = names.key AND NOT own)"
+    )
+    connection.exec_driver_sql("DELETE FROM senses WHERE own")
+    # A migration calls this too, so it asks for no column that a later version adds.
+    columns = [getattr(OwnEntityRow, name) for name in "title name aliases anchors retired".split()]
+    for batch in batched(map(dict, connection.execute(select(*columns)).mappings())):
+        _store_senses(connection, batch, language)
+
+
+def _store_senses(connection: Connection, rows: Iterable[Row], language: str) -> None:
+    if senses := [sense for row in rows for sense in _senses(row, language)]:
+        connection.execute(insert(SenseRow).prefix_with("OR REPLACE"), senses)
+        keys = {sense["key"] for sense in senses}
+        names = [{"length": len(key), "key": key, "backwards": key[::-1]} for key in keys]
+        connection.execute(insert(NameRow).prefix_with("OR IGNORE"), names)
+
+
 def store_rows(connection: Connection, rows: Iterable[Row], language: str) -> None:
     """A row whose title is there already replaces the earlier one."""
     for batch in batched(rows):
@@ -62,8 +83,4 @@ def store_rows(connection: Connection, rows: Iterable[Row], language: str) -> No
             )
         connection.execute(delete(OwnEntityRow).where(OwnEntityRow.title.in_(latest)))
         connection.execute(insert(OwnEntityRow), list(latest.values()))
-        if senses := [sense for row in latest.values() for sense in _senses(row, language)]:
-            connection.execute(insert(SenseRow).prefix_with("OR REPLACE"), senses)
-            keys = {sense["key"] for sense in senses}
-            names = [{"length": len(key), "key": key, "backwards": key[::-1]} for key in keys]
-            connection.execute(insert(NameRow).prefix_with("OR IGNORE"), names)
+        _store_senses(connection, latest.values(), language)

@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import Any
 from xml.sax import SAXException
 
-from rdflib import DCTERMS, OWL, RDF, RDFS, SKOS, Graph, Literal, Namespace, URIRef
+from rdflib import DC, DCTERMS, OWL, RDF, RDFS, SKOS, Graph, Literal, Namespace, URIRef
 from rdflib.exceptions import ParserError
+from rdflib.parser import create_input_source
+from rdflib.plugins.parsers.rdfxml import RDFXMLHandler, create_parser
 
 from db.common.errors import BadInputError, first_line
 from db.common.files import read_text
@@ -18,15 +20,62 @@ logger = logging.getLogger(__name__)
 _XL = Namespace("http://www.w3.org/2008/05/skos-xl#")
 _TITLE = SKOS.prefLabel | _XL.prefLabel / _XL.literalForm
 _ALIAS = SKOS.altLabel | SKOS.hiddenLabel | (_XL.altLabel | _XL.hiddenLabel) / _XL.literalForm
-_DESCRIPTIONS = (SKOS.definition, SKOS.scopeNote, DCTERMS.description, RDFS.comment)
+_NOTES = (SKOS.definition, SKOS.scopeNote, DCTERMS.description, DC.description, RDFS.comment)
+# A note may be a resource of its own, so that it can have a source and a date.
+_NOTE_TEXTS = (RDF.value, _XL.literalForm, RDFS.label, RDFS.comment)
 _NO_CONCEPTS = (SKOS.ConceptScheme, SKOS.Collection, SKOS.OrderedCollection, OWL.Ontology)
 _DAMAGE = (SyntaxError, ValueError, AssertionError, IndexError, RecursionError, SAXException)
+# Editors use XML entities to shorten URIs, which saves far less than this.
+_MAX_GROWTH = 20
+
+
+class _XmlHandler(RDFXMLHandler):
+    """Bounds what entities expand to, and joins a text's pieces, which rdflib does slowly."""
+
+    def __init__(self, graph: Graph, path: Path, size: int) -> None:
+        super().__init__(graph)
+        self.path, self.room = path, _MAX_GROWTH * size
+        self.pieces: list[str] = []
+
+    def _count(self, size: int) -> None:
+        self.room -= size
+        if self.room < 0:
+            raise BadInputError(
+                f"{self.path}: its XML entities make it over {_MAX_GROWTH} times as large, which "
+                "is the limit. Save it as Turtle, or without entities."
+            )
+
+    def _flush(self) -> None:
+        if self.pieces:
+            super().characters("".join(self.pieces))
+            self.pieces.clear()
+
+    def characters(self, content: str) -> None:
+        self._count(len(content))
+        self.pieces.append(content)
+
+    def startElementNS(self, name: Any, qname: Any, attrs: Any) -> None:
+        self._count(_MAX_GROWTH + sum(map(len, attrs.values())))
+        self._flush()
+        super().startElementNS(name, qname, attrs)
+
+    def endElementNS(self, name: Any, qname: Any) -> None:
+        self._flush()
+        super().endElementNS(name, qname)
 
 
 def _parse(path: Path, syntax: str) -> Graph:
     """None of these syntaxes has anything fetched. Without a base, ids would hold the folder."""
+    graph, text = Graph(), read_text(path)
+    source = create_input_source(data=text, publicID="skos:///")
     try:
-        return Graph().parse(data=read_text(path), format=syntax, publicID="skos:///")
+        if syntax != "xml":
+            return graph.parse(source, format=syntax, publicID="skos:///")
+        parser, handler = create_parser(source, graph), _XmlHandler(graph, path, len(text))
+        handler.setDocumentLocator(source)  # type: ignore[arg-type]
+        parser.setContentHandler(handler)
+        parser.parse(source)
+        return graph
     except (*_DAMAGE, ParserError) as error:
         raise BadInputError(
             f"{path} is not RDF in the syntax that its suffix names: {first_line(error)} Mend it, "
@@ -36,9 +85,14 @@ def _parse(path: Path, syntax: str) -> Graph:
 
 def _texts(graph: Graph, concept: Any, says: Any) -> list[tuple[str, str]]:
     """List each text after its language, without the region."""
-    found = (each for each in graph.objects(concept, says) if isinstance(each, Literal))
-    texts = {((each.language or "").lower().partition("-")[0], each.strip()) for each in found}
+    literals = (node for node in graph.objects(concept, says) if isinstance(node, Literal))
+    texts = {((text.language or "").lower().partition("-")[0], text.strip()) for text in literals}
     return sorted(pair for pair in texts if pair[1])
+
+
+def _notes(graph: Graph, concept: Any, says: Any) -> list[tuple[str, str]]:
+    paths = (says, *(says / text for text in _NOTE_TEXTS))
+    return [note for path in paths for note in _texts(graph, concept, path)[::-1]]
 
 
 def _fields(graph: Graph, concept: Any, language: str) -> dict[str, Any]:
@@ -46,13 +100,21 @@ def _fields(graph: Graph, concept: Any, language: str) -> dict[str, Any]:
         return [text for own, text in _texts(graph, concept, says)[::-1] if own in (language, "")]
 
     title, *names = texts(_TITLE)
+    notes = [
+        note
+        for says in _NOTES
+        if (concept, says, None) in graph
+        for note in _notes(graph, concept, says)
+    ]
+    # A description in another language still tells namesakes apart.
+    notes.sort(key=lambda note: note[0] not in (language, ""))
     matches = sorted(map(str, graph.objects(concept, SKOS.exactMatch)))
     return {
         "id": str(concept) if isinstance(concept, URIRef) else None,
         "url": str(concept) if concept.startswith("http") else None,
         "title": title,
         "aliases": [sorted(names + texts(_ALIAS))],
-        "description": next((text for says in _DESCRIPTIONS for text in texts(says)), ""),
+        "description": notes[0][1] if notes else "",
         "wikidata": next((each for each in matches if "wikidata.org/entity/Q" in each), None),
     }
 
@@ -72,6 +134,9 @@ def read_concepts(path: Path, syntax: str, language: str) -> Iterator[tuple[str,
         own = language if {language, ""}.intersection(languages) else languages[0]
         if own != language:
             notes[f"have no prefLabel in {language!r}, and are read in {own!r}"] += 1
-        yield f"{path}, {concept}", _fields(graph, concept, own)
+        fields = _fields(graph, concept, own)
+        if not fields["description"] and (concept, SKOS.definition, None) in graph:
+            notes["have a definition whose text is not in the file"] += 1
+        yield f"{path}, {concept}", fields
     for note, count in notes.items():
         logger.warning("%s: %d concepts %s.", path, count, note)

@@ -3,13 +3,15 @@
 import json
 import sqlite3
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from db.common.batches import batched
 from db.common.errors import MissingStepError
+from db.common.languages import language_code
 from db.common.records import Entity
 from db.common.sqlite import BUSY_SECONDS, explain_sqlite
 from db.common.titles import title_spellings
@@ -18,9 +20,19 @@ from db.common.titles import title_spellings
 OWN_TITLE_WEIGHT = 0.75
 DECLARED_WEIGHT = 0.5
 HINTED_WEIGHT = 0.1
-# A redirect is somebody's own idea, so it says more about fame than one more link does.
+# A redirect is somebody's own idea, so it says more about popularity than one more link does.
 LINKS_PER_ALIAS = 3
-VERSION = "kb_0004"
+# What is left of its weight to a namesake that has no popularity at all.
+_LEAST_SHARE = 0.001
+VERSION = "kb_0005"
+
+# An entry without a value is like the average of its type. If its whole type has none, as countries
+# beside towns or brands beside products, its entries share the catalogue's total between them.
+_DEFAULT_POPULARITY = """
+    SELECT catalogue, type, coalesce(
+        avg(popularity), sum(sum(popularity)) OVER (PARTITION BY catalogue) / count(*)
+    ) FROM own_entities WHERE NOT retired GROUP BY catalogue, type
+"""
 
 
 class Sense(NamedTuple):
@@ -40,8 +52,13 @@ class Match(NamedTuple):
         return self.links + LINKS_PER_ALIAS * self.aliases
 
 
+def own_language(info: Mapping[str, Any]) -> str:
+    """Tell in which language the own entities' names are indexed. A wiki's may differ."""
+    return str(info.get("own_language") or info.get("language", "en"))
+
+
 class KnowledgeBase:
-    """`language` replaces the one that it was built in."""
+    """Entities and their names. With another `language`, own names are indexed anew in that."""
 
     def __init__(self, path: Path, *, language: str | None = None) -> None:
         if not path.is_file() or not path.stat().st_size:
@@ -60,6 +77,10 @@ class KnowledgeBase:
             raise
         self.query("PRAGMA cache_size = -65536")
         info = self.info()
+        if language and language_code(language) != language_code(own_language(info)):
+            from db.kb.own_entities import set_language
+
+            set_language(path, language)
         self.language: str = language or info.get("language", "en")
         self.wiki: str | None = info["source"] if "articles" in info else None
         listed = self.query("SELECT value FROM info WHERE key = 'namespaces'")
@@ -103,11 +124,42 @@ class KnowledgeBase:
         return {key: json.loads(value) for key, value in rows}
 
     def senses(self, keys: Iterable[str]) -> dict[str, list[Sense]]:
-        found: dict[str, list[Sense]] = defaultdict(list)
+        """List the entities that each key may mean, with their weights."""
+        senses: dict[str, list[Sense]] = defaultdict(list)
         sql = "SELECT key, name, title, weight, own FROM senses WHERE key IN ({})"
         for key, *sense in self._query_each(sql, keys):
-            found[key].append(Sense(*sense))
-        return found
+            senses[key].append(Sense(*sense))
+        if self._default_popularity:
+            senses.update({key: self._by_popularity(meant) for key, meant in senses.items()})
+        return senses
+
+    @cached_property
+    def _default_popularity(self) -> dict[tuple[str | None, str | None], float | None]:
+        """For each catalogue and type; or nothing, if no entry has a popularity."""
+        if not self.query("SELECT 1 FROM own_entities WHERE popularity >= 0 LIMIT 1"):
+            return {}
+        return {(row[0], row[1]): row[2] for row in self.query(_DEFAULT_POPULARITY)}
+
+    def _by_popularity(self, senses: list[Sense]) -> list[Sense]:
+        """Weigh each catalogue's namesakes against its most popular. Counted links stay."""
+        titles = {sense.title for sense in senses if sense.own and sense.weight < 1}
+        sql = "SELECT title, catalogue, type, popularity FROM own_entities WHERE title IN ({})"
+        by_catalogue: dict[str, dict[str, float]] = defaultdict(dict)
+        for title, catalogue, kind, given in self._query_each(sql, titles if senses[1:] else ()):
+            default = self._default_popularity.get((catalogue, kind)) or 0
+            by_catalogue[catalogue][title] = default if given is None else given
+        shares = {
+            title: _LEAST_SHARE + (1 - _LEAST_SHARE) * value / highest
+            for values in by_catalogue.values()
+            if (highest := max(values.values()))
+            for title, value in values.items()
+        }
+        return [
+            sense._replace(weight=sense.weight * shares.get(sense.title, 1))
+            if sense.own and sense.weight < 1
+            else sense
+            for sense in senses
+        ]
 
     def opens_name(self, start: str) -> bool:
         """Tell whether any name's key starts like this."""

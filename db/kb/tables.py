@@ -58,6 +58,7 @@ class OwnEntityRow(Base):
 
     `name` is the title as its `catalogue` gives it. A `retired` row is a former title, or an entry
     that the catalogue has dropped: it is no candidate, but old labels still lead to it.
+    `popularity` is the catalogue's own measure, such as sales.
     """
 
     __tablename__ = "own_entities"
@@ -74,6 +75,7 @@ class OwnEntityRow(Base):
     url: Mapped[str | None] = mapped_column(index=True)
     catalogue: Mapped[str | None]
     extra: Mapped[dict[str, str]] = mapped_column(JSON, server_default="{}")
+    popularity: Mapped[float | None] = mapped_column(index=True)
     retired: Mapped[bool] = mapped_column(server_default=false())
 
 

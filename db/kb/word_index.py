@@ -39,8 +39,8 @@ _STEPS = (
         SELECT entity, coalesce(links, 0), aliases FROM named LEFT JOIN counted USING (entity)
         ORDER BY own, coalesce(links, 0) + {LINKS_PER_ALIAS} * aliases, length(entity) DESC""",
     """INSERT INTO entity_words (rowid, title, aliases, compact)
-       SELECT rank, title, words, compact_forms(title) FROM named CROSS JOIN popularity
-       ON title = entity ORDER BY rank""",
+       SELECT rank, folded(title), folded(words), compact_forms(title)
+       FROM named CROSS JOIN popularity ON title = entity ORDER BY rank""",
     "DROP TABLE counted",
     "DROP TABLE named",
 )
@@ -53,8 +53,14 @@ def compact_forms(title: str) -> str:
     return " ".join([*sorted(acronyms(bare)), "".join(fold_words(bare))])
 
 
+def _folded(text: str | None) -> str | None:
+    """A search asks for folded words, and SQLite folds only the accents of Latin letters."""
+    return text if not text or text.isascii() else " ".join(fold_words(text))
+
+
 def _index(connection: sqlite3.Connection, names: str, links: str, wanted: str) -> None:
     connection.create_function("compact_forms", 1, compact_forms, deterministic=True)
+    connection.create_function("folded", 1, _folded, deterministic=True)
     for step in _STEPS:
         connection.execute(step.format(names=names, links=links).format(wanted=wanted))
     list_own_names(connection, wanted)
