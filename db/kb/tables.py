@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, ClassVar
 
-from sqlalchemy import JSON, Index, Text, false
+from sqlalchemy import JSON, Double, Index, Text, false
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
 Key = Annotated[str, mapped_column(primary_key=True)]
@@ -75,7 +75,7 @@ class OwnEntityRow(Base):
     url: Mapped[str | None] = mapped_column(index=True)
     catalogue: Mapped[str | None]
     extra: Mapped[dict[str, str]] = mapped_column(JSON, server_default="{}")
-    popularity: Mapped[float | None] = mapped_column(index=True)
+    popularity: Mapped[float | None] = mapped_column(Double, index=True)
     retired: Mapped[bool] = mapped_column(server_default=false())
 
 

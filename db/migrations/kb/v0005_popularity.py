@@ -36,7 +36,7 @@ _REKEY = (
 
 
 def upgrade() -> None:
-    op.add_column("own_entities", sa.Column("popularity", sa.Float()))
+    op.add_column("own_entities", sa.Column("popularity", sa.Double()))
     op.create_index("ix_own_entities_popularity", "own_entities", ["popularity"])
     connection = cast(sqlite3.Connection, op.get_bind().connection.driver_connection)
     connection.create_function("fold", 1, lambda key: " ".join(fold_words(key)))
