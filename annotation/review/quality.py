@@ -1,6 +1,6 @@
 """What the reviews show: agreement, each reviewer's work, and how good the pre-links were."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 from msgspec import Struct
@@ -10,7 +10,7 @@ from annotation.review.agreement import AgreementByPair, Unit, measure_by_pair
 from annotation.review.effort import Effort
 from annotation.review.layouts import drafted_opinion
 from db.common.records import DRAFT_SOURCES
-from db.corpus.stored_threads import Revision, StoredThread, Task
+from db.corpus.stored_threads import FROM_PREDICTIONS, Revision, StoredThread, Task
 from db.corpus.tasks import reviewed_thread_ids
 from db.corpus.verdicts import NOT_A_MENTION, LabelResolver, Opinion
 from db.corpus.with_kb import Stores
@@ -54,23 +54,29 @@ def _ratio(part: float, whole: float) -> float | None:
     return part / whole if whole else None
 
 
+@dataclass
 class _DraftScore:
-    def __init__(self) -> None:
-        self.proposed = self.true = self.found = self.right = 0
+    """One draft's totals, and the rounds in which it was used."""
+
+    rounds: set[int] = field(default_factory=set)
+    proposed: int = 0
+    kept: int = 0
+    right: int = 0
 
     def add(self, drafted: Opinion, truth: Opinion) -> None:
         self.proposed += drafted != NOT_A_MENTION
-        self.true += truth != NOT_A_MENTION
         if NOT_A_MENTION not in (drafted, truth):
-            self.found += 1
+            self.kept += 1
             self.right += drafted == truth
 
-    def result(self) -> Prelinks:
+    def result(self, mentions_by_round: Counter[int]) -> Prelinks:
+        """All threads of its rounds count, since one where it found nothing has no label of it."""
+        mentions = sum(mentions_by_round[number] for number in self.rounds)
         return Prelinks(
-            mentions=self.true,
-            precision=_ratio(self.found, self.proposed),
-            recall=_ratio(self.found, self.true),
-            accuracy=_ratio(self.right, self.found),
+            mentions=mentions,
+            precision=_ratio(self.kept, self.proposed),
+            recall=_ratio(self.kept, mentions),
+            accuracy=_ratio(self.right, self.kept),
         )
 
 
@@ -104,12 +110,21 @@ class _Work:
         return Reviewer(len(self.threads), self.mentions, pace, share, sorted(self.too_quick))
 
 
+def _draft_sources(revision: Revision) -> set[str]:
+    """The drafts that have a label in a text, and the latest one to run even if it has none."""
+    sources = {label.source for mention in revision.mentions for label in mention.labels}
+    if revision.prefilled:
+        sources.add("predictions" if revision.prefilled.startswith(FROM_PREDICTIONS) else "prefill")
+    return {source for source in DRAFT_SOURCES if source in sources}
+
+
 class _Survey:
     def __init__(self, stores: Stores) -> None:
         self.stores = stores
         self.units: dict[bool, list[Unit]] = {False: [], True: []}
         self.disagreements = 0
         self.drafts: dict[str, _DraftScore] = defaultdict(_DraftScore)
+        self.mentions_by_round = Counter[int]()
         self.work: dict[str, _Work] = defaultdict(_Work)
         self.problems: list[str] = []
         self.effort = Effort()
@@ -146,24 +161,28 @@ class _Survey:
             changes = [len(pair) > 1 for pair in pairs if pair != {NOT_A_MENTION}]
             self.work[who].add(task, review.seconds, changes)
             if not task.blind:
-                self.effort.add(task, shown, {place: unit[who] for place, unit in units.items()})
+                submitted = {place: unit[who] for place, unit in units.items()}
+                self.effort.add(task, revisions, shown, submitted)
 
     def _add_drafts(self, thread: StoredThread, resolver: LabelResolver) -> None:
-        revisions = thread.revisions.values()
-        mentions = [mention for revision in revisions for mention in revision.mentions]
-        sources = {label.source for mention in mentions for label in mention.labels}
-        for revision in revisions:
+        number = next((task.layout.round for task in thread.tasks if task.kind == "review"), 0)
+        for revision in thread.revisions.values():
             resolution = resolver.resolve(revision, ["review"])
             self.disagreements += len(resolution.disputes)
+            if not resolver.readings[revision.id]:
+                continue
+            for source in _draft_sources(revision):
+                self.drafts[source].rounds.add(number)
             truths = {verdict.mention.id: verdict.opinion for verdict in resolution.verdicts}
             unsettled = resolution.undecided + [mention for mention, _ in resolution.disputes]
             for mention in revision.mentions:
                 if mention in unsettled or not resolver.opinions(mention):
                     continue
-                for source in sources.intersection(DRAFT_SOURCES):
-                    label = mention.label_from(source)
-                    drafted = drafted_opinion(resolver, label) if label else NOT_A_MENTION
-                    self.drafts[source].add(drafted, truths.get(mention.id, NOT_A_MENTION))
+                truth = truths.get(mention.id, NOT_A_MENTION)
+                self.mentions_by_round[number] += truth != NOT_A_MENTION
+                for source in DRAFT_SOURCES:
+                    if label := mention.label_from(source):
+                        self.drafts[source].add(drafted_opinion(resolver, label), truth)
 
 
 def review_quality(stores: Stores, *, named: bool = False) -> Quality:
@@ -179,6 +198,6 @@ def review_quality(stores: Stores, *, named: bool = False) -> Quality:
         disagreements=survey.disagreements,
         reviewers={name: survey.work[address].result() for address, name in names.items()},
         problems=survey.problems,
-        drafts={source: score.result() for source, score in sorted(survey.drafts.items())},
+        drafts={source: score.result(survey.mentions_by_round) for source, score in sorted(survey.drafts.items())},
         rounds=survey.effort.by_round(),
     )

@@ -93,7 +93,11 @@ def workspace_page(workspace: Workspace) -> Page:
         note = "What reviewers changed in the pre-links that they were shown."
         sections.append(Section("Rounds", rows, plots.effort_plot(quality.rounds), [note]))
     if rows := draft_rows(quality):
-        sections.append(Section("Drafts", rows))
+        note = (
+            "A draft is scored on every reviewed thread of the rounds that used it, also where it "
+            "marked nothing. Precision and recall are of spans, and accuracy is of their links."
+        )
+        sections.append(Section("Drafts", rows, notes=[note]))
     if rows := agreement_rows(quality):
         sections.append(
             Section("Agreement", rows, notes=[f"Open disagreements: {quality.disagreements}."])

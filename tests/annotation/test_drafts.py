@@ -69,7 +69,7 @@ def test_predictions_become_a_draft_of_their_own(prefilled, tmp_path):
 
     review_in_place(prefilled, "r", {"hard": "NONE", "t Lin": "NONE"})
     scores = qb.agreement(prefilled).drafts["predictions"]
-    assert (scores.precision, scores.recall, scores.accuracy) == (1 / 3, 1 / 2, 1)
+    assert (scores.precision, scores.recall, scores.accuracy) == (1 / 3, 1 / 5, 1)
 
 
 def test_what_link_writes_can_be_a_draft_and_a_foreign_file_is_refused(crawled, cli, tmp_path):

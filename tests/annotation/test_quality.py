@@ -133,3 +133,29 @@ def test_what_goes_into_a_report_numbers_the_reviewers(one_thread):
     assert changed == {"Reviewer 1": 1 / 4, "Reviewer 2": 0}
     assert list(quality.prelinked.pairs) == ["Reviewer 1 & Reviewer 2"]
     assert "@" not in repr(quality)
+
+
+def test_a_draft_is_scored_on_the_threads_where_it_found_nothing(one_thread, tmp_path):
+    rows = [{"thread": n, "text": "Only Zorblat knows."} for n in (2, 3, 4)]
+    qb.crawl(one_thread, write_rows(tmp_path / "forum.jsonl", rows))
+    qb.prefill(one_thread, detector="dictionary")
+    tasks = [built.task for built in open_tasks(one_thread)]
+    submit(one_thread, "ann", [(t, corrected(t) + added(t, "Zorblat", "NIL")) for t in tasks])
+    draft = qb.agreement(one_thread).drafts["prefill"]
+    assert (draft.mentions, draft.precision, draft.recall) == (8, 1, 4 / 8)
+
+
+def test_a_round_counts_corrections_as_evaluate_does(workspace, kb_file, tmp_path):
+    text = "Ask Jordan about the Linux of Zorblat, Java or Python today."
+    qb.crawl(workspace, write_rows(tmp_path / "forum.jsonl", [{"thread": 1, "text": text}]))
+    shutil.copy(kb_file, workspace.kb_path)
+    qb.prefill(workspace, detector="dictionary")
+    [task] = [built.task for built in open_tasks(workspace)]
+    changes = {"Jordan": "NIL", "Linux": "NONE", "Java": "NONE", "Python": "NONE"}
+    regions = corrected(task, changes) + added(task, "Zorblat", "NIL")
+    # A boundary that moves is one correction, but taking in an article is none.
+    regions += added(task, "Python today", page("Pythonidae"))
+    regions += added(task, "the Linux", page("Linux"))
+    submit(workspace, "ann", [(task, regions)])
+    [effort] = qb.agreement(workspace).rounds
+    assert (effort.mentions, effort.corrections) == (4, 4)

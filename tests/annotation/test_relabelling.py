@@ -5,8 +5,6 @@ import shutil
 import pytest
 
 import quorael_builder as qb
-from annotation.review.effort import count_corrections
-from db.corpus.verdicts import NOT_A_MENTION, Opinion
 from tests.support.reviews import open_tasks, review_in_place, submit
 from tests.support.screens import exported
 from tests.support.shared import run_until
@@ -99,14 +97,6 @@ def test_nil_mentions_get_the_entity_that_was_suggested_for_them(forum, tmp_path
     file.write_text(file.read_text().replace("Linux (new),,", "Penguin Works,P-1,"))
     assert qb.import_entities(forum, file).mentions_linked == 3
     assert entities(forum).count("Penguin Works") == 3
-
-
-def test_a_moved_boundary_is_one_correction():
-    right, wrong = Opinion("linked", "A"), Opinion("linked", "B")
-    shown = {("r", 0, 3): right, ("r", 5, 9): right, ("r", 12, 15): wrong, ("r", 20, 22): right}
-    submitted = dict.fromkeys(shown, NOT_A_MENTION)
-    submitted |= dict.fromkeys([("r", 0, 3), ("r", 5, 7), ("r", 12, 15), ("r", 30, 33)], right)
-    assert count_corrections(shown, submitted) == 4
 
 
 def test_only_one_of_two_disputed_boundaries_is_relabelled(forum):
