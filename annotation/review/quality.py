@@ -198,6 +198,9 @@ def review_quality(stores: Stores, *, named: bool = False) -> Quality:
         disagreements=survey.disagreements,
         reviewers={name: survey.work[address].result() for address, name in names.items()},
         problems=survey.problems,
-        drafts={source: score.result(survey.mentions_by_round) for source, score in sorted(survey.drafts.items())},
+        drafts={
+            source: score.result(survey.mentions_by_round)
+            for source, score in sorted(survey.drafts.items())
+        },
         rounds=survey.effort.by_round(),
     )

@@ -15,8 +15,8 @@ from db.common.records import SPLITS
 from db.corpus.database import Corpus
 from db.corpus.layout import Layout
 from db.corpus.prelinks import has_prelinks, prelink_confidences
-from db.corpus.state import ROUND, UNSENT_BATCH
-from db.corpus.stored_threads import Label, StoredThread, Task, TaskKind
+from db.corpus.state import ROUND, UNSENT_BATCH, Fact
+from db.corpus.stored_threads import FROM_PREDICTIONS, Label, Revision, StoredThread, Task, TaskKind
 from db.corpus.tasks import grown_thread_ids, queued_thread_ids, store_tasks, unqueued_threads
 from db.corpus.with_kb import Stores
 from db.datasets.splits import draw
@@ -24,6 +24,8 @@ from db.datasets.splits import draw
 Order = Literal["random", "uncertain"]
 # A round chooses its threads from this many times as many.
 POOL_FACTOR = 5
+# The signatures of the pre-links that the latest round sent.
+_ROUND_PRELINKS = Fact("round pre-links", list[str])
 
 
 @dataclass(frozen=True)
@@ -114,6 +116,12 @@ def prelink_method(thread: StoredThread) -> str:
     return next((name for name in ranked if name in {thread.prelinked, *methods}), "dictionary")
 
 
+def _signature(revision: Revision) -> str:
+    """Tell ways of pre-linking apart. Another linker's predictions are signed post by post."""
+    signature = revision.prefilled or ""
+    return FROM_PREDICTIONS if signature.startswith(FROM_PREDICTIONS) else signature
+
+
 def _lots(thread_ids: Iterable[str]) -> dict[str, float]:
     """Space threads evenly over [0, 1) in random order, so that a share of them is exact."""
     shuffled = sorted(thread_ids, key=lambda key: draw("overlap", key))
@@ -150,13 +158,19 @@ def queue_threads(stores: Stores, batch: Batch, size: TaskSize = OWN_SIZE) -> in
         return unsent
     chosen = dict(_waiting(corpus, batch.order, batch.pool)[: batch.limit])
     ids, lots = [*grown_thread_ids(corpus), *chosen], _lots(chosen)
-    tasks, queued = [], []
+    tasks, queued, signatures = [], [], set[str]()
     for thread in corpus.threads(track(ids, "Choosing threads")):
         tasks += _thread_tasks(stores, thread, batch, lots, size)
         how, method = thread.chosen or chosen.get(thread.id), prelink_method(thread)
         queued.append(StoredThread(thread.id, chosen=how, prelinked=method))
-    number = (ROUND.read(corpus) or 0) + bool(chosen)
+        if thread.id in chosen:
+            signatures.update(_signature(post.revision) for post in thread.posts)
+    # Pushes of the same pre-links are one round.
+    is_new_round = not signatures.issubset(["", *(_ROUND_PRELINKS.read(corpus) or ())])
+    number = (ROUND.read(corpus) or 0) + is_new_round
     for task in tasks:
         task.layout.round = number
     store_tasks(corpus, tasks, queued, as_round=number)
+    if is_new_round:
+        _ROUND_PRELINKS.write(corpus, sorted(signatures))
     return len(ids)

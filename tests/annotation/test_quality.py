@@ -159,3 +159,13 @@ def test_a_round_counts_corrections_as_evaluate_does(workspace, kb_file, tmp_pat
     submit(workspace, "ann", [(task, regions)])
     [effort] = qb.agreement(workspace).rounds
     assert (effort.mentions, effort.corrections) == (4, 4)
+
+
+def test_pushes_of_the_same_prelinks_are_one_round(crawled):
+    qb.prefill(crawled, detector="dictionary")
+    for _ in range(2):
+        review_in_place(crawled, "ann", limit=1)
+    qb.prefill(crawled, detector="dictionary")
+    review_in_place(crawled, "ann", limit=1)
+    rounds = qb.agreement(crawled).rounds
+    assert [(effort.round, effort.threads) for effort in rounds] == [(1, 2), (2, 1)]
