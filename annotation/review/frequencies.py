@@ -1,25 +1,28 @@
-"""How often people gave each entity and each name, and where reviewers labelled one name apart."""
+"""How often people gave each entity and each name, and which names they labelled in two ways."""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
-from annotation.outcomes import STATE_NAMES
+from annotation.outcomes import ListedMention
+from annotation.review.mentions import OTHER_BOUNDARY, Filter, thread_mentions
 from db.common.names import name_key
-from db.corpus.export import exported_resolution, labelled_thread_ids
-from db.corpus.stored_threads import StoredMention
-from db.corpus.verdicts import Opinion, Resolution
+from db.corpus.export import labelled_thread_ids
 from db.corpus.with_kb import Stores
 
 _PEOPLES_SOURCES = ("review", "adjudication", "imported", "author-link")
+_EXAMPLES_OF_A_LABEL = 3
 
 
 @dataclass
 class NameUse:
-    """`labels` counts mentions, and a disputed one under each opinion on it."""
+    """`labels` counts mentions, and a disputed one under each opinion on it.
+
+    `examples` has a few mentions of each label, other than those that only an author linked.
+    """
 
     spellings: Counter[str] = field(default_factory=Counter)
     labels: Counter[str] = field(default_factory=Counter)
-    reviewers_labels: set[str] = field(default_factory=set)
+    examples: dict[str, list[ListedMention]] = field(default_factory=dict)
 
     @property
     def name(self) -> str:
@@ -27,7 +30,7 @@ class NameUse:
 
     @property
     def is_inconsistent(self) -> bool:
-        return len(self.reviewers_labels) > 1
+        return len(self.examples) > 1
 
 
 class Frequencies:
@@ -36,32 +39,25 @@ class Frequencies:
     def __init__(self, stores: Stores) -> None:
         self.entities: dict[str, Counter[str]] = defaultdict(Counter)
         self._names: dict[str, NameUse] = defaultdict(NameUse)
-        ids = labelled_thread_ids(stores.corpus, _PEOPLES_SOURCES)
-        for thread in stores.corpus.threads(ids):
-            resolver = stores.resolver(thread)
-            for post in thread.posts:
-                self._add_post(exported_resolution(resolver, post, _PEOPLES_SOURCES))
+        for thread in stores.corpus.threads(labelled_thread_ids(stores.corpus, _PEOPLES_SOURCES)):
+            for _, mention in thread_mentions(
+                stores, thread, Filter(), _PEOPLES_SOURCES, with_rejected=True
+            ):
+                if mention.state != "undecided":
+                    self._add(mention)
 
-    def _add_post(self, resolution: Resolution) -> None:
-        def words(mention: StoredMention) -> str:
-            return " ".join(resolution.revision.text[mention.start : mention.end].split())
-
-        for verdict in resolution.verdicts:
-            name = words(verdict.mention)
-            self._add_name(name, {verdict.opinion}, by_reviewers=bool(verdict.reviewers))
-            if verdict.opinion.entity:
-                self.entities[verdict.opinion.entity][name] += 1
-        for mention, opinions in resolution.disputes:
-            self._add_name(words(mention), set(opinions.values()), by_reviewers=True)
-
-    def _add_name(self, name: str, opinions: set[Opinion], *, by_reviewers: bool) -> None:
-        decided = [opinion for opinion in opinions if opinion.state != "undecided"]
-        if labels := sorted(opinion.entity or STATE_NAMES[opinion.state] for opinion in decided):
-            use = self._names[name_key(name) or name]
-            use.spellings[name] += 1
-            use.labels.update(labels)
-            if by_reviewers:
-                use.reviewers_labels.update(labels)
+    def _add(self, mention: ListedMention) -> None:
+        name = " ".join(mention.text.split())
+        use = self._names[name_key(name) or name]
+        use.spellings[name] += 1
+        for label in sorted(set(mention.labels) - {OTHER_BOUNDARY}):
+            use.labels[label] += 1
+            if mention.source != "author-link":
+                examples = use.examples.setdefault(label, [])
+                if len(examples) < _EXAMPLES_OF_A_LABEL:
+                    examples.append(mention)
+        if mention.state == "linked":
+            self.entities[mention.entities[0]][name] += 1
 
     def names(self) -> list[NameUse]:
         """The inconsistent names come first, and the commonest first within each group."""

@@ -1,7 +1,9 @@
 """Each error with what is needed to understand it, and the folder that an evaluation writes."""
 
+import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Literal
 
 from msgspec import Struct
 
@@ -10,9 +12,9 @@ from db.common.marks import own_files, require_own
 from db.common.records import Dataset, Post, Span, Thread, mention_id
 from db.common.titles import entity_url
 from linker.evaluation.end_to_end import EndToEnd
-from linker.evaluation.scores import ErrorKind, Evaluation, Graded
+from linker.evaluation.scores import Evaluation, Graded
 from linker.metrics import Correction
-from linker.results import Link
+from linker.results import Link, RankedCandidate
 
 EVALUATION_FILE = "evaluation.json"
 ERRORS_FILE = "errors.jsonl"
@@ -20,6 +22,10 @@ RAW_TEXT_ERRORS_FILE = "raw_text_errors.jsonl"
 SHOWN_CANDIDATES = 5
 _PURPOSE = "an evaluation"
 _DESCRIPTION_CHARACTERS = 200
+
+ErrorKind = Literal[
+    "gold not a candidate", "the prior misled", "left a right prior", "both wrong", "NIL"
+]
 
 
 class Page(Struct):
@@ -52,6 +58,45 @@ class Mistake(Struct):
             names += [candidate.entity, candidate.id, candidate.wikidata]
         return [name for name in dict.fromkeys(names) if name]
 
+    @property
+    def cause(self) -> str | None:
+        """The group of features that did most to put another candidate ahead of the label."""
+        gold = _candidate(self.link, self.gold)
+        if gold is None or not gold.shares or self.link.best == self.gold:
+            return None
+        return _leading_group(self.link.candidates[0], gold)
+
+
+def _candidate(link: Link, title: str | None) -> RankedCandidate | None:
+    return next((candidate for candidate in link.candidates if candidate.entity == title), None)
+
+
+def _leading_group(best: RankedCandidate, gold: RankedCandidate) -> str:
+    return max(best.shares, key=lambda group: best.shares[group] - gold.shares[group])
+
+
+def _is_the_priors_doing(best: RankedCandidate, gold: RankedCandidate) -> bool:
+    """Where a score is not split by features, the prior decided only if the odds are its own."""
+    if best.shares:
+        return _leading_group(best, gold) == "prior"
+    return math.isclose(best.probability * gold.prior, gold.probability * best.prior, abs_tol=1e-3)
+
+
+def _error_kind(case: Graded) -> ErrorKind | None:
+    link = case.link
+    if case.mention.gold is None:
+        return "NIL" if link.entity else None
+    if case.is_right:
+        return None if link.entity else "NIL"
+    if case.mention.gold_index is None:
+        return "gold not a candidate"
+    if case.prior_is_right:
+        return "left a right prior"
+    gold = _candidate(link, case.mention.gold)
+    if gold and link.best == case.prior_choice and _is_the_priors_doing(link.candidates[0], gold):
+        return "the prior misled"
+    return "both wrong"
+
 
 def _page(title: str, dataset: Dataset) -> Page:
     entity = dataset.entity(title)
@@ -76,7 +121,7 @@ def _mistake(
 
 def mistakes(graded: Sequence[Graded], dataset: Dataset) -> Iterator[Mistake]:
     for case in graded:
-        if kind := case.error_kind:
+        if kind := _error_kind(case):
             yield _mistake(kind, case.mention.gold, case.link, case.thread, case.post, dataset)
 
 

@@ -1,41 +1,58 @@
-// The error browser. Its filters and open errors are kept in the history, so Back finds them again.
-const sections = [...document.querySelectorAll(".errors")];
+// Searches a list of errors or entities. The history keeps the search, so Back finds it again.
 const fold = (text) => text.normalize("NFKC").toLowerCase().replace(/\s+/g, " ");
-const rowsOf = (section) => [...section.querySelectorAll(".mistake")];
-const searchable = new Map(
-  sections.flatMap(rowsOf).map((row) => {
-    const posts = [...row.querySelectorAll("blockquote")].map((quote) => quote.textContent);
-    return [row, fold([row.dataset.names, ...posts].join(" | "))];
-  }),
-);
+const wordsOf = (text) => text.match(/[\p{L}\p{M}\p{N}]+/gu) ?? [];
 
-function filter(section) {
-  const { words, kind, topic, count } = section.querySelector("form").elements;
-  const wanted = fold(words.value.trim());
-  const rows = rowsOf(section);
-  for (const row of rows) {
-    row.hidden = !(
-      searchable.get(row).includes(wanted) &&
-      ["", row.dataset.kind].includes(kind.value) &&
-      ["", ...JSON.parse(row.dataset.topics)].includes(topic.value)
+// A row's fields, from the most telling to the least: its heading, its other names, its texts.
+function fieldsOf(row) {
+  const quotes = [...row.querySelectorAll("blockquote")].map((quote) => quote.textContent);
+  return [row.dataset.heading, row.dataset.names, quotes.join(" | ")].map((field) => {
+    const text = fold(field);
+    return { text, words: new Set(wordsOf(text)) };
+  });
+}
+
+// Zero unless every term is there. Whole words count most, and so do terms that stand together.
+function relevance(fields, query) {
+  const score = (term) =>
+    Math.max(
+      ...fields.map(({ text, words }, at) => (3 * words.has(term) + text.includes(term)) / 2 ** at),
     );
+  const scores = query.split(" ").map(score);
+  return scores.includes(0) ? 0 : scores.reduce((sum, one) => sum + one, score(query));
+}
+
+const lists = [...document.querySelectorAll(".searchable")].map((section) => {
+  const results = section.querySelector(".results");
+  const rows = [...results.children];
+  return { form: section.querySelector("form"), results, rows, fields: rows.map(fieldsOf) };
+});
+
+function filter({ form, results, rows, fields }) {
+  const { words, kind, topic, count } = form.elements;
+  const query = fold(words.value.trim());
+  const ranked = rows.map((row, at) => ({ row, score: relevance(fields[at], query) }));
+  for (const { row, score } of ranked.sort((first, second) => second.score - first.score)) {
+    row.hidden =
+      !score ||
+      (kind?.value && kind.value !== row.dataset.kind) ||
+      (topic?.value && !JSON.parse(row.dataset.topics).includes(topic.value));
+    results.append(row);
   }
   count.value = `${rows.filter((row) => !row.hidden).length} of ${rows.length} shown`;
 }
 
 function remember() {
-  const states = sections.map((section) => ({
-    fields: [...new FormData(section.querySelector("form"))],
-    opened: rowsOf(section).flatMap((row, at) => (row.open ? [at] : [])),
+  const states = lists.map(({ form, rows }) => ({
+    values: [...new FormData(form)],
+    opened: rows.flatMap((row, at) => (row.open ? [at] : [])),
   }));
   history.replaceState(states, "");
 }
 
-function restore(section, { fields, opened }) {
-  const rows = rowsOf(section);
-  for (const [name, value] of fields) section.querySelector("form").elements[name].value = value;
-  for (const at of opened) rows[at]?.toggleAttribute("open", true);
-  filter(section);
+function restore(list, { values, opened }) {
+  for (const [name, value] of values) list.form.elements[name].value = value;
+  for (const at of opened) list.rows[at]?.toggleAttribute("open", true);
+  filter(list);
 }
 
 function showMention(row) {
@@ -45,14 +62,15 @@ function showMention(row) {
   if (row.matches(":focus-within, :hover")) mark.scrollIntoView({ block: "nearest" });
 }
 
-for (const [at, section] of sections.entries()) {
-  if (history.state?.[at]) restore(section, history.state[at]);
-  section.onsubmit = () => false;
-  section.oninput = () => {
-    filter(section);
+window.onhashchange = remember;
+for (const [at, list] of lists.entries()) {
+  if (history.state?.[at]) restore(list, history.state[at]);
+  list.form.onsubmit = () => false;
+  list.form.oninput = () => {
+    filter(list);
     remember();
   };
-  for (const row of rowsOf(section)) {
+  for (const row of list.rows) {
     row.ontoggle = () => {
       if (row.open) showMention(row);
       remember();

@@ -38,10 +38,12 @@ def _names(frequencies: Frequencies) -> Section:
         rows.append((use.name, f"{use.spellings.total():,}", warning, _commonest(use.labels)))
     note = (
         f"{len(rows) - 1:,} of the {len(names):,} names that people labelled. On top are the "
-        f"{inconsistent:,} that reviewers labelled in more than one way. Such a name may have "
-        "several meanings, or show a mistake: `qbuild review mentions --name NAME` lists its uses."
+        f"{inconsistent:,} that have more than one reviewed or imported label, with examples of "
+        "each. Such a name may have several meanings, or show a mistake: "
+        "`qbuild review mentions --name NAME` lists all its uses."
     )
-    return Section("Names", rows, notes=[note])
+    examples = {use.name: use.examples for use in names[:inconsistent]}
+    return Section("Names", rows, notes=[note], examples=examples)
 
 
 def _entities(frequencies: Frequencies) -> Section:

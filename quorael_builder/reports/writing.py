@@ -6,10 +6,11 @@ from db.common.errors import BadInputError
 from db.common.files import Location, write_text
 from db.common.marks import own_file
 from db.common.origins import note_origin
+from db.common.records import SPLITS
 from linker.evaluation.mistakes import EVALUATION_FILE
 from linker.evaluation.studies import EXPERIMENT_FILE
 from quorael_builder.choices import optional_kb
-from quorael_builder.reports.dataset import dataset_page
+from quorael_builder.reports.dataset import dataset_page, is_parquet_export
 from quorael_builder.reports.page import Page
 from quorael_builder.reports.results import evaluation_page, experiment_page
 from quorael_builder.workspace import Workspace
@@ -21,7 +22,9 @@ def _folder_page(folder: Path, kb: Location | None) -> Page | None:
     for name, make_page in _RESULT_PAGES.items():
         if (folder / name).exists() and not kb:
             return make_page(folder)
-    if (folder / "manifest.json").exists():
+    has_splits = any(file.is_file() for split in SPLITS for file in folder.glob(f"{split}.*"))
+    is_export = has_splits and not (folder / "corpus.db").exists()
+    if is_export or (folder / "manifest.json").exists() or is_parquet_export(folder):
         with optional_kb(None, kb) as known:
             return dataset_page(folder, known)
     return None

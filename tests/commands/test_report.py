@@ -4,12 +4,18 @@ import re
 import shutil
 
 import pytest
+from msgspec import UNSET
 from playwright.sync_api import expect
 
 import quorael_builder as qb
+from db.common.files import write_jsonl
+from linker.evaluation.mistakes import mistakes
+from linker.evaluation.scores import Graded
+from linker.results import Link, RankedCandidate
 from tests.support.namesakes import namesakes
 from tests.support.reviews import open_tasks, submit
-from tests.support.studio import corrected
+from tests.support.studio import added, corrected
+from tests.support.studio import page as link_to
 from tests.support.threads import stored_labels, write_rows
 
 MARKUP = "<img src=x onerror=document.title=1>"
@@ -67,7 +73,8 @@ def test_a_workspace_has_the_counts_of_status(crawled, opened, page, cli, tmp_pa
 
 
 def section(page, heading):
-    rows = page.locator("section", has=page.get_by_role("heading", name=heading)).locator("tr")
+    rows = page.locator("section", has=page.get_by_role("heading", name=heading))
+    rows = rows.locator("tr:not(.examples)")
     return [row.locator("td").all_inner_texts() for row in rows.all()[1:]]
 
 
@@ -90,6 +97,47 @@ def test_names_that_reviewers_labelled_apart_come_first(workspace, kb_file, open
         ["Java (programming language)", "3", "Java (3)"],
         ["Linux", "1", "Linux (1)"],
     ]
+
+
+def test_a_name_shows_its_conflicts_and_a_moved_boundary_is_none(
+    workspace, kb_file, opened, page, cli, tmp_path
+):
+    texts = ["Try Java.", f"No Java {MARKUP}", "Use Linux now.", "My Linux box.", "A Python ate."]
+    rows = [{"thread": at, "text": text} for at, text in enumerate(texts)]
+    qb.crawl(workspace, write_rows(tmp_path / "forum.jsonl", rows))
+    shutil.copy(kb_file, workspace.kb_path)
+    qb.prefill(workspace, detector="dictionary")
+    tasks = [built.task for built in open_tasks(workspace, overlap=1.0)]
+    kept, dropped, moved, half_moved, snake = (
+        next(task for task in tasks if text in task["data"]["text"]) for text in texts
+    )
+    agreed = [(kept, corrected(kept)), (dropped, corrected(dropped, {"Java": "NONE"}))]
+    agreed.append((moved, added(moved, "Linux now", link_to("Linux"))))
+    ann = [(half_moved, corrected(half_moved)), (snake, corrected(snake, {"Python": "NIL"}))]
+    bo = [(half_moved, added(half_moved, "Linux box", link_to("Linux"))), (snake, corrected(snake))]
+    submit(workspace, "ann@example.org", agreed + ann)
+    submit(workspace, "bo@example.org", agreed + bo)
+    given = [qb.Post(id="1", kind="question", text=f"{n} Jordan") for n in range(2)]
+    for post, title in zip(given, ["Jordan", "Michael Jordan"], strict=True):
+        post.mentions = [qb.Mention(2, 8, title)]
+    threads = [qb.Thread(id=post.text, posts=[post]) for post in given]
+    qb.write_dataset(qb.Dataset("given", threads, {}), tmp_path / "d")
+    assert cli("-w", workspace.path, "import", "d").code == 0
+
+    opened(workspace)
+    assert [row[0] for row in section(page, "Names") if row[2]] == ["Java", "Jordan", "Python"]
+    java, jordan, _ = page.locator(".examples").all_inner_texts()
+    assert f"not a mention\nNo Java {MARKUP} (forum/1, review)" in java and "Try Java." in java
+    assert "Michael Jordan\n1 Jordan (1 Jordan, imported)" in jordan
+    assert "@example.org" not in page.content()
+
+    def listed(name):
+        return cli("-w", workspace.path, "review", "mentions", "--name", name).out
+
+    assert "1  not a mention" in listed("Java")
+    assert "disputed: NIL / Python (programming language)  review, ann@" in listed("Python")
+    assert "Linux / another boundary" in listed("Linux") and "not a mention" not in listed("Linux")
+    assert qb.relabel(workspace, name="Java", to_nil=True).count == 1
 
 
 def test_threads_that_wait_for_a_second_review_are_counted(crawled, opened, page):
@@ -141,6 +189,27 @@ def test_a_dataset_tells_different_topics_from_their_uses(dataset, tmp_path, ope
     assert table["Topics"] == "300" and "Different topics: 3." in page.inner_text("body")
 
 
+@pytest.mark.parametrize("out", ["hub", "hub.parquet"])
+def test_a_huggingface_export_has_the_report_of_its_dataset(dataset, out, tmp_path, opened, page):
+    for thread in dataset.threads if out != "hub" else ():
+        thread.split = None
+    dataset.threads[1].posts[0].mentions[0].entity = None
+    dataset.threads[2].posts[0].mentions[0].entity = UNSET
+    qb.write_dataset(dataset, tmp_path / "d")
+    qb.convert(tmp_path / "d", tmp_path / out, format="huggingface")
+    opened(tmp_path / "d")
+    expected = page.locator("table").all_inner_texts()
+    opened(tmp_path / out)
+    assert page.locator("table").all_inner_texts() == expected
+    assert "Unlabelled\t1" in expected[-1] and "NIL\t1" in expected[-1]
+
+
+def test_an_export_for_another_tool_has_a_report(dataset, tmp_path, opened, page):
+    qb.convert(tmp_path / "d", tmp_path / "zelda", format="zelda")
+    opened(tmp_path / "zelda")
+    assert section(page, "Splits")[-1][:3] == ["all", "300", "300"]
+
+
 def test_every_error_can_be_found_and_read(dataset, tmp_path, opened, page):
     found = qb.evaluate(tmp_path / "d", tmp_path / "p.jsonl", split="all", out=tmp_path / "e")
     assert opened(tmp_path / "e") == ["Scores", "Calibration", "Errors", "Errors from raw text"]
@@ -156,7 +225,7 @@ def test_every_error_can_be_found_and_read(dataset, tmp_path, opened, page):
     kinds = {f"{kind}: {count}" for kind, count in found.errors.items() if count}
     assert set(raw.locator("[name=kind] option").all_inner_texts()[1:]) == kinds
     raw.locator("[name=kind]").select_option("missed")
-    raw.locator("summary:visible").click()
+    raw.locator(".mistake summary:visible").click()
     assert raw.locator("mark:visible").inner_text() == dataset.threads[-1].names()[0]
 
     errors.get_by_label("Search").fill(MARKUP)
@@ -202,6 +271,54 @@ def test_search_reads_posts_ids_and_rivals(errors, page):
         assert ["Gold 0" in text for text in errors.all_inner_texts()] == [True], words
 
 
+def test_search_takes_words_in_any_order_and_puts_the_best_first(errors, page):
+    page.get_by_label("Search").fill("heron marmalade")
+    assert ["Gold 0" in text for text in errors.all_inner_texts()] == [True]
+    # The first error has a "Rival 1" among its candidates, but the second is labelled "Gold 1".
+    page.get_by_label("Search").fill("1 gold")
+    assert ["Gold 1" in text for text in errors.all_inner_texts()] == [True, False]
+    page.get_by_label("Search").fill("")
+    assert ["Gold 0" in text for text in errors.all_inner_texts()] == [True, False]
+
+
+def test_the_prior_is_blamed_only_where_it_decided(tmp_path, opened, page):
+    candidates = [qb.Candidate("Bird", 0.6), qb.Candidate("Boat", 0.4)]
+    post = qb.Post(id="1", kind="question", text="Heron")
+    post.mentions = [qb.Mention(0, 5, "Boat", candidates=candidates)]
+    dataset = qb.Dataset("birds", [qb.Thread(id="t", posts=[post])], {})
+    qb.write_dataset(dataset, tmp_path / "d")
+    qb.evaluate(tmp_path / "d", "prior", split="all", out=tmp_path / "e")
+    assert '"the prior misled"' in (tmp_path / "e" / "errors.jsonl").read_text()
+
+    def graded(**shares):
+        opposite = {group: -share for group, share in shares.items()}
+        ranked = [
+            RankedCandidate("Bird", 0.9, 0.6, shares=shares),
+            RankedCandidate("Boat", 0.1, 0.4, shares=opposite),
+        ]
+        link = Link(
+            id="m", thread="t", post="1", start=0, end=5, text="Heron",
+            entity="Bird", none_probability=0.0, candidates=ranked,
+        )  # fmt: skip
+        return Graded(dataset.threads[0], post, post.mentions[0], link)
+
+    cases = [graded(prior=0.1, context=0.9), graded(prior=0.9, context=0.1), graded()]
+    write_jsonl(tmp_path / "e" / "errors.jsonl", mistakes(cases, dataset))
+    opened(tmp_path / "e")
+    rows = page.locator(".mistake")
+    kinds = rows.locator("summary .note").all_inner_texts()
+    assert kinds == ["(both wrong)", "(the prior misled)", "(both wrong)"]
+    rows.first.locator("summary").click()
+    assert "comes most from: context." in rows.first.inner_text()
+    page.get_by_text("What the kinds and the columns mean").click()
+    explained = page.locator(".legend dt:visible").all_inner_texts()
+    assert explained == [
+        "both wrong",
+        "the prior misled",
+        *rows.first.locator("th").all_inner_texts()[1:],
+    ]
+
+
 def test_the_mention_is_in_sight_and_back_keeps_the_filter(errors, page, tmp_path):
     page.get_by_label("Search").fill("marmalade")
     errors.locator("summary").click()
@@ -244,4 +361,10 @@ def test_an_experiment_has_every_column_and_reads_on_a_phone_in_the_dark(
         == "rgb(17, 24, 39)"
     )
     assert page.get_by_role("columnheader", name="Accuracy").last.bounding_box()["width"] > 60
+    lines = """cells => cells.map(cell => {
+        const range = document.createRange();
+        range.selectNodeContents(cell);
+        return range.getClientRects().length;
+    })"""
+    assert set(page.locator("td", has_text="[").evaluate_all(lines)) == {1}
     assert re.fullmatch(r"\d{4}-\d\d-\d\d", page.inner_text("time"))
