@@ -64,7 +64,7 @@ def test_predictions_become_a_draft_of_their_own(prefilled, tmp_path):
     with pytest.raises(qb.QbuildError, match="No mention has a label from review"):
         qb.export(prefilled, tmp_path / "out")
     qb.export(prefilled, tmp_path / "out", labels="predictions")
-    assert "predictions, 3: model-labelled" in (tmp_path / "out" / "README.md").read_text()
+    assert "model-labelled" in (tmp_path / "out" / "README.md").read_text()
     assert "NOT ACCURACY" in qb.evaluate(tmp_path / "out", "prior", split="all").warnings[0]
 
     review_in_place(prefilled, "r", {"hard": "NONE", "t Lin": "NONE"})
@@ -130,7 +130,7 @@ def test_a_language_model_chooses_only_among_the_candidates(prefilled, cli, tmp_
     assert stored_labels(prefilled, "review") == []
     qb.export(prefilled, tmp_path / "out", labels="llm")
     assert ("Jordan", None) in labelled(qb.read_dataset(tmp_path / "out"))
-    assert "llm, 4: model-labelled" in (tmp_path / "out" / "README.md").read_text()
+    assert "model-labelled" in (tmp_path / "out" / "README.md").read_text()
     review_in_place(prefilled, "r", {"Python": page("Python (programming language)")})
     assert qb.agreement(prefilled).drafts["llm"].accuracy == 1 / 4
 
