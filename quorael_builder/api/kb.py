@@ -23,6 +23,8 @@ from quorael_builder.workspace import Workspace, create_workspace, open_kb, open
 if TYPE_CHECKING:
     from annotation.review.suggestions import Suggestion
 
+SUGGESTED_TERMS = 200
+
 
 class KbChanges(Struct):
     """The labelled pages that were renamed or deleted are those of this workspace's corpus.
@@ -133,14 +135,19 @@ def import_entities(
 
 
 @needs("store")
-def suggest_entities(workspace: Workspace, out: Location = "suggestions.csv") -> "list[Suggestion]":
-    """Write the reviewed NIL mentions as an entity list, most frequent first."""
+def suggest_entities(
+    workspace: Workspace, out: Location = "suggestions.csv", *, limit: int = SUGGESTED_TERMS
+) -> "list[Suggestion]":
+    """Write the site's own terms that the knowledge base lacks as an entity list, best first.
+
+    It needs no review and no knowledge base. Reviewers' NILs come first, on top of the `limit`.
+    """
     from annotation.review.suggestions import write_suggestions
 
     with opened(workspace) as stores:
-        found = write_suggestions(stores, Path(out))
+        suggestions = write_suggestions(stores, Path(out), limit)
     note_origin(out, workspace.path / "corpus.db")
-    return found
+    return suggestions
 
 
 @needs("store")

@@ -112,14 +112,20 @@ def import_(
 def suggest(
     context: Context,
     out: Annotated[Path, Option(help="A new .csv or .jsonl file.")] = Path("suggestions.csv"),
+    limit: Annotated[
+        int, Option(min=0, help="How many terms to list, besides those that reviewers marked NIL.")
+    ] = api.SUGGESTED_TERMS,
     as_json: Json = False,
 ) -> None:
-    """Group the reviewed NIL mentions into likely new entities and aliases."""
-    found = api.suggest_entities(workspace_of(context), out)
-    rows = [(each.suggested, each.title, ", ".join(each.aliases)) for each in found[:_SHOWN]]
-    lines = [*table([("Mentions", "Title", "Aliases"), *rows]), f"Wrote {len(found):,} to {out}."]
-    step = f"edit the file, then {qbuild(context)} kb import {quoted(out)}"
-    show({"path": str(out), "suggestions": found}, lines, step, as_json=as_json)
+    """List the site's own terms that the knowledge base lacks. It needs no review."""
+    suggestions = api.suggest_entities(workspace_of(context), out, limit=limit)
+    rows = [(row.threads, row.title, ", ".join(row.aliases[:3])) for row in suggestions[:_SHOWN]]
+    lines = [
+        *table([("Threads", "Title", "Aliases"), *rows]),
+        f"Wrote {len(suggestions):,} to {out}.",
+    ]
+    step = f"delete the lines that you do not want, then {qbuild(context)} kb import {quoted(out)}"
+    show({"path": str(out), "suggestions": suggestions}, lines, step, as_json=as_json)
 
 
 def lookup(

@@ -1,0 +1,1 @@
+"""Find the terms that a site uses and its knowledge base lacks."""
