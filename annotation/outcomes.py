@@ -1,5 +1,7 @@
 """What prefill and the commands of review answer. Importing this needs no database library."""
 
+from datetime import datetime
+
 from msgspec import Struct
 
 STATE_NAMES = {"nil": "NIL", "rejected": "not a mention"}
@@ -26,11 +28,15 @@ class ListedMention(Struct):
 
 
 class Relabelled(Struct):
-    """`mentions` have the labels from before. Unless it is `done`, nothing was changed."""
+    """`mentions` have the labels from before. Unless it is `done`, nothing was changed.
+
+    Of an undo, those are the labels of the relabelling that was `made_at` this time, in UTC.
+    """
 
     count: int
     done: bool
     mentions: list[ListedMention] = []
+    made_at: datetime | None = None
 
 
 class RoundEffort(Struct):
@@ -108,11 +114,25 @@ class SamplePrecision(Struct):
     cuts: list[Cut]
 
 
+class Sampled(Struct):
+    """`links` is the file that was drawn from. It has a `sample` once some links are judged."""
+
+    links: str
+    pushed: Pushed
+    sample: SamplePrecision | None
+
+
 class Pulled(Struct):
-    """`withdrawn` counts the earlier reviews that were since edited or deleted."""
+    """`withdrawn` counts the earlier reviews that were since edited or deleted.
+
+    `overridden` says where a submission and another decision differed, and which stands. `sample`
+    is what the judged sample says of the links that `link` last made.
+    """
 
     reviews: int = 0
     labels: int = 0
     withdrawn: int = 0
     skipped: dict[str, int] = {}
     problems: list[str] = []
+    overridden: list[str] = []
+    sample: SamplePrecision | None = None

@@ -84,7 +84,7 @@ _add(app, training.train, evaluation.evaluate, evaluation.compare, evaluation.ex
 _add(app, linking.link, linking.serve)
 _add(app, corpus.status, report.report, corpus.forget, helpers.doctor)
 _add(kb_app, kb.build, kb.import_, kb.suggest, kb.lookup, kb.info)
-_add(review_app, review.serve, review.push, review.pull, review.next_)
+_add(review_app, review.serve, review.push, review.pull, review.next_, review.sample)
 _add(review_app, review.agreement, review.adjudicate, review.audit)
 _add(site_app, sites.rename, sites.remove)
 _add(review_app, mentions.mentions, mentions.relabel)

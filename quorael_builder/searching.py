@@ -1,4 +1,4 @@
-"""The line behind the review screen's search."""
+"""The model behind the review screen's search."""
 
 from functools import lru_cache
 from importlib.util import find_spec
@@ -6,12 +6,10 @@ from pathlib import Path
 
 from db.corpus.state import PRETRAINED_FOLDER
 from db.kb.store import KnowledgeBase
-from linker.model.assembly import assemble
 from linker.model.card import CARD_FILE, read_card
 from linker.model.loading import load_model
 from linker.model.parts import Model
-from linker.pipeline import Pipeline
-from quorael_builder.choices import ROUND_MODEL, line_options
+from quorael_builder.choices import ROUND_MODEL
 from quorael_builder.workspace import Workspace, opened
 
 
@@ -22,14 +20,12 @@ def _loaded(folder: Path, model_id: str) -> Model:
     return model
 
 
-def searching_line(workspace: Workspace, kb: KnowledgeBase) -> Pipeline:
+def search_model(workspace: Workspace, kb: KnowledgeBase) -> Model | None:
     """The latest model searches a catalogue by meaning."""
-    folder, model = workspace.path / ROUND_MODEL, Model()
     if kb.has_own_entities and workspace.has_corpus and find_spec("torch"):
         with opened(workspace) as stores:
             first = PRETRAINED_FOLDER.read(stores.corpus)
-        for path in (folder, *([Path(first)] if first else [])):
+        for path in (workspace.path / ROUND_MODEL, *([Path(first)] if first else [])):
             if (path / CARD_FILE).exists():
-                model = _loaded(path, read_card(path).id)
-                break
-    return assemble(model, kb, line_options(workspace))
+                return _loaded(path, read_card(path).id)
+    return None

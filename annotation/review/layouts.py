@@ -34,12 +34,13 @@ def drafted_opinion(resolver: LabelResolver, label: Label) -> Opinion:
 def proposals_for(
     resolver: LabelResolver, revision: Revision, *, blind: bool = False
 ) -> list[Proposal]:
-    """List the spans to mark in advance, each with the link of its best source."""
+    """List the spans to mark in advance, each with the link of its best source.
+
+    Decisions are no such source. They can be undone, so they are laid over these on the screen.
+    """
     proposals = {
         verdict.mention.span: Proposal(revision.id, *verdict.mention.span, *verdict.opinion)
-        for verdict in resolver.resolve(
-            revision, ["adjudication", "imported", "author-link"]
-        ).verdicts
+        for verdict in resolver.resolve(revision, ["imported", "author-link"]).verdicts
     }
     given = [span for span, proposal in proposals.items() if proposal.state != "rejected"]
     for mention in revision.mentions:
@@ -52,6 +53,8 @@ def proposals_for(
             opinion, confidence = drafted_opinion(resolver, label), label.confidence or 0.0
             proposals[span] = Proposal(revision.id, *span, *opinion, confidence=confidence)
             proposals[span].drafted_by = None if blind else revision.drafting_model(mention)
+    for span in resolver.resolve(revision, ["adjudication"]).kept_spans():
+        proposals.setdefault(span, Proposal(revision.id, *span, "rejected"))
     for proposal in proposals.values():
         if blind and proposal.state != "rejected":
             proposal.state, proposal.entity, proposal.confidence = "undecided", None, 0.0

@@ -4,11 +4,12 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple, get_args
 
 from annotation.outcomes import STATE_NAMES, ListedMention
+from annotation.review.linked import LINK_METHOD, LastLinks
 from db.common.names import name_key
 from db.common.records import LabelSource, overlaps
 from db.corpus.export import exported_resolution
 from db.corpus.relabelling import threads_with_entity, threads_with_name, threads_with_state
-from db.corpus.stored_threads import StoredMention, StoredThread
+from db.corpus.stored_threads import StoredMention, StoredPost, StoredThread
 from db.corpus.verdicts import NOT_A_MENTION, Opinion, Resolution
 from db.corpus.with_kb import Stores
 
@@ -39,16 +40,33 @@ class Found(NamedTuple):
     listed: ListedMention
 
 
-class _Standing(NamedTuple):
-    """An opinion is None where a reviewer marked the mention with another boundary."""
+class Standing(NamedTuple):
+    """What is said of a mention. An opinion is None where a reviewer gave it another boundary."""
 
     mention: StoredMention
     opinions: list[Opinion | None]
     source: str
     reviewers: list[str]
 
+    def listed(self, thread: StoredThread, post: StoredPost, text: str) -> ListedMention:
+        (start, end), opinions = self.mention.span, list(filter(None, self.opinions))
+        return ListedMention(
+            thread=thread.id,
+            post=post.id,
+            start=start,
+            end=end,
+            before=text[max(0, start - _CONTEXT_CHARACTERS) : start],
+            text=text[start:end],
+            after=text[end : end + _CONTEXT_CHARACTERS],
+            state=opinions[0].state if len(self.opinions) == 1 else "disputed",
+            entities=[opinion.entity for opinion in opinions if opinion.entity],
+            source=self.source,
+            reviewers=self.reviewers,
+            labels=list(map(_label, self.opinions)),
+        )
 
-def _standings(resolution: Resolution) -> Iterator[_Standing]:
+
+def _standings(resolution: Resolution) -> Iterator[Standing]:
     """Moving a boundary leaves a rejected span behind, which is no opinion on its words."""
     marked = [
         (mention.span, reviewer)
@@ -59,17 +77,18 @@ def _standings(resolution: Resolution) -> Iterator[_Standing]:
     kept = resolution.kept_spans() + [span for span, _ in marked]
     for mention, opinion, label, reviewers in resolution.verdicts:
         if opinion != NOT_A_MENTION or not any(overlaps(mention.span, span) for span in kept):
-            source = "relabelling" if label.relabelled_at else label.source
-            yield _Standing(mention, [opinion], source, reviewers)
+            source = LINK_METHOD if label.method == LINK_METHOD else label.source
+            source = "relabelling" if label.relabelled_at else source
+            yield Standing(mention, [opinion], source, reviewers)
     for mention, opinions in resolution.disputes:
         marked_by = {reviewer for span, reviewer in marked if overlaps(mention.span, span)}
         sides = [
             None if opinion == NOT_A_MENTION and reviewer in marked_by else opinion
             for reviewer, opinion in opinions.items()
         ]
-        yield _Standing(mention, sides, "review", list(opinions))
+        yield Standing(mention, sides, "review", list(opinions))
     for mention in resolution.undecided:
-        yield _Standing(mention, [Opinion("undecided")], "review", [])
+        yield Standing(mention, [Opinion("undecided")], "review", [])
 
 
 def _label(opinion: Opinion | None) -> str:
@@ -91,24 +110,12 @@ def thread_mentions(
     for post in thread.posts:
         resolution = exported_resolution(resolver, post, sources)
         text = resolution.revision.text
-        for mention, sides, source, reviewers in _standings(resolution):
-            (start, end), opinions = mention.span, [opinion for opinion in sides if opinion]
-            if wanted.fits(text[start:end], opinions, with_rejected=with_rejected):
-                listed = ListedMention(
-                    thread=thread.id,
-                    post=post.id,
-                    start=start,
-                    end=end,
-                    before=text[max(0, start - _CONTEXT_CHARACTERS) : start],
-                    text=text[start:end],
-                    after=text[end : end + _CONTEXT_CHARACTERS],
-                    state=opinions[0].state if len(sides) == 1 else "disputed",
-                    entities=[opinion.entity for opinion in opinions if opinion.entity],
-                    source=source,
-                    reviewers=reviewers,
-                    labels=list(map(_label, sides)),
-                )
-                yield Found(mention, listed)
+        for standing in _standings(resolution):
+            words = text[slice(*standing.mention.span)]
+            if wanted.fits(
+                words, list(filter(None, standing.opinions)), with_rejected=with_rejected
+            ):
+                yield Found(standing.mention, standing.listed(thread, post, text))
 
 
 def _thread_ids(stores: Stores, wanted: Filter) -> list[str]:
@@ -126,8 +133,12 @@ def _thread_ids(stores: Stores, wanted: Filter) -> list[str]:
 def find_mentions(
     stores: Stores, wanted: Filter, *, with_rejected: bool = False
 ) -> Iterator[Found]:
-    """List the corpus's mentions that fit, thread by thread."""
+    """List the corpus's mentions that fit, with those that `link` found, thread by thread."""
     if wanted.entity and (kb := stores.kb):
         wanted = wanted._replace(entity=kb.title_at(wanted.entity) or kb.resolve(wanted.entity))
-    for thread in stores.corpus.threads(_thread_ids(stores, wanted)):
+    ids = set(_thread_ids(stores, wanted))
+    links = LastLinks(
+        stores, ids, lambda words, said: wanted.fits(words, [said], with_rejected=False)
+    )
+    for thread in map(links.add_to, stores.corpus.threads(sorted(ids.union(links.by_thread)))):
         yield from thread_mentions(stores, thread, wanted, with_rejected=with_rejected)

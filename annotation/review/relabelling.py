@@ -3,13 +3,14 @@
 from collections import defaultdict
 from collections.abc import Mapping
 
-from annotation.outcomes import ListedMention
-from annotation.review.mentions import Filter, Found, find_mentions
+from annotation.outcomes import ListedMention, Relabelled
+from annotation.review.mentions import Filter, Found, Standing, find_mentions
 from db.common.errors import BadInputError
 from db.common.names import name_key
 from db.common.records import Span, overlaps
-from db.corpus.relabelling import store_relabelling
+from db.corpus.relabelling import last_relabelling, store_relabelling, withdraw_relabelling
 from db.corpus.stored_threads import Label
+from db.corpus.verdicts import LEAD
 from db.corpus.with_kb import Stores
 from linker.retrievers.search import wikipedia_title
 
@@ -50,10 +51,27 @@ def to_change(stores: Stores, wanted: Filter, label: Label) -> list[Found]:
     return changing
 
 
+def undo_relabelling(stores: Stores, *, is_meant: bool) -> Relabelled:
+    """Tell what the latest relabelling that stands did. If it `is_meant`, take that back."""
+    method, thread_ids = last_relabelling(stores.corpus)
+    undone = Relabelled(0, is_meant)
+    for thread in stores.corpus.threads(thread_ids):
+        resolver = stores.resolver(thread)
+        for post, revision in [(p, text) for p in thread.posts for text in p.revisions]:
+            for mention in revision.mentions:
+                for label in (label for label in mention.labels if label.method == method):
+                    standing = Standing(mention, [resolver.opinion(label)], "relabelling", [LEAD])
+                    undone.mentions.append(standing.listed(thread, post, revision.text))
+                    undone.count, undone.made_at = undone.count + 1, label.relabelled_at
+    if method and is_meant:
+        withdraw_relabelling(stores.corpus, method)
+    return undone
+
+
 def link_former_nils(stores: Stores, entities: Mapping[str, str]) -> int:
     """Link the reviewed NIL mentions whose keys are in `entities`. Return how many there were."""
     labels = [
-        (mention.id, stores.pinned(Label("adjudication", "linked", entities[key])))
+        (mention, stores.pinned(Label("adjudication", "linked", entities[key])))
         for mention, listed in find_mentions(stores, Filter(nil=True))
         if listed.state == "nil" and listed.reviewers and (key := name_key(listed.text)) in entities
     ]

@@ -6,16 +6,27 @@ from typing import Any
 
 import regex
 
-from annotation.studio.choices import OTHER_PAGE, STATE_CHOICES, choice_for, title_of
-from annotation.studio.remote import Annotation
+from annotation.review.layouts import SLOTS
+from annotation.studio.choices import (
+    OTHER_PAGE,
+    STATE_CHOICES,
+    Meta,
+    Region,
+    Shown,
+    choice_for,
+    layout_digest,
+    read_regions,
+    title_of,
+)
 from annotation.studio.screen.content import with_stand_ins
-from annotation.studio.typed import typed_title
 from db.common.names import name_key
 from db.common.records import Span, overlaps
-from db.common.titles import parse_url
-from db.corpus.layout import Layout, Place, Segment
+from db.common.titles import article_at, parse_url
+from db.corpus.layout import Place, Segment
+from db.corpus.stored_threads import Task
 from db.corpus.verdicts import NOT_A_MENTION, Opinion
 from db.corpus.with_kb import Stores
+from linker.retrievers.names import KnownNames
 from linker.spans import whole_words
 
 UNDECIDED = Opinion("undecided")
@@ -40,67 +51,105 @@ def _is_quote_of(quoted: str, name: str) -> bool:
     return _letters(quoted) in (_letters(name), _letters(with_stand_ins(name)))
 
 
-class Answer:
-    """`opinions` become labels. `problems` are what a person should look at again.
+def typed_title(typed: str, stores: Stores) -> str | None:
+    """Tell which page a reviewer meant by an address or a title. Free text names none.
 
-    `typed` has the words that were given in place of a page, and named none.
+    An article's address is believed even if the knowledge base lacks the page.
+    """
+    typed, kb = typed.strip(), stores.kb
+    if parse_url(typed):
+        return article_at(typed, stores.language, stores.namespaces)
+    if kb is None:
+        return typed if stores.entities([typed])[typed].description else None
+    # An own entity may be spelled as no Wikipedia title is, and people type in lower case.
+    meanings = [candidate.entity for candidate in KnownNames(kb).look_up(typed)]
+    same = [title for title in meanings if name_key(title) == name_key(typed)]
+    if kb.is_retired(typed) and len(meanings) > 1:
+        return None
+    resolved = kb.title_at(typed) or kb.resolve(typed)
+    if kb.entities([resolved]) or stores.entities([resolved])[resolved].description:
+        return resolved
+    return same[0] if len(same) == 1 else None
+
+
+class Answer:
+    """`opinions` are what was submitted. `problems` are what a person should look at again.
+
+    `typed` has the words that were given in place of a page, and named none. The spans in
+    `untouched` are as they were `shown`. `places` has each region's span, by its id.
     """
 
     def __init__(
         self,
-        annotation: Annotation,
-        layout: Layout,
+        results: Any,
+        task: Task,
         texts: Mapping[str, str],
         stores: Stores,
         *,
-        decides_all: bool,
+        is_prelinked: bool,
     ) -> None:
-        self.layout, self.texts, self.stores = layout, texts, stores
+        self.layout, self.texts, self.stores = task.layout, texts, stores
         self.opinions: dict[Place, Opinion] = {}
         self.typed: dict[Place, str] = {}
+        self.shown: dict[Place, Shown] = {}
+        self.untouched: set[Place] = set()
+        self.places: dict[str, Place] = {}
         self.problems: list[str] = []
         self.lost_regions: set[str] = set()
-        results = annotation.result or []
+        regions = read_regions(results)
+        notes = [region.meta for region in regions if region.meta]
+        self.layout_digest = next((meta.shown.layout for meta in notes if meta.shown), None)
         # That screen always shows the pre-links, and its boundaries are meant to the letter.
-        self._is_from_own_screen = any("edited_at" in (r.get("meta") or {}) for r in results)
-        typed = {
-            r.get("id"): " ".join(r["value"]["text"])
-            for r in results
-            if r.get("type") == "textarea"
-        }
-        settled = {f"c{at}" for at in range(len(layout.settled))}
-        regions = [r for r in results if r.get("type") == "labels" and r.get("id") not in settled]
-        self._choices = {region.get("id"): region["value"].get("labels") for region in regions}
-        for region in regions:
-            self._add_region(region, typed.get(region.get("id"), ""))
+        self.is_from_own_screen = any(meta.edited_at for meta in notes)
+        typed = {r.id: " ".join(r.value.text or ()) for r in regions if r.type == "textarea"}
+        settled = {f"c{at}" for at in range(len(self.layout.settled))}
+        self.regions = [r for r in regions if r.type == "labels" and r.id not in settled]
+        self._choices = {region.id: region.value.labels for region in self.regions}
+        self._proposals = {proposal.place: proposal for proposal in self.layout.proposals}
+        for region in self.regions:
+            self._add_region(region, typed.get(region.id, ""))
         self._check_overlaps()
-        ours = {f"p{at}" for at in range(len(layout.proposals))}
-        is_prelinked = annotation.parent_prediction or ours.intersection(self._choices)
-        saw_prelinks = self._is_from_own_screen or bool(is_prelinked)
+        ours = {f"p{at}" for at in range(len(self.layout.proposals))}
+        saw_prelinks = self.is_from_own_screen or is_prelinked or bool(ours & set(self._choices))
         if ours and not saw_prelinks:
             self.problems.append(
                 "the task may have opened without its pre-links; they stay undecided"
             )
-        self._add_removed(saw_prelinks=saw_prelinks, decides_all=decides_all)
+        self._add_removed(saw_prelinks=saw_prelinks, decides_all=task.kind != "review")
+        if task.kind == "sample":
+            # To accept the one link that a task asks about is to decide it.
+            self.untouched.clear()
 
-    def _add_region(self, region: Mapping[str, Any], typed: str) -> None:
-        value = region["value"]
-        place = self._place(int(value["start"]), int(value["end"]))
+    @property
+    def shows_decisions(self) -> bool:
+        return any(shown.beneath for shown in self.shown.values())
+
+    def opinion_of(self, choice: str) -> Opinion:
+        """Read a choice that qbuild wrote."""
+        if title := title_of(choice):
+            return Opinion("linked", self.stores.current_title(title))
+        return Opinion(_STATES.get(choice, "undecided"))
+
+    def _add_region(self, region: Region, typed: str) -> None:
+        value = region.value
+        place = self._place(value.start, value.end)
         if place is None:
-            self.lost_regions.add(region.get("id", ""))
+            self.lost_regions.add(region.id)
             return
         name = self.texts[place[0]][place[1] : place[2]]
-        if isinstance(quoted := value.get("text"), str) and not _is_quote_of(quoted, name):
+        if isinstance(value.text, str) and not _is_quote_of(value.text, name):
             self.problems.append(
-                f"the offsets of {quoted!r} do not match its words, so it is left out"
+                f"the offsets of {value.text!r} do not match its words, so it is left out"
             )
-            self.lost_regions.add(region.get("id", ""))
+            self.lost_regions.add(region.id)
             return
-        is_exact = self._is_from_own_screen or _JOINS_PREFIXES.search(name)
-        if not is_exact and all(place != proposal.place for proposal in self.layout.proposals):
+        meta = region.meta or Meta()
+        shown = meta.shown if meta.shown and meta.shown.span == (value.start, value.end) else None
+        is_exact = self.is_from_own_screen or shown or _JOINS_PREFIXES.search(name)
+        if not is_exact and place not in self._proposals:
             place = (place[0], *whole_words(self.texts[place[0]], place[1:]))
             name = self.texts[place[0]][place[1] : place[2]]
-        choices = [] if self._is_carried_over(region, name) else value.get("labels")
+        choices = [] if self._is_carried_over(region, name) else value.labels
         opinions = {self._opinion(name, choice, typed) for choice in choices or ["OPEN"]}
         if typed and opinions == {UNDECIDED}:
             self.typed[place] = typed[:MAX_TYPED_CHARACTERS]
@@ -111,16 +160,27 @@ class Answer:
         if len(opinions) > 1:
             self.problems.append(f"{name!r} has several links")
         self.opinions[place] = opinions.pop() if len(opinions) == 1 else UNDECIDED
+        self.places[region.id] = place
+        if shown:
+            self.shown[place] = shown
+        if not meta.decided and self.opinions[place] == self._as_shown(place):
+            self.untouched.add(place)
 
-    def _is_carried_over(self, region: Mapping[str, Any], name: str) -> bool:
+    def _as_shown(self, place: Place) -> Opinion | None:
+        if place in self.shown:
+            return self.opinion_of(self.shown[place].choice)
+        proposal = self._proposals.get(place)
+        return self.opinion_of(choice_for(proposal.state, proposal.entity)) if proposal else None
+
+    def _is_carried_over(self, region: Region, name: str) -> bool:
         """Selecting other words while a mention is open gives them its page, unasked."""
-        slot = re.fullmatch(r"m(\d+)", str(region.get("from_name")))
-        if not slot or re.fullmatch(r"p\d+", str(region.get("id"))):
+        slots = {f"m{at}": at for at in range(min(SLOTS, len(self.layout.proposals)))}
+        if (slot := slots.get(region.from_name)) is None or re.fullmatch(r"p\d+", region.id):
             return False
-        owner = self.layout.proposals[int(slot[1])]
+        owner = self.layout.proposals[slot]
         words = self.texts.get(owner.revision, "")[owner.start : owner.end]
-        inherited = ([choice_for(owner.state, owner.entity)], self._choices.get(f"p{slot[1]}"))
-        return name_key(name) != name_key(words) and region["value"].get("labels") in inherited
+        inherited = ([choice_for(owner.state, owner.entity)], self._choices.get(f"p{slot}"))
+        return name_key(name) != name_key(words) and region.value.labels in inherited
 
     def _place(self, start: int, end: int) -> Place | None:
         """Find a region in its post, without the spaces that were dragged along."""
@@ -179,9 +239,15 @@ class Answer:
     def _add_removed(self, *, saw_prelinks: bool, decides_all: bool) -> None:
         """A deleted pre-link is not a mention. One whose boundary moved needs no label."""
         marked = list(self.opinions)
+        # A screen that was drawn before the last push may never have had the pre-link.
+        is_stale = self.layout_digest not in (None, layout_digest(self.layout))
         for at, proposal in enumerate(self.layout.proposals):
+            if proposal.place in self.opinions or proposal.revision not in self.texts:
+                continue
             span = (proposal.start, proposal.end)
             moved = any(r == proposal.revision and overlaps(span, (a, b)) for r, a, b in marked)
-            if proposal.revision in self.texts and (decides_all or not moved):
+            if decides_all or not moved:
                 is_deleted = saw_prelinks and f"p{at}" not in self.lost_regions
-                self.opinions.setdefault(proposal.place, NOT_A_MENTION if is_deleted else UNDECIDED)
+                self.opinions[proposal.place] = NOT_A_MENTION if is_deleted else UNDECIDED
+                if is_stale:
+                    self.untouched.add(proposal.place)

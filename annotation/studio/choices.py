@@ -1,12 +1,83 @@
-"""The values by which a region of a task says what its words mean."""
+"""The regions of a task, and the values by which they say what their words mean."""
 
+from datetime import datetime
+from typing import Any
 from urllib.parse import quote, unquote
 
-from db.corpus.layout import LabelState
+import msgspec
+from msgspec import Struct
+
+from db.common.digests import digest
+from db.common.records import Span
+from db.corpus.layout import LabelState, Layout
 
 OTHER_PAGE = "URL"
 PAGE_PREFIX = "wiki:"
 STATE_CHOICES: dict[LabelState, str] = {"nil": "NIL", "rejected": "NONE", "undecided": "OPEN"}
+
+
+class Shown(Struct, omit_defaults=True):
+    """How qbuild showed a region. It comes back with the answer, and tells what was changed.
+
+    `layout` is the task's `layout_digest`. Where the `choice` is a decision's, made at `as_of`,
+    the review's own label is `beneath` it, with the time at which the reviewer chose that.
+    """
+
+    span: Span
+    choice: str
+    layout: str
+    as_of: datetime | None = None
+    beneath: str | None = None
+    beneath_decided_at: datetime | None = None
+
+
+class Meta(Struct):
+    """qbuild's own screen notes when it saved a region, and that the reviewer chose for it."""
+
+    shown: Shown | None = None
+    edited_at: float | None = None
+    decided: bool | None = None
+
+
+class Value(Struct):
+    start: int
+    end: int
+    text: str | list[str] | None = None
+    labels: list[str] | None = None
+
+
+class Region(Struct):
+    """A marked span, or of `type` textarea the words that were typed for it."""
+
+    type: str
+    value: Value
+    id: str = ""
+    from_name: str = ""
+    meta: Meta | None = None
+
+
+def read_regions(results: Any) -> list[Region]:
+    """Check an annotation's results. Malformed ones raise `msgspec.ValidationError`."""
+    listed = msgspec.convert(results or [], list[dict[str, Any]])
+    ours = [result for result in listed if result.get("type") in ("labels", "textarea")]
+    return msgspec.convert(ours, list[Region], strict=False)
+
+
+def as_result(name: str, control: str, words: str, shown: Shown) -> dict[str, Any]:
+    """Write a region as Label Studio takes it."""
+    start, end = shown.span
+    return {
+        "id": name,
+        "from_name": control,
+        "to_name": "text",
+        "type": "labels",
+        "value": {"start": start, "end": end, "text": words, "labels": [shown.choice]},
+        "meta": {"shown": msgspec.json.decode(msgspec.json.encode(shown))},
+    }
+
+
+def layout_digest(layout: Layout) -> str:
+    return digest([proposal.place for proposal in layout.proposals])[:6]
 
 
 def choice_for(state: LabelState, entity: str | None) -> str:

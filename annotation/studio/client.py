@@ -15,7 +15,7 @@ from label_studio_sdk import LabelStudio
 from label_studio_sdk.core.api_error import ApiError
 
 from annotation.guidelines import default_guidelines
-from annotation.studio.remote import RemoteTask
+from annotation.studio.remote import Annotation, Draft, RemoteTask
 from annotation.studio.screen.project import MODEL_VERSION, TASK_LIST, instructions, label_config
 from annotation.studio.upgrade import upgrade_project
 from db.common.errors import BadInputError, ServiceError
@@ -69,8 +69,13 @@ class Studio:
         """Tell whether the server is one that `review serve` runs."""
         return "X-Qbuild" in self._http.get(f"{self.url}/health").headers
 
-    def ensure_project(self, corpus: Corpus, kind: TaskKind, name: str, guidelines: str) -> int:
-        """Bring the corpus's project of this kind up to date, or make it."""
+    def ensure_project(
+        self, corpus: Corpus, kind: TaskKind, name: str, guidelines: str, *, is_plain: bool
+    ) -> int:
+        """Bring the corpus's project of this kind up to date, or make it.
+
+        Label Studio shows the guidelines before the plain screen. Our own shows them itself.
+        """
         config, text = label_config(_marker(corpus, kind)), instructions(kind, guidelines)
         if projects := self.find_projects(corpus, kind):
             project: Any = self.sdk.projects.get(projects[0])
@@ -79,6 +84,8 @@ class Studio:
             # What a lead has typed into Label Studio gives way only to the lead's own file.
             if text not in ours or project.expert_instruction in set(ours) - {text}:
                 changes["expert_instruction"] = text
+            if project.show_instruction and not is_plain:
+                changes["show_instruction"] = False
             if changes:
                 self.sdk.projects.update(project.id, **changes)
         else:
@@ -86,7 +93,7 @@ class Studio:
                 title=f"{kind.title()}: {name}"[:50],
                 label_config=config,
                 expert_instruction=text,
-                show_instruction=True,
+                show_instruction=is_plain,
                 model_version=MODEL_VERSION,
             )
         if not self.sdk.views.list(project=project.id):
@@ -120,7 +127,25 @@ class Studio:
             last_id = tasks[-1].id
 
     def task(self, task_id: int) -> RemoteTask:
-        return _remote_task(self.sdk.tasks.get(str(task_id)))
+        task = _remote_task(self.sdk.tasks.get(str(task_id)))
+        # The task itself lists only the drafts of the user who asks.
+        task.drafts = msgspec.convert(self._call("GET", f"tasks/{task_id}/drafts"), list[Draft])
+        return task
+
+    def _call(self, method: str, path: str, content: object = None) -> Any:
+        """Make a request for which the SDK has no method."""
+        http = self.sdk._client_wrapper.httpx_client
+        response = http.request(f"api/{path}", method=method, json=content)
+        if response.is_error:
+            raise ApiError(status_code=response.status_code)
+        return response.json()
+
+    def rewrite_work(self, work: Annotation | Draft, results: Any) -> None:
+        """Replace the results of someone's annotation or draft. It stays theirs."""
+        if isinstance(work, Draft):
+            self._call("PATCH", f"drafts/{work.id}/", {"result": results})
+        else:
+            self.sdk.annotations.update(work.id, result=work.credited(results))
 
     def import_tasks(self, project: int, tasks: Sequence[Any]) -> None:
         """Editions other than Community import in the background, and tell only when asked."""

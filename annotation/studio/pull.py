@@ -1,14 +1,14 @@
 """Bring annotations back as labels, from a server or from its JSON export."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from datetime import timedelta
 from pathlib import Path
 
 import msgspec
 
 from annotation.outcomes import Pulled
-from annotation.studio.answers import Answer
 from annotation.studio.client import Studio
+from annotation.studio.decisions import TaskDecisions
 from annotation.studio.remote import Annotation, RemoteTask
 from db.common.batches import batched
 from db.common.digests import digest
@@ -17,10 +17,9 @@ from db.common.files import parse_json, read_text
 from db.common.progress import progress
 from db.common.records import LabelSource
 from db.common.times import as_utc
-from db.corpus.layout import Place
 from db.corpus.state import PULLED_UNTIL, REVIEWER_NAMES
-from db.corpus.stored_threads import Label, Review, Task
-from db.corpus.tasks import shown_texts, store_reviews, tasks_by_key
+from db.corpus.stored_threads import ACCEPTED, DECIDED, Label, Review, StoredThread, Task
+from db.corpus.tasks import NewReview, store_reviews, tasks_by_key
 from db.corpus.with_kb import Stores
 
 # An annotation is stamped a moment before it is committed, so each pull looks back this far.
@@ -31,11 +30,6 @@ _FIELDS = ",".join(["annotations", *Annotation.__struct_fields__])
 
 def _content(annotation: Annotation) -> str:
     return digest(msgspec.json.encode(annotation.result, order="sorted"))
-
-
-def _user_id(annotation: Annotation) -> object:
-    user = annotation.updated_by or annotation.completed_by
-    return user.get("id") if isinstance(user, dict) else user
 
 
 class Puller:
@@ -83,17 +77,23 @@ class Puller:
         with progress("Reading annotations", None) as advance:
             for batch in batched(tasks, 100):
                 ours = tasks_by_key(self.corpus, [remote.key for remote in batch])
-                texts, withdrawn = shown_texts(self.corpus, ours.values()), []
-                added: list[tuple[Task, Review, dict[Place, Label]]] = []
-                for remote in batch:
-                    if not (task := ours.get(remote.key)):
-                        self._skip("tasks that are not from this corpus")
-                        continue
-                    new, gone = self._changes(task, remote)
-                    url = f"{server_url}/projects/{remote.project or 0}/data?task={remote.id}"
-                    read = {name: self._read(task, name, new[name], texts, url) for name in new}
+                self._skip(
+                    "tasks that are not from this corpus", sum(r.key not in ours for r in batch)
+                )
+                changes = [(r, *self._changes(ours[r.key], r)) for r in batch if r.key in ours]
+                ids = {ours[remote.key].thread_id for remote, new, _ in changes if new}
+                threads = {thread.id: thread for thread in self.corpus.threads(ids)}
+                added: list[NewReview] = []
+                withdrawn = []
+                for remote, new, gone in changes:
+                    task, read = ours[remote.key], {}
+                    if new:
+                        thread = threads.get(task.thread_id) or StoredThread(task.thread_id)
+                        decisions = TaskDecisions(self.stores, thread, task)
+                        url = f"{server_url}/projects/{remote.project or 0}/data?task={remote.id}"
+                        read = {name: self._read(decisions, name, new[name], url) for name in new}
                     added += filter(None, read.values())
-                    # An edit that cannot be read leaves the version before it standing.
+                    # An edit that gives no review leaves the version before it standing.
                     withdrawn += [review for review in gone if read.get(review.annotation, True)]
                 store_reviews(self.corpus, added, withdrawn)
                 self.pulled.withdrawn += len(withdrawn)
@@ -117,7 +117,7 @@ class Puller:
             is_old = any(old.submitted_at >= as_utc(annotation.updated_at) for old in versions)
             # Whoever updates another's annotation adds an opinion, and takes none away.
             who = self._reviewer(annotation)
-            own = [r for r in versions if r.reviewer in (who, f"user-{_user_id(annotation)}")]
+            own = [r for r in versions if r.reviewer in (who, f"user-{annotation.user_id}")]
             is_same = any(r.digest == _content(annotation) and not r.withdrawn for r in own)
             if not is_old and not is_same:
                 gone += own
@@ -126,32 +126,41 @@ class Puller:
 
     def _reviewer(self, annotation: Annotation) -> str:
         """Name who last saved it."""
-        user, author = _user_id(annotation), annotation.completed_by
+        user, author = annotation.user_id, annotation.completed_by
         if isinstance(author, dict) and author.get("id") == user and author.get("email"):
             return str(author["email"])
         return self.names.get(str(user), f"user-{user}")
 
     def _read(
-        self, task: Task, name: str, annotation: Annotation, texts: Mapping[str, str], url: str
-    ) -> tuple[Task, Review, dict[Place, Label]] | None:
-        decides_all = task.kind != "review"
+        self, decisions: TaskDecisions, name: str, annotation: Annotation, url: str
+    ) -> NewReview | None:
         try:
-            answer = Answer(annotation, task.layout, texts, self.stores, decides_all=decides_all)
-        except (LookupError, TypeError, ValueError, AttributeError, OverflowError):
+            answer = decisions.read(
+                annotation.result, is_prelinked=bool(annotation.parent_prediction)
+            )
+        except msgspec.ValidationError:
             self._skip("malformed annotations")
             self.pulled.problems.append(
                 f"{url} the annotation is malformed; open it, and submit it again"
             )
             return None
+        task, who, when = decisions.task, self._reviewer(annotation), as_utc(annotation.updated_at)
+        stances = decisions.stances(answer, annotation.id, when)
+        is_theirs = any(r.annotation == name and r.reviewer == who for r in task.standing_reviews)
+        if is_theirs and answer.shows_decisions and stances == decisions.pulled(annotation.id):
+            return None  # Only the decisions that `push` laid over it are new.
         problems = [f"{url} {problem}" for problem in dict.fromkeys(answer.problems)]
-        who, when = self._reviewer(annotation), as_utc(annotation.updated_at)
         review = Review(name, _content(annotation), who, when, annotation.lead_time, problems)
-        source: LabelSource = "adjudication" if decides_all else "review"
-        labels = {
-            place: self.stores.pinned(Label(source, *opinion, typed=answer.typed.get(place)))
-            for place, opinion in answer.opinions.items()
-        }
+        source: LabelSource = "review" if task.kind in ("review", "sample") else "adjudication"
+        labels = {}
+        for place, (opinion, decided_at) in stances.items():
+            method = DECIDED + decided_at.isoformat() if decided_at else ACCEPTED
+            label = Label(source, *opinion, method=method, typed=answer.typed.get(place))
+            labels[place] = self.stores.pinned(label)
         self.pulled.reviews += 1
         self.pulled.labels += len(labels)
         self.pulled.problems += problems
+        self.pulled.overridden += [
+            f"{url} {line}" for line in decisions.overridden(answer, stances)
+        ]
         return task, review, labels

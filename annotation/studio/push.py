@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import msgspec
@@ -11,19 +12,21 @@ from annotation.outcomes import Pushed
 from annotation.review.layouts import OWN_SIZE, PLAIN_SIZE, SLOTS, proposals_for, proposals_within
 from annotation.review.queue import prelink_method
 from annotation.studio.client import Studio
-from annotation.studio.remote import RemoteTask
+from annotation.studio.decisions import TaskDecisions
+from annotation.studio.remote import Annotation, Draft, RemoteTask
 from annotation.studio.removing import remove_forgotten_tasks
-from annotation.studio.screen.content import TaskContent
+from annotation.studio.screen.content import TaskContent, cards_for
 from annotation.studio.screen.plain import PlainLists
 from annotation.studio.screen.project import MODEL_VERSION
 from db.common.batches import read_ahead
 from db.common.digests import digest
-from db.common.entity_cards import Card, card_of
-from db.common.progress import progress
+from db.common.entity_cards import Card
+from db.common.progress import progress, track
+from db.common.times import as_utc
 from db.corpus.layout import Layout
 from db.corpus.state import ROUND, UNSENT_BATCH
 from db.corpus.stored_threads import StoredThread, Task, TaskKind
-from db.corpus.tasks import store_tasks, tasks_of_kind
+from db.corpus.tasks import decided_thread_ids, store_tasks, tasks_of_kind
 from db.corpus.with_kb import Stores
 
 _LISTED = "total_annotations,cancelled_annotations,total_predictions"
@@ -54,9 +57,9 @@ def _current_layout(stores: Stores, thread: StoredThread, task: Task, latest_rou
 
 
 def _task(
-    key: str, content: TaskContent, cards: Mapping[str, Card], is_plain: bool
+    decisions: TaskDecisions, content: TaskContent, cards: Mapping[str, Card], is_plain: bool
 ) -> dict[str, Any]:
-    lists = PlainLists(content, cards)
+    key, lists = decisions.task.key, PlainLists(content, cards)
     data = content.listing() | {
         "key": key,
         "thread": content.thread.id,
@@ -66,10 +69,13 @@ def _task(
         "screen": None if is_plain else msgspec.to_builtins(content.for_own_screen(cards)),
     }
     regions = content.regions(SLOTS if is_plain else 0)
+    if decisions.standing:
+        regions = decisions.laid_over(regions, None, None)
+    shown = digest(msgspec.json.encode([data, regions]).decode())
     return {
         "data": data,
         "predictions": [{"model_version": MODEL_VERSION, "result": regions}],
-        "meta": {"key": key, "shown": digest(msgspec.json.encode([data, regions]).decode())},
+        "meta": {"key": key, "shown": shown, "decisions": decisions.digest},
     }
 
 
@@ -77,33 +83,41 @@ def build_tasks(
     stores: Stores, threads: Sequence[StoredThread], keys: set[str], *, is_plain: bool = False
 ) -> Iterator[OutgoingTask]:
     """Build those of the threads' tasks that are in `keys`, as they would be sent today."""
-    latest_round = ROUND.read(stores.corpus) or 0
-    queued = [(thread, task) for thread in threads for task in thread.tasks if task.key in keys]
-    contents = [
-        TaskContent(thread, _current_layout(stores, thread, task, latest_round))
-        for thread, task in queued
-    ]
-    entities = stores.entities(title for content in contents for title in content.titles)
-    for title, short in (stores.kb.short_descriptions(entities) if stores.kb else {}).items():
-        entities[title].description = f"{short}. {entities[title].description}"
-    cards = {title: card_of(entity, stores.language) for title, entity in entities.items()}
-    for (thread, stored), content in zip(queued, contents, strict=True):
-        yield OutgoingTask(
-            thread, stored, content.layout, _task(stored.key, content, cards, is_plain)
-        )
+    latest_round, planned = ROUND.read(stores.corpus) or 0, []
+    for thread in threads:
+        for stored in (task for task in thread.tasks if task.key in keys):
+            layout = _current_layout(stores, thread, stored, latest_round)
+            decisions = TaskDecisions(stores, thread, replace(stored, layout=layout))
+            offers = {} if stored.blind else decisions.offers([])
+            planned.append((stored, decisions, TaskContent(thread, layout, offers)))
+    cards = cards_for(stores, (title for *_, content in planned for title in content.titles))
+    for stored, decisions, content in planned:
+        task = _task(decisions, content, cards, is_plain)
+        yield OutgoingTask(content.thread, stored, content.layout, task)
 
 
 class Pusher:
-    """A project that it makes has `name` in its title."""
+    """A project that it makes has `name` in its title.
+
+    The screen of a server that `is_ours` asks this workspace for today's decisions as it opens.
+    """
 
     def __init__(
-        self, stores: Stores, studio: Studio, *, name: str, guidelines: str, is_plain: bool
+        self,
+        stores: Stores,
+        studio: Studio,
+        *,
+        name: str,
+        guidelines: str,
+        is_plain: bool,
+        is_ours: bool,
     ) -> None:
         self.stores, self.corpus, self.studio = stores, stores.corpus, studio
         # This first request also shows that the server is there, before anything is queued.
         studio.find_projects(self.corpus)
         self.name, self.guidelines = name, guidelines
         self.is_plain = is_plain or not studio.has_addon()
+        self.asks_for_decisions = is_ours and not self.is_plain
         self.task_size = PLAIN_SIZE if self.is_plain else OWN_SIZE
         self.pushed = Pushed()
 
@@ -111,10 +125,14 @@ class Pusher:
         """Let `queue` add tasks, and send whatever the project of this kind lacks."""
         remove_forgotten_tasks(self.stores, self.studio)
         self.pushed.queued = queue()
+        # Queueing a sample drops the waiting tasks of an earlier one.
+        remove_forgotten_tasks(self.stores, self.studio)
         is_review = kind == "review"
         kinds: list[TaskKind] = ["review", "follow-up"] if is_review else [kind]
         if queued := tasks_of_kind(self.corpus, *kinds):
-            self.project = self.studio.ensure_project(self.corpus, kind, self.name, self.guidelines)
+            self.project = self.studio.ensure_project(
+                self.corpus, kind, self.name, self.guidelines, is_plain=self.is_plain
+            )
             self.pushed.url = f"{self.studio.url}/projects/{self.project}/data"
             self._synchronise(queued)
         if is_review:
@@ -140,6 +158,8 @@ class Pusher:
         if self.pushed.sent:
             # The server may have finished a killed push's import only after our first look.
             remote = self._list_without_doubles()
+        if not self.asks_for_decisions:
+            self._send_decisions(remote)
         for stored in queued:
             task = remote.get(stored.key)
             if task and task.notes.get("reviewers", 1) != stored.reviewers:
@@ -173,6 +193,42 @@ class Pusher:
                 self._record([outgoing])
                 self.studio.rewrite_task(task, outgoing.task)
                 self.pushed.refreshed += 1
+
+    def _send_decisions(self, remote: Mapping[str, RemoteTask]) -> None:
+        """Lay new decisions over the tasks that people have worked on."""
+        threads = self.corpus.threads(track(decided_thread_ids(self.corpus), "Sending decisions"))
+        for thread in threads:
+            for stored in (task for task in thread.tasks if task.key in remote):
+                decisions, listed = TaskDecisions(self.stores, thread, stored), remote[stored.key]
+                if listed.notes.get("decisions", "") == decisions.digest:
+                    continue
+                if (task := self.studio.task(listed.id)).is_touched:
+                    self._lay_over(thread, decisions, task)
+                    self.pushed.refreshed += 1
+
+    def _lay_over(self, thread: StoredThread, decisions: TaskDecisions, remote: RemoteTask) -> None:
+        """The task keeps its layout, by which the work on it is read."""
+        work: list[Annotation | Draft] = [*remote.drafts]
+        work += [annotation for annotation in remote.annotations if not annotation.was_cancelled]
+        changes, answers = [], []
+        for saved in work:
+            owner, time = (
+                (saved.annotation_id, None)
+                if isinstance(saved, Draft)
+                else (saved.id, as_utc(saved.updated_at))
+            )
+            # `pull` reports a malformed one.
+            with suppress(msgspec.ValidationError):
+                answers.append(decisions.read(saved.result))
+                if saved.result:
+                    changes.append((saved, decisions.laid_over(saved.result, owner, time)))
+        content = TaskContent(thread, decisions.task.layout, decisions.offers(answers))
+        cards = cards_for(self.stores, content.titles)
+        task = _task(decisions, content, cards, is_plain=not remote.data.get("screen"))
+        for saved, results in changes:
+            if results != saved.result:
+                self.studio.rewrite_work(saved, results)
+        self.studio.rewrite_task(remote, task)
 
     def _record(self, batch: Sequence[OutgoingTask]) -> None:
         """Keep what a task shows, by which its answers are read."""

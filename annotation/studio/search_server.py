@@ -1,19 +1,23 @@
-"""Serve a `Finder` on loopback, for the add-on inside Label Studio."""
+"""Answer the questions of the add-on inside Label Studio, on loopback."""
 
 import secrets
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 from msgspec import DecodeError, json
 
+from annotation.studio.decisions import OpenedTask, todays_labels
 from annotation.studio.finder import Find, Finder
 from db.common.errors import BadInputError, QbuildError
+from db.corpus.with_kb import Stores
+
+OpenStores = Callable[[], AbstractContextManager[Stores]]
 
 
-def _answer(finder: Finder, question: str, body: bytes) -> object:
+def _answer(finder: Finder, open_stores: OpenStores, question: str, body: bytes) -> object:
     match question:
         case "search":
             return finder.search(json.decode(body, type=str))
@@ -21,6 +25,12 @@ def _answer(finder: Finder, question: str, body: bytes) -> object:
             return finder.found_before(json.decode(body, type=list[str]))
         case "create":
             return finder.create(json.decode(body, type=Find))
+        case "labels":
+            with open_stores() as stores:
+                return todays_labels(stores, json.decode(body, type=OpenedTask))
+        case "discard":
+            finder.discard(json.decode(body, type=str))
+            return None
         case "remember":
             finder.remember(json.decode(body, type=Find))
             return None
@@ -28,8 +38,8 @@ def _answer(finder: Finder, question: str, body: bytes) -> object:
 
 
 @contextmanager
-def searching(finder: Finder) -> Iterator[str]:
-    """Give the address, to which a question's name is added. Its path is a secret."""
+def searching(finder: Finder, open_stores: OpenStores) -> Iterator[str]:
+    """Give the URL, to which a question's name is added. Its path is a secret."""
     prefix = f"/{secrets.token_hex(16)}/"
 
     class Handler(BaseHTTPRequestHandler):
@@ -40,8 +50,9 @@ def searching(finder: Finder) -> Iterator[str]:
                 self.send_error(HTTPStatus.NOT_FOUND)
                 return
             body = self.rfile.read(int(self.headers["Content-Length"]))
+            question = self.path.removeprefix(prefix)
             try:
-                self.reply(HTTPStatus.OK, _answer(finder, self.path.removeprefix(prefix), body))
+                self.reply(HTTPStatus.OK, _answer(finder, open_stores, question, body))
             except (BadInputError, DecodeError) as error:
                 self.reply(HTTPStatus.BAD_REQUEST, str(error))
             except (QbuildError, OSError):
@@ -61,3 +72,4 @@ def searching(finder: Finder) -> Iterator[str]:
             yield f"http://127.0.0.1:{server.server_port}{prefix}"
         finally:
             server.shutdown()
+            finder.close()

@@ -28,7 +28,7 @@ logger = logging.getLogger(__name__)
 VERSION = "1.23.2"
 START_SECONDS = 600
 _LOGIN_FILE = "login.json"
-_NO_TELEMETRY = {
+NO_TELEMETRY = {
     "COLLECT_ANALYTICS": "false",
     "LATEST_VERSION_CHECK": "false",
     "SENTRY_DSN": "",
@@ -113,7 +113,7 @@ def _require_free(host: str, port: int) -> None:
         ) from None
 
 
-def _wait_until_up(process: "subprocess.Popen[bytes]", url: str, log: Path) -> None:
+def wait_until_up(process: "subprocess.Popen[bytes]", url: str, log: Path) -> None:
     deadline = time.monotonic() + START_SECONDS
     with progress("Starting Label Studio (a minute, the first time)", None):
         while process.poll() is None and time.monotonic() < deadline:
@@ -129,7 +129,7 @@ def _environment(folder: Path, login: Login, search_url: str) -> dict[str, str]:
     unwanted = ("LABEL_STUDIO_URL", "LABEL_STUDIO_API_KEY", "HOST")
     return {
         **{name: value for name, value in os.environ.items() if name not in unwanted},
-        **_NO_TELEMETRY,
+        **NO_TELEMETRY,
         "LABEL_STUDIO_DISABLE_SIGNUP_WITHOUT_LINK": "true",
         "LABEL_STUDIO_USERNAME": login.email,
         "LABEL_STUDIO_PASSWORD": login.password,
@@ -163,7 +163,7 @@ def running(folder: Path, host: str, port: int, search_url: str) -> Iterator[Ser
             command, env=environment, stdin=subprocess.DEVNULL, stdout=output, stderr=output
         )
     try:
-        _wait_until_up(process, login.url, log)
+        wait_until_up(process, login.url, log)
         url = f"http://{socket.gethostname()}:{port}" if host == "0.0.0.0" else login.url
         with connect(login.url, login.token) as studio:
             invitation = url + studio.invitation_path()

@@ -123,7 +123,7 @@ class Corpus:
 
     @contextmanager
     def claim(self, *, across_machines: bool = False) -> Iterator[None]:
-        """Keep other writing commands out. PostgreSQL admits them unless `across_machines`."""
+        """Keep other writing commands out. On PostgreSQL, those without the flag can share."""
         busy = ResourceError(
             "Another qbuild command is writing to this corpus. "
             "Wait until it ends, then run this one again."
@@ -137,8 +137,9 @@ class Corpus:
                 yield
         else:
             with self.engine.begin() as connection:
-                attempt = select(func.pg_try_advisory_xact_lock(_PUSH_LOCK))
-                if across_machines and not connection.scalar(attempt):
+                shared = func.pg_try_advisory_xact_lock_shared
+                attempt = func.pg_try_advisory_xact_lock if across_machines else shared
+                if not connection.scalar(select(attempt(_PUSH_LOCK))):
                     raise busy
                 yield
 

@@ -56,14 +56,25 @@ class Proposal(Struct):
 class Layout(Struct):
     """`settled` are links that stand already. They are shown for context, and cannot change.
 
-    `round` is the number of the latest batch at the time when it got these proposals.
+    `round` is the number of the latest batch at the time when it got these proposals. `sample`
+    is the digest of the file of links from which its one proposal was drawn.
     """
 
     segments: list[Segment]
     proposals: list[Proposal]
     settled: list[Proposal] = []
     round: int = 0
+    sample: str | None = None
 
     @property
     def open_segments(self) -> list[Segment]:
         return [segment for segment in self.segments if segment.open]
+
+    def span_in_task(self, place: Place) -> Span | None:
+        """Find a span of a post in the task's text, if the task asks about that stretch."""
+        revision, start, end = place
+        for segment in self.open_segments:
+            if segment.revision == revision and segment.start <= start and end <= segment.end:
+                shift = segment.offset - segment.start
+                return start + shift, end + shift
+        return None

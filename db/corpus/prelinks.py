@@ -1,12 +1,13 @@
 """Store pre-links, and tell how sure they are."""
 
 from collections.abc import Sequence
+from datetime import datetime
 from typing import NamedTuple
 
 from msgspec.structs import replace
 from sqlalchemy import insert, select, update
 
-from db.common.records import Candidate, LabelSource, Span
+from db.common.records import DRAFT_SOURCES, Candidate, LabelSource, Span
 from db.corpus.database import Corpus, candidates_row, label_row, mention_row, upsert
 from db.corpus.stored_threads import Label, Revision, StoredMention
 from db.corpus.tables import CandidatesRow, LabelRow, MentionRow, RevisionRow
@@ -73,6 +74,12 @@ def replace_label(corpus: Corpus, mention: StoredMention, label: Label) -> None:
 def has_prelinks(corpus: Corpus) -> bool:
     query = select(RevisionRow.id).where(RevisionRow.prefilled.is_not(None))
     return bool(corpus.ids(query.limit(1)))
+
+
+def last_prelinked_at(corpus: Corpus) -> datetime | None:
+    query = select(LabelRow.created_at).where(LabelRow.source.in_(DRAFT_SOURCES))
+    with corpus.reading() as session:
+        return session.scalar(query.order_by(LabelRow.id.desc()).limit(1))
 
 
 def prelink_confidences(corpus: Corpus) -> dict[str, list[float]]:

@@ -1,14 +1,14 @@
 """Find the threads that hold a name or a label, and store or withdraw a decision on many."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 from sqlalchemy import ColumnElement, func, select, update
 
 from db.common.names import name_key
 from db.common.times import now
-from db.corpus.database import Corpus, label_row, upsert
-from db.corpus.stored_threads import RELABELLING, Label
+from db.corpus.database import Corpus, label_row, mention_row, upsert
+from db.corpus.stored_threads import RELABELLING, Label, StoredMention
 from db.corpus.tables import PIN_COLUMNS, LabelRow, MentionRow, RevisionRow
 from db.kb.pins import Pin
 
@@ -40,21 +40,23 @@ def threads_with_entity(corpus: Corpus, is_wanted: Callable[[Pin], bool]) -> lis
     return _threads_labelled(corpus, LabelRow.entity.in_(titles))
 
 
-def store_relabelling(corpus: Corpus, labels: Iterable[tuple[str, Label]]) -> None:
-    """Give the mentions with these ids their new labels, all or none."""
+def store_relabelling(corpus: Corpus, labels: Sequence[tuple[StoredMention, Label]]) -> None:
+    """Give mentions their new labels, all or none. One that only `link` had found is stored too."""
     method = RELABELLING + now().isoformat(timespec="microseconds")
-    rows = [label_row(mention_id, replace(label, method=method)) for mention_id, label in labels]
+    rows = [label_row(mention.id, replace(label, method=method)) for mention, label in labels]
     with corpus.writing() as session:
+        upsert(session, MentionRow, [mention_row(m.revision_id, m.span) for m, _ in labels])
         upsert(session, LabelRow, rows)
 
 
-def withdraw_last_relabelling(corpus: Corpus, *, is_meant: bool) -> int:
-    """Count the labels of the latest one that stands. They are withdrawn if it `is_meant`."""
+def last_relabelling(corpus: Corpus) -> tuple[str | None, list[str]]:
+    """Give the `method` of the latest relabelling that stands, and the threads that it touched."""
     stands = LabelRow.method.startswith(RELABELLING) & ~LabelRow.withdrawn
+    with corpus.reading() as session:
+        method = session.scalar(select(func.max(LabelRow.method)).where(stands))
+    return method, _threads_labelled(corpus, stands & (LabelRow.method == method))
+
+
+def withdraw_relabelling(corpus: Corpus, method: str) -> None:
     with corpus.writing() as session:
-        latest = session.scalar(select(func.max(LabelRow.method)).where(stands))
-        is_latest = stands & (LabelRow.method == latest)
-        count = session.scalar(select(func.count()).where(is_latest)) or 0
-        if is_meant:
-            session.execute(update(LabelRow).where(is_latest).values(withdrawn=True))
-    return count
+        session.execute(update(LabelRow).where(LabelRow.method == method).values(withdrawn=True))

@@ -11,11 +11,16 @@ from db.corpus.layout import LabelState, Layout
 from db.kb.pins import Pin
 
 # A follow-up asks again about what a review left undecided. It goes to the review project.
-TaskKind = Literal["review", "adjudication", "follow-up"]
+# A task of a sample asks whether one link of a linked site is right.
+TaskKind = Literal["review", "adjudication", "follow-up", "sample"]
 # How a revision's `prefilled` starts while another linker's predictions are its pre-links.
 FROM_PREDICTIONS = "predictions "
 # How the `method` of a lead's decision for the whole corpus starts. Its time follows.
 RELABELLING = "relabelling "
+# The `method` of a submitted label that the reviewer left as it was shown.
+ACCEPTED = "accepted"
+# How that of a reviewer's own choice starts, before the time of its first submission.
+DECIDED = "decided "
 
 
 class Label(Struct):
@@ -40,10 +45,17 @@ class Label(Struct):
         title = self.entity or ""
         return Pin(title, self.page_id, self.wiki, self.wikidata, self.entity_id, self.catalogue)
 
+    def _time_after(self, prefix: str) -> datetime | None:
+        _, has_prefix, time = (self.method or "").partition(prefix)
+        return datetime.fromisoformat(time) if has_prefix else None
+
     @property
     def relabelled_at(self) -> datetime | None:
-        _, is_relabelling, time = (self.method or "").partition(RELABELLING)
-        return datetime.fromisoformat(time) if is_relabelling else None
+        return self._time_after(RELABELLING)
+
+    @property
+    def decided_at(self) -> datetime | None:
+        return self._time_after(DECIDED) or self.relabelled_at
 
     @property
     def model_id(self) -> str | None:
@@ -161,6 +173,11 @@ class StoredThread(Struct):
     posts: list[StoredPost] = []
     topics: list[StoredTopic] = []
     tasks: list[Task] = []
+
+    @property
+    def is_only_sampled(self) -> bool:
+        """Tell whether reviewers have judged single links of it, and nothing else."""
+        return {task.kind for task in self.tasks if task.standing_reviews} == {"sample"}
 
     @property
     def revisions(self) -> dict[str, Revision]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 import msgspec
-from sqlalchemy import func, select, update
+from sqlalchemy import delete, func, select, update
 
 from db.corpus import state
 from db.corpus.database import Corpus, label_row, mention_row, upsert
@@ -19,6 +19,8 @@ from db.corpus.tables import (
     TaskRow,
     ThreadRow,
 )
+
+NewReview = tuple[Task, Review, Mapping[Place, Label]]
 
 _QUEUED = select(TaskRow.thread_id).where(TaskRow.kind == "review")
 _IS_PREFILLED = RevisionRow.prefilled.is_not(None)
@@ -38,11 +40,12 @@ def tasks_by_key(corpus: Corpus, keys: Iterable[str | None]) -> dict[str | None,
         return {task.key: task for task in load_tasks(session, TaskRow.key.in_(keys))}
 
 
-def shown_texts(corpus: Corpus, tasks: Iterable[Task]) -> dict[str, str]:
-    shown = {segment.revision for task in tasks for segment in task.layout.segments}
-    query = select(RevisionRow.id, RevisionRow.text).where(RevisionRow.id.in_(shown))
-    with corpus.reading() as session:
-        return {row.id: row.text for row in session.execute(query)}
+def decided_thread_ids(corpus: Corpus) -> list[str]:
+    """List the queued threads that may have a decision, or have had one."""
+    labelled = select(RevisionRow.thread_id).join(MentionRow).join(LabelRow).distinct()
+    labelled = labelled.where(LabelRow.source == "adjudication", RevisionRow.thread_id.in_(_QUEUED))
+    sampled = select(TaskRow.thread_id).join(ReviewRow).where(TaskRow.kind == "sample")
+    return sorted({*corpus.ids(labelled), *corpus.ids(sampled)})
 
 
 def reviewed_thread_ids(corpus: Corpus) -> list[str]:
@@ -103,9 +106,16 @@ def store_tasks(
             state.UNSENT_BATCH.put(session, len(threads))
 
 
+def drop_tasks(corpus: Corpus, keys: set[str]) -> None:
+    """Delete tasks that have no review, and note that the server must lose them too."""
+    with corpus.writing() as session:
+        session.execute(delete(TaskRow).where(TaskRow.key.in_(keys)))
+        state.TASKS_TO_REMOVE.put(session, keys | (state.TASKS_TO_REMOVE.get(session) or set()))
+
+
 def store_reviews(
     corpus: Corpus,
-    added: Iterable[tuple[Task, Review, Mapping[Place, Label]]],
+    added: Iterable[NewReview],
     withdrawn: Sequence[Review],
 ) -> None:
     with corpus.writing() as session:

@@ -2,17 +2,22 @@
 
 Sources rank as `adjudication`, `review`, `imported`, `author-link`, then the drafts. Where a
 reviewer has read a text, the lower sources say nothing about it.
+
+A **decision** is a label that was given to one mention in particular: by a relabelling, a second
+look or a sample. It stands over any review of the whole thread, until a reviewer decides that very
+mention again. Only an adjudicator's decision is beyond reviewers.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import NamedTuple
 
 from db.common.records import DRAFT_SOURCES, LabelSource, Span, overlaps
 from db.common.titles import is_article
-from db.corpus.layout import LabelState
-from db.corpus.stored_threads import Label, Review, Revision, StoredMention, StoredThread
+from db.corpus.layout import LabelState, Place
+from db.corpus.stored_threads import ACCEPTED, Label, Review, Revision, StoredMention, StoredThread
 from db.kb.pins import Pin
 
 UNREVIEWED_SOURCES: tuple[LabelSource, ...] = ("imported", "author-link", *DRAFT_SOURCES)
@@ -33,6 +38,15 @@ class Verdict(NamedTuple):
     opinion: Opinion
     label: Label
     reviewers: list[str]
+
+
+class Decision(NamedTuple):
+    """`is_final` tells that an adjudicator made it."""
+
+    opinion: Opinion
+    label: Label
+    time: datetime
+    is_final: bool
 
 
 @dataclass
@@ -61,10 +75,11 @@ class LabelResolver:
         language: str,
         namespaces: Collection[str],
     ) -> None:
-        self.follow = follow
+        self.thread, self.follow = thread, follow
         self.language, self.namespaces = language, namespaces
         self.readings: dict[str, list[tuple[Review, Span]]] = defaultdict(list)
-        self.reviewers = {r.id: r.reviewer for task in thread.tasks for r in task.reviews}
+        self._reviews = {r.id: r for task in thread.tasks for r in task.reviews}
+        self._kinds = {r.id: task.kind for task in thread.tasks for r in task.reviews}
         for task in thread.tasks:
             if task.kind == "review" and task.standing_reviews:
                 for segment in task.layout.open_segments:
@@ -86,16 +101,47 @@ class LabelResolver:
             if start <= mention.start and mention.end <= end
         }
 
+    def decided_at(self, label: Label) -> datetime | None:
+        """When a person chose the label. One that was accepted as it was shown has no time."""
+        if label.review_id is None or label.method == ACCEPTED:
+            return label.relabelled_at
+        return label.decided_at or self._reviews[label.review_id].submitted_at
+
+    def decisions(self) -> dict[Place, Decision]:
+        """The thread's decisions that stand."""
+        return {
+            (key, *mention.span): decision
+            for key, revision in self.thread.revisions.items()
+            for mention in revision.mentions
+            if (decision := self._decision(revision, mention))
+        }
+
+    def refuted(self, revision: Revision) -> set[tuple[Span, str]]:
+        """The sampled links that were called wrong, with no word on what is right."""
+        unanswered = {
+            (label.review_id, (revision.id, *mention.span))
+            for mention in revision.mentions
+            for label in mention.labels
+            if label.state == "undecided"
+        }
+        return {
+            ((link.start, link.end), self.follow(Pin(link.entity or "")))
+            for task in self.thread.tasks
+            if task.kind == "sample"
+            for link in task.layout.proposals
+            if any((review.id, link.place) in unanswered for review in task.reviews)
+        }
+
     def resolve(self, revision: Revision, sources: Collection[str]) -> Resolution:
         resolution = Resolution(revision)
         read: list[Span] = []
         if "review" in sources or "adjudication" in sources:
-            self._add_adjudicated(resolution)
+            self._add_decisions(resolution)
         if "review" in sources:
             read = [span for _, span in self.readings[revision.id]]
             self._add_reviewed(resolution)
         resolution.reviewed = bool(read or resolution.verdicts)
-        is_read = "review" in sources and bool(self.reviewers) and _covers(read, revision.text)
+        is_read = "review" in sources and bool(self._reviews) and _covers(read, revision.text)
         is_whole = is_read or (revision.complete and "imported" in sources)
         resolution.complete = is_whole and not resolution.held_back
         for source in UNREVIEWED_SOURCES:
@@ -104,20 +150,29 @@ class LabelResolver:
         resolution.verdicts.sort(key=lambda verdict: verdict.mention.span)
         return resolution
 
-    def _add_adjudicated(self, resolution: Resolution) -> None:
+    def _add_decisions(self, resolution: Resolution) -> None:
         for mention in resolution.revision.mentions:
-            label = mention.label_from("adjudication")
-            if label and label.state != "undecided" and not self._is_outdated(mention, label):
-                by = [self.reviewers[label.review_id] if label.review_id else LEAD]
-                resolution.verdicts.append(Verdict(mention, self.opinion(label), label, by))
+            if decision := self._decision(resolution.revision, mention):
+                label = decision.label
+                by = [self._reviews[label.review_id].reviewer if label.review_id else LEAD]
+                resolution.verdicts.append(Verdict(mention, decision.opinion, label, by))
 
-    def _is_outdated(self, mention: StoredMention, label: Label) -> bool:
-        """Whoever reviews a mention after it was relabelled has the last word."""
-        time = label.relabelled_at
-        return time is not None and any(
-            review.submitted_at > time and start <= mention.start and mention.end <= end
-            for review, (start, end) in self.readings[mention.revision_id]
-        )
+    def _decision(self, revision: Revision, mention: StoredMention) -> Decision | None:
+        timed = [
+            (time, label)
+            for label in mention.labels
+            if label.source == "adjudication" or self._kinds.get(label.review_id) == "sample"
+            if label.state != "undecided" and (time := self.decided_at(label))
+        ]
+        if not timed:
+            return None
+        time, label = max(timed, key=lambda pair: pair[0])
+        is_final = self._kinds.get(label.review_id) == "adjudication"
+        for rival in _rivals(revision, mention, label):
+            may_overrule = not is_final or rival.source == "adjudication"
+            if may_overrule and (self.decided_at(rival) or time) > time:
+                return None
+        return Decision(self.opinion(label), label, time, is_final)
 
     def _add_reviewed(self, resolution: Resolution) -> None:
         decided = {verdict.mention.span for verdict in resolution.verdicts}
@@ -126,11 +181,9 @@ class LabelResolver:
             label = mention.label_from("review")
             if not label or mention.span in decided or any(overlaps(mention.span, s) for s in kept):
                 continue
-            opinions = {
-                reviewer: opinion
-                for reviewer, opinion in self.opinions(mention).items()
-                if opinion.state != "undecided"
-            }
+            if not (readers := self.opinions(mention)):
+                continue
+            opinions = {who: said for who, said in readers.items() if said.state != "undecided"}
             if len(distinct := set(opinions.values())) == 1:
                 resolution.verdicts.append(
                     Verdict(mention, distinct.pop(), label, sorted(opinions))
@@ -161,6 +214,15 @@ class LabelResolver:
                 resolution.held_back["links to pages that are no articles"] += 1
             else:
                 resolution.verdicts.append(Verdict(mention, self.opinion(label), label, []))
+
+
+def _rivals(revision: Revision, mention: StoredMention, label: Label) -> Iterator[Label]:
+    """The labels that cannot stand beside this one: on its span, or on an overlapping mention."""
+    for other in revision.mentions:
+        if other is mention:
+            yield from (rival for rival in other.labels if rival.state != "undecided")
+        elif label.state != "rejected" and overlaps(other.span, mention.span):
+            yield from (rival for rival in other.labels if rival.state in ("linked", "nil"))
 
 
 def _covers(spans: Iterable[Span], text: str) -> bool:

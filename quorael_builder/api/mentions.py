@@ -38,14 +38,14 @@ def relabel(
 ) -> Relabelled:
     """Give one label to all that `mentions` lists, or `undo` the last time. It acts with `yes`."""
     from annotation.review.mentions import Filter
-    from annotation.review.relabelling import decision, to_change
-    from db.corpus.relabelling import store_relabelling, withdraw_last_relabelling
+    from annotation.review.relabelling import decision, to_change, undo_relabelling
+    from db.corpus.relabelling import store_relabelling
 
     with opened(workspace, alone=True) as stores:
         if undo:
-            return Relabelled(withdraw_last_relabelling(stores.corpus, is_meant=yes), yes)
+            return undo_relabelling(stores, is_meant=yes)
         label = decision(stores, to, to_nil=to_nil, reject=reject)
         changing = to_change(stores, Filter(name, entity, nil, rejected), label)
         if yes:
-            store_relabelling(stores.corpus, ((found.mention.id, label) for found in changing))
+            store_relabelling(stores.corpus, [(found.mention, label) for found in changing])
     return Relabelled(len(changing), yes, [found.listed for found in changing])

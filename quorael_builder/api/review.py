@@ -6,8 +6,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from annotation.outcomes import Pulled, Pushed
-from db.common.errors import MissingStepError
+from annotation.outcomes import Pulled, Pushed, Sampled
+from db.common.errors import BadInputError, MissingStepError
 from db.common.files import Location
 from quorael_builder.extras import needs
 from quorael_builder.settings import overridden
@@ -39,16 +39,20 @@ def review_server(
         from annotation.studio.finder import Finder
         from annotation.studio.search_server import searching
         from annotation.studio.server import running
-        from quorael_builder.searching import searching_line
+        from quorael_builder.choices import line_options
+        from quorael_builder.searching import search_model
 
     settings = overridden(workspace.settings.review, host=host, port=port)
     create_workspace(workspace)
     folder = workspace.path / SERVER_FOLDER
-    line_for = partial(searching_line, workspace)
+    finder = Finder(
+        partial(open_kb, workspace),
+        folder / "found.json",
+        partial(search_model, workspace),
+        line_options(workspace),
+    )
     with (
-        searching(
-            Finder(partial(open_kb, workspace), folder / "found.json", line_for)
-        ) as search_url,
+        searching(finder, partial(opened, workspace)) as search_url,
         running(folder, settings.host, settings.port, search_url) as server,
     ):
         yield server
@@ -57,11 +61,18 @@ def review_server(
 @contextmanager
 def _pushing(workspace: Workspace, stores: "Stores") -> Iterator["Pusher"]:
     from annotation.studio.push import Pusher
+    from annotation.studio.server import read_login
 
-    name, guidelines = workspace.path.resolve().name, guidelines_of(workspace)
-    is_plain = workspace.settings.review.screen == "plain"
+    login = read_login(workspace.path / SERVER_FOLDER)
     with connect_studio(workspace) as studio:
-        yield Pusher(stores, studio, name=name, guidelines=guidelines, is_plain=is_plain)
+        yield Pusher(
+            stores,
+            studio,
+            name=workspace.path.resolve().name,
+            guidelines=guidelines_of(workspace),
+            is_plain=workspace.settings.review.screen == "plain",
+            is_ours=login is not None and login.url == studio.url,
+        )
 
 
 def send_for_adjudication(workspace: Workspace, doubts: "Sequence[Doubt] | None" = None) -> Pushed:
@@ -110,16 +121,47 @@ def push(
 @needs("review")
 def pull(workspace: Workspace, *, file: Location | None = None, full: bool = False) -> Pulled:
     """Store new and changed annotations as labels, from the server or from its JSON export."""
+    from annotation.review.linked import last_links
+    from annotation.review.sampling import sample_precision
     from annotation.studio.pull import Puller
     from annotation.studio.removing import remove_forgotten_tasks
 
     with opened(workspace, alone=True) as stores:
         if file:
-            return Puller(stores).pull_file(Path(file))
-        with connect_studio(workspace) as studio:
-            pulled = Puller(stores).pull_server(studio, full=full)
-            remove_forgotten_tasks(stores, studio)
+            pulled = Puller(stores).pull_file(Path(file))
+        else:
+            with connect_studio(workspace) as studio:
+                pulled = Puller(stores).pull_server(studio, full=full)
+                remove_forgotten_tasks(stores, studio)
+        if links := last_links(stores.corpus):
+            pulled.sample = sample_precision(stores, links)
     return pulled
+
+
+@needs("review")
+def review_sample(workspace: Workspace, *, size: int = 100) -> Sampled:
+    """Send `size` of the links that `link` last made, drawn at random, to be judged one by one.
+
+    Called again, it sends only what a larger `size` adds, and gives the precision so far.
+    """
+    from annotation.review.linked import last_links
+    from annotation.review.sampling import queue_sample, sample_precision
+    from annotation.studio.pull import Puller
+
+    if size < 1:
+        raise BadInputError(f"--size cannot be {size}. Give a number of links, such as 100.")
+    with opened(workspace, alone=True) as stores:
+        if not (links := last_links(stores.corpus)):
+            raise MissingStepError(
+                "There are no links to draw from. Run `qbuild link --out links.jsonl` first, "
+                "and leave its file in place."
+            )
+        with _pushing(workspace, stores) as pusher:
+            if pusher.studio.find_projects(stores.corpus, "sample"):
+                # What was judged of an earlier sample is kept, and its other tasks go.
+                Puller(stores).pull_server(pusher.studio)
+            pushed = pusher.run("sample", partial(queue_sample, stores, links, size))
+        return Sampled(str(links), pushed, sample_precision(stores, links))
 
 
 @needs("review")

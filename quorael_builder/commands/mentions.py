@@ -77,10 +77,19 @@ def relabel(
         undo=undo,
         yes=yes,
     )
-    lines = [
-        *_table(done.mentions[:_SHOWN_CHANGES]),
-        *counts("Their labels until now", Counter(map(_label, done.mentions))),
-        f"{'Changed' if yes else 'This would change'} {done.count:,} mentions.",
-    ]
-    step = f"{qbuild(context)} review push, to refresh the waiting tasks"
+    lines, labels = _table(done.mentions[:_SHOWN_CHANGES]), Counter(map(_label, done.mentions))
+    if not undo:
+        lines += counts("Their labels until now", labels)
+        lines.append(f"{'Changed' if yes else 'This would change'} {done.count:,} mentions.")
+    elif done.made_at:
+        lines += counts("Their names", Counter(mention.text for mention in done.mentions))
+        lines += counts("The labels that it gave", labels)
+        lines.append(
+            f"{'Took back' if yes else 'This would take back'} the relabelling of "
+            f"{done.made_at:%Y-%m-%d %H:%M} UTC, on {done.count:,} mentions."
+        )
+    else:
+        lines.append("There is no relabelling to take back.")
+    start = qbuild(context)
+    step = f"{start} review push, to refresh the tasks, or {start} link, to refresh the links"
     show(done, lines, step if yes else "run it again with --yes", as_json=as_json)

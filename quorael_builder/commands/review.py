@@ -1,4 +1,4 @@
-"""`review serve`, `push`, `pull`, `next`, `agreement`, `adjudicate` and `audit`."""
+"""`review serve`, `push`, `pull`, `next`, `sample`, `agreement`, `adjudicate` and `audit`."""
 
 import signal
 from contextlib import suppress
@@ -7,7 +7,7 @@ from typing import Annotated
 
 from typer import Context, Option
 
-from annotation.outcomes import Pulled, Pushed
+from annotation.outcomes import Pulled, Pushed, SamplePrecision
 from db.common.errors import ServiceError
 from quorael_builder.api import review as api
 from quorael_builder.api import rounds
@@ -71,11 +71,33 @@ def _after_push(context: Context, pushed: Pushed, then: str = "pull") -> str:
 def _pulled_lines(pulled: Pulled) -> list[str]:
     stored = f"Stored {pulled.reviews} reviews with {pulled.labels} labels"
     line = f"{stored}; {pulled.withdrawn} were edited or deleted."
-    return [line, *counts("Skipped", pulled.skipped), *_problem_lines(pulled.problems)]
+    return [
+        line,
+        *counts("Skipped", pulled.skipped),
+        *_listed("Overridden", pulled.overridden),
+        *_listed("To look at again", pulled.problems),
+    ]
 
 
-def _problem_lines(problems: list[str]) -> list[str]:
-    return ["To look at again:", *(f"  {problem}" for problem in problems)] if problems else []
+def _listed(heading: str, lines: list[str]) -> list[str]:
+    return [f"{heading}:", *(f"  {line}" for line in lines)] if lines else []
+
+
+def _sample_lines(result: SamplePrecision | None) -> list[str]:
+    if result is None:
+        return []
+    from annotation.review.sampling import precision_tables
+
+    right, (by_error, by_probability) = result.precision, precision_tables(result)
+    return [
+        f"{right.total} of the sample's {result.drawn} links are judged: {right.count} right.",
+        f"Of the model's {result.links:,} links, {right.low:.0%} to {right.high:.0%} are right "
+        "(95% interval).",
+        "",
+        *table(by_error),
+        "",
+        *table(by_probability),
+    ]
 
 
 def push(
@@ -131,7 +153,29 @@ def pull(
         if pulled.reviews
         else f"submit threads in Label Studio and pull again; {start} status counts those stored"
     )
-    show(pulled, _pulled_lines(pulled), step, as_json=as_json)
+    if pulled.sample:
+        step = f"{start} report on the links, or {start} review next to train on these labels"
+    show(pulled, _pulled_lines(pulled) + _sample_lines(pulled.sample), step, as_json=as_json)
+
+
+def sample(
+    context: Context,
+    size: Annotated[int, Option(min=1, help="How many links the sample has in all.")] = 100,
+    as_json: Json = False,
+) -> None:
+    """Send a random sample of the site's links to be judged, and estimate their precision.
+
+    Example: qbuild review sample --size 100
+    """
+    sampled = api.review_sample(workspace_of(context), size=size)
+    pushed = sampled.pushed
+    lines = [f"Sent {pushed.sent} links of {sampled.links}. {pushed.waiting} are waiting."]
+    step = (
+        _after_push(context, pushed)
+        if pushed.waiting
+        else f"{qbuild(context)} report {sampled.links}"
+    )
+    show(sampled, lines + _sample_lines(sampled.sample), step, as_json=as_json)
 
 
 def next_(
@@ -165,7 +209,7 @@ def agreement(context: Context, as_json: Json = False) -> None:
         "",
         *table(draft_rows(quality)),
         f"Open disagreements: {quality.disagreements}.",
-        *_problem_lines(quality.problems),
+        *_listed("To look at again", quality.problems),
     ]
     step = "review adjudicate" if quality.disagreements else "export dataset"
     show(quality, lines, f"{qbuild(context)} {step}", as_json=as_json)

@@ -1,10 +1,13 @@
 """What the screen's search finds."""
 
 from functools import partial
+from unittest.mock import Mock
 
 import pytest
+from filelock import FileLock
 
 import quorael_builder as qb
+from annotation.studio import finder as finder_module
 from annotation.studio.finder import Find, Finder
 from db.common.titles import article_at
 from quorael_builder.workspace import open_kb
@@ -74,3 +77,44 @@ def test_a_new_entity_is_a_candidate_for_its_name(finder, crawled):
 def test_a_new_entity_needs_a_title_of_its_own(finder, title):
     with pytest.raises(qb.QbuildError, match="title"):
         finder.create(Find("Zorblat", title))
+
+
+def test_a_new_entity_may_not_have_the_bare_name_of_others(finder):
+    with pytest.raises(qb.QbuildError, match=r"Django \(web framework\)"):
+        finder.create(Find("django", "Django"))
+    assert finder.create(Find("django", "Django (film)")).title == "Django (film)"
+
+
+def test_a_new_entity_waits_for_a_running_build(finder, crawled):
+    with FileLock(f"{crawled.kb_path}.lock"), pytest.raises(qb.QbuildError, match="being rebuilt"):
+        finder.create(Find("Zorblat", "Zorblat"))
+    assert finder.search("Zorblat") == []
+
+
+def test_only_an_entity_that_a_reviewer_made_is_taken_back(finder):
+    finder.create(Find("Zorblat", "Zorblat Ltd"))
+    finder.remember(Find("Zorblat", "Zorblat Ltd"))
+    for title in ("Zorblat Ltd", "Heron"):
+        finder.discard(title)
+    assert (finder.search("zorblat"), finder.found_before(["Zorblat"])) == ([], {})
+    assert [card.title for card in finder.search("Heron")] == ["Heron"]
+    assert finder.create(Find("Zorblat", "Zorblat Ltd")).title == "Zorblat Ltd"
+
+
+def test_searches_share_one_pipeline_and_list_nothing_unrelated(workspace, tmp_path, monkeypatch):
+    titles = [
+        "Nightjar",
+        "Nightmare disorder",
+        "Jam jar",
+        "Straight edge",
+        "Eight ball",
+        "Height gauge",
+    ]
+    qb.import_entities(
+        workspace, write_rows(tmp_path / "own.jsonl", [{"title": t} for t in titles])
+    )
+    monkeypatch.setattr(finder_module, "assemble", spy := Mock(wraps=finder_module.assemble))
+    finder = Finder(partial(open_kb, workspace), tmp_path / "found.json")
+    for typed in ("nightjar", "nightjars", "nihgtjar"):
+        assert [card.title for card in finder.search(typed)] == ["Nightjar"]
+    assert spy.call_count == 1

@@ -40,10 +40,13 @@ class RandomReviewer:
     def move(self, count=6):
         past = []
         for _ in range(count):
-            at, key = self.dice.randrange(len(NAMES)), self.dice.choice("1222nxooz")
+            at, key = (
+                self.dice.randrange(len(NAMES)),
+                self.dice.choice([*"1222-..", "Delete", "Control+z"]),
+            )
             self.screen.click(NAMES[at], NAMES[:at].count(NAMES[at]))
             self.screen.press(key)
-            if key != "z":
+            if key != "Control+z":
                 past.append(self.marks)
                 self.marks = self.after(key, at)
             elif past:
@@ -51,10 +54,10 @@ class RandomReviewer:
 
     def after(self, key, at):
         marks, chosen = list(self.marks), self.marks[at]
-        if key == "o":
+        if key == ".":
             marks[at] = chosen._replace(is_alone=not chosen.is_alone)
             return marks
-        tag = {"n": "NIL", "x": "✗"}.get(key) or MEANINGS[NAMES[at]][int(key) - 1]
+        tag = {"-": "NIL", "Delete": "✗"}.get(key) or MEANINGS[NAMES[at]][int(key) - 1]
         for other, mark in enumerate(marks):
             follows = NAMES[other] == NAMES[at] and not (chosen.is_alone or mark.is_alone)
             if other == at or follows:
@@ -122,11 +125,11 @@ def test_a_long_thread_is_one_task_and_keeps_an_exception(pushing, opening, work
     screen = opening(pushed)
     screen.press("Tab", "2")
     screen.click("Java", 38)
-    screen.press("o", "n")
+    screen.press(".", "-")
     screen.click("Java", 39)
-    screen.press("o", "x", "z", "z")
+    screen.press(".", "Delete", "Control+z", "Control+z")
     screen.reload()
-    screen.press("Tab", "1", "z")
+    screen.press("Tab", "1", "Control+z")
     screen.submit()
     assert pushed.sent == 1
     assert exported(workspace) == [("Java", "Java")] * 38 + [("Java", None), ("Java", "Java")]
@@ -137,7 +140,7 @@ def test_work_that_the_server_missed_is_sent_when_it_answers_again(
 ):
     screen = opening(pushing("Is Java on Linux?"))
     page.route("**/drafts**", lambda route: route.abort())
-    screen.press("Tab", "n")
+    screen.press("Tab", "-")
     page.get_by_text("This browser keeps it").wait_for()
     page.unroute("**/drafts**")
     screen.wait_until_saved()
@@ -150,7 +153,7 @@ def test_the_submit_button_sends_the_last_key_and_leaves_no_draft(
 ):
     screen, held = opening(pushing("Is Java on Linux?")), []
     page.route("**/drafts", lambda route: held.append(route))
-    screen.press("Tab", "n")
+    screen.press("Tab", "-")
     page.get_by_role("button", name="Submit").first.click()
     with page.expect_response("**/annotations*"):
         held[0].continue_()

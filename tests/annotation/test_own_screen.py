@@ -24,22 +24,22 @@ def test_keys_decide_for_a_whole_name_or_for_one_mention(pushing, opening, works
     assert "qb-uncertain" in looks.filter(has_text="Jordan").get_attribute("class")
     assert "qb-uncertain" not in looks.filter(has_text="Linux").get_attribute("class")
     screen.click("Python", 2)
-    screen.press("o", "1", "Escape", "Tab")
+    screen.press(".", "1", "Escape", "Tab")
     assert "changes 2 mentions" in page.locator(".qb-head").inner_text()
-    screen.press("2", "ArrowRight", "ArrowRight", "n", "z", "u")
+    screen.press("2", "ArrowRight", "ArrowRight", "-", "Control+z", "Space")
     assert screen.options()[:2] == ["Michael Jordan", "Michael I. Jordan"]
     assert "basketball" in page.locator(".qb-options li").first.inner_text()
     assert page.locator(".qb-options a").first.get_attribute("href").endswith("/Michael_Jordan")
     screen.press("2")
     if picture := os.environ.get("SCREENSHOT"):
         page.screenshot(path=picture)
-    screen.press("Tab", "Tab", "Shift+Tab", "x")
+    screen.press("Tab", "Tab", "Shift+Tab", "Delete")
     screen.click("bus", button="right")
     screen.click("Java")
     page.keyboard.down("Control")
     screen.click("Linux")
     page.keyboard.up("Control")
-    screen.press("n")
+    screen.press("-")
     screen.submit()
     assert exported(workspace) == [
         ("Python", "Pythonidae"),
@@ -93,7 +93,7 @@ def test_any_page_is_found_and_open_questions_come_back(pushing, opening, worksp
     screen = opening(pushed)
     assert "gradient desc" in page.locator(".qb-notes").inner_text()
     assert screen.options()[0] == "Gradient descent"
-    screen.press("1", "u")
+    screen.press("1", "Space")
     page.get_by_role("button", name="NIL").click()
     screen.submit()
     assert exported(workspace) == [
@@ -159,7 +159,7 @@ def test_an_update_by_another_reviewer_is_a_second_opinion_to_adjudicate(
     screen.choose("Pythonidae")
     screen.press("Tab")
     assert "NIL, on “Zorblat Junior”" in page.locator(".qb-notes").inner_text()
-    screen.press("Tab", "n")
+    screen.press("Tab", "-")
     screen.submit()
     assert exported(workspace) == [
         ("Python", "Pythonidae"),

@@ -1,10 +1,13 @@
 """One decision for the whole corpus."""
 
+import re
 import shutil
+from pathlib import Path
 
 import pytest
 
 import quorael_builder as qb
+from annotation.site_links.rows import read_links
 from tests.support.reviews import open_tasks, review_in_place, submit
 from tests.support.screens import exported
 from tests.support.shared import run_until
@@ -120,3 +123,43 @@ def test_a_killed_relabelling_changes_all_or_nothing_and_can_be_run_again(forum,
     assert survived in (0, 3000)
     assert qb.relabel(forum, name="Java", to="Bus", yes=True).count == 3000 - survived
     assert len(stored_labels(forum, "adjudication")) == 3000
+
+
+def test_an_undo_says_which_decision_it_takes_back(forum, cli):
+    undo = ["-w", forum.path, "review", "relabel", "--undo"]
+    assert "no relabelling to take back" in cli(*undo).out
+    qb.relabel(forum, name="Python", to="Pythonidae", yes=True)
+    qb.relabel(forum, name="Linux", to="Bus", yes=True)
+    shown = cli(*undo).out
+    assert "[Linux]" in shown and "Bus" in shown and "Pythonidae" not in shown
+    assert re.search(r"would take back the relabelling of \d{4}-.* on 3 mentions", shown)
+
+
+@pytest.mark.parametrize("name", ["links.jsonl", "links.parquet"])
+def test_what_link_found_is_listed_and_relabelled(crawled, cli, name):
+    link = [
+        "-w",
+        crawled.path,
+        "link",
+        "--model",
+        "prior",
+        "--detector",
+        "dictionary",
+        "--out",
+        name,
+    ]
+
+    def pythons():
+        assert cli(*link).code == 0
+        return [(row.entity, row.source) for row in read_links(Path(name)) if row.text == "Python"]
+
+    assert pythons() == [(LANGUAGE, "model")] * 2
+    for wanted in ({"name": "python"}, {"entity": LANGUAGE}):
+        assert [mention.source for mention in qb.mentions(crawled, **wanted)] == ["link"] * 2
+    assert qb.relabel(crawled, entity=LANGUAGE, to="Pythonidae", yes=True).count == 2
+    assert qb.mentions(crawled, entity=LANGUAGE) == []
+    assert pythons() == [("Pythonidae", "adjudication")] * 2
+    qb.relabel(crawled, undo=True, yes=True)
+    assert pythons() == [(LANGUAGE, "model")] * 2
+    qb.prefill(crawled, detector="dictionary")
+    assert [mention.source for mention in qb.mentions(crawled, name="python")] == ["prefill"] * 2

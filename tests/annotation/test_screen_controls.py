@@ -1,9 +1,11 @@
 """Keys, boundaries, search and new entities on qbuild's own screen."""
 
 import httpx
+from playwright.sync_api import expect
 
 import quorael_builder as qb
 from tests.support.screens import exported, log_in
+from tests.support.threads import write_rows
 
 _KEY = """(key) => document.body.dispatchEvent(
     new KeyboardEvent("keydown", { ...key, bubbles: true, cancelable: true })
@@ -32,9 +34,9 @@ def test_an_address_links_its_own_page_or_none(pushing, opening, workspace):
 def test_a_name_in_styled_letters_is_exported_and_not_asked_again(pushing, opening, workspace):
     screen = opening(pushing("𝐙𝐨𝐫𝐛 and 𝓠𝓾𝓾𝔁 like Linux."))
     screen.drag("𝐙𝐨𝐫𝐛")
-    screen.press("n", "+")
+    screen.press("-", "+")
     screen.type("quu")
-    screen.press("Enter", "n")
+    screen.press("Enter", "-")
     screen.submit()
     assert exported(workspace) == [("𝐙𝐨𝐫𝐛", None), ("𝓠𝓾𝓾𝔁", None), ("Linux", "Linux")]
     assert qb.push(workspace).sent == 0
@@ -42,42 +44,43 @@ def test_a_name_in_styled_letters_is_exported_and_not_asked_again(pushing, openi
 
 def test_no_key_is_trapped_where_nothing_is_listed(pushing, opening, workspace, page):
     screen = opening(pushing("Linux suits Zorb, Quux and Frob."))
-    for words, key in [("Zorb", "n"), ("Quux", "x"), ("Frob", "Escape")]:
+    for words, key in [("Zorb", "-"), ("Quux", "Delete"), ("Frob", "Escape")]:
         screen.drag(words)
         assert screen.options() == []
         screen.press(key)
     assert screen.tags() == ["Linux", "NIL", "?"]
     assert page.locator(".qb-selected").count() == 0
-    screen.press("u", "/", "Escape")
+    screen.press("Space", "/", "Escape")
     assert page.locator(".qb-selected").count() == 0
-    screen.press("u", "n", "/")
+    screen.press("Space", "-", "/")
     screen.type("nx")
     screen.submit()
     assert exported(workspace) == [("Linux", "Linux"), ("Zorb", None), ("Frob", None)]
 
 
-def test_keys_work_on_a_cyrillic_layout_and_follow_the_letters_of_a_latin_one(
-    pushing, opening, page
-):
+def test_keys_work_on_other_layouts(pushing, opening, page):
     screen = opening(pushing("Java, Linux or Python?"))
-    russian_n, russian_x, dvorak_n = ("т", "KeyN"), ("ч", "KeyX"), ("n", "KeyL")
-    for key, code in (russian_n, russian_x, dvorak_n):
+    german_minus, french_two = ("-", "Slash", False), ("2", "Digit2", True)
+    for key, code, shift in (german_minus, german_minus, french_two):
         screen.press("Tab")
-        page.evaluate(_KEY, {"key": key, "code": code})
-    assert screen.tags() == ["NIL", "✗", "NIL"]
-    page.evaluate(_KEY, {"key": ".", "code": "Slash"})
-    assert page.locator(".qb-search:focus").count() == 1
+        screen.options()
+        page.evaluate(_KEY, {"key": key, "code": code, "shiftKey": shift})
+    assert screen.tags() == ["NIL", "NIL", "Pythonidae"]
+    page.evaluate(_KEY, {"key": "я", "code": "KeyZ", "ctrlKey": True})
+    page.evaluate(_KEY, {"key": "é", "code": "Digit2"})
+    assert screen.tags() == ["NIL", "NIL", "Python (programming language)"]
+    assert page.locator(".qb-search:focus").input_value() == "é"
 
 
 def test_a_prefix_stays_out_of_a_name_and_keys_move_a_boundary(pushing, opening, workspace):
     screen = opening(pushing("Linux הותקן בירושלים", "زرت بالقاهرة", "Ask Zorblats."))
     screen.press("+")
     screen.type("ירושלים")
-    screen.press("Enter", "n", "+")
+    screen.press("Enter", "-", "+")
     screen.type("بالقاهرة")
-    screen.press("Enter", "Shift+ArrowDown", "n", "+")
+    screen.press("Enter", "Shift+ArrowDown", "-", "+")
     screen.type("zorb")
-    screen.press("Enter", "n", "Shift+ArrowLeft")
+    screen.press("Enter", "-", "Shift+ArrowLeft")
     screen.submit()
     assert exported(workspace)[1:] == [("ירושלים", None), ("القاهرة", None), ("Zorblat", None)]
 
@@ -138,3 +141,57 @@ def test_only_the_screen_of_a_reviewer_adds_an_entity(label_studio):
     stranger = httpx.post(f"{label_studio.url}/qbuild/create", json=new, headers={"X-Qbuild": "1"})
     other_page = label_studio.invited("second@example.org").http.post("/qbuild/create", json=new)
     assert (stranger.status_code, other_page.status_code) == (403, 403)
+
+
+def test_typing_a_word_only_searches(pushing, opening, page):
+    screen = opening(pushing("Is Java on Linux?"))
+    before = screen.tags()
+    screen.press("Tab")
+    for word in ["nightjar", "xenon", "Oxon", "zoo", "urn", "2Pac", ".NET", "-ism"]:
+        screen.options()
+        screen.type(word)
+        expect(page.locator(".qb-search")).to_have_value(word)
+        assert screen.tags() == before and page.locator(".qb-alone").count() == 0
+        screen.press("Escape")
+
+
+def test_a_new_entity_is_in_sight_checked_kept_and_taken_back(
+    pushing, opening, label_studio, page, tmp_path
+):
+    herons = [{"title": f"Heron (B-{n})", "description": "A pump"} for n in range(9)]
+    qb.import_entities(label_studio.workspace, write_rows(tmp_path / "herons.jsonl", herons))
+
+    def known():
+        return [entity.title for entity in qb.lookup(label_studio.workspace, "Wuzzle").entities]
+
+    screen = opening(pushed := pushing("Is Wuzzle on Linux?"))
+    screen.drag("Wuzzle")
+    screen.type("Heron")
+    assert screen.options().index("New entity “Heron”…") == 5
+    screen.choose("New entity “Heron”…")
+    screen.press("Control+Enter")
+    page.get_by_text("That title already means “Heron (B-").wait_for()
+    page.get_by_label("Title of the new entity").fill("Wuzzle (toy)")
+    screen.press("Control+Enter")
+    page.locator('.qb-tag[data-label="Wuzzle (toy)"]').wait_for()
+    assert "Wuzzle (toy)" in known() and label_studio.lead.tasks(pushed)[0]["annotations"] == []
+    with page.expect_response("**/qbuild/discard"):
+        screen.press("Control+z")
+    assert screen.tags() == ["?", "Linux"] and "Wuzzle (toy)" not in known()
+    expect(page.locator(".qb-options")).not_to_contain_text("Wuzzle (toy)")
+
+
+def test_a_mouse_can_undo_and_get_the_help_and_a_reload_keeps_the_keys(pushing, opening, page):
+    screen = opening(pushing("Is Java on Linux?"))
+    assert "Link every name" in screen.guidelines
+    screen.click("Linux", button="right")
+    assert screen.tags()[1] == "✗" and not page.locator(".qb-help").is_visible()
+    page.get_by_role("button", name="Undo").click()
+    assert screen.tags()[1] == "Linux"
+    for useless in (".lsf-history-buttons", ".lsf-outliner"):
+        assert not page.locator(useless).is_visible()
+    page.mouse.click(300, 600)
+    assert page.locator(".qb-help").is_visible()
+    screen.reload()
+    screen.press("Tab", "-")
+    assert screen.tags()[0] == "NIL" and not page.get_by_text("Labeling Instructions").is_visible()

@@ -77,6 +77,10 @@ class Screen:
         dialog.wait_for(state="hidden")
         return guidelines
 
+    def open_task(self, task):
+        self.page.goto(f"{self.address}?task={task['id']}")
+        self.page.locator(self.TEXT).wait_for(timeout=60_000)
+
     def boxes(self, words, nth=0):
         return self.page.evaluate(_RECTANGLE, [self.TEXT, words, nth])
 
@@ -111,6 +115,17 @@ class Screen:
 class OwnScreen(Screen):
     TEXT = ".qb-posts"
 
+    def close_guidelines(self):
+        """They show only the first time."""
+        self.page.locator(self.TEXT).wait_for(timeout=60_000)
+        if not self.page.evaluate("Htx.showingDescription"):
+            return None
+        dialog = self.page.locator(".ant-modal-content", has_text="Labeling Instructions")
+        guidelines = dialog.inner_text()
+        dialog.get_by_label("Close").first.click()
+        dialog.wait_for(state="hidden")
+        return guidelines
+
     def options(self):
         self.page.locator('.qb-options[aria-busy="false"]').wait_for(state="attached")
         return self.page.locator(".qb-options b").all_text_contents()
@@ -121,15 +136,9 @@ class OwnScreen(Screen):
     def text(self):
         return self.page.locator(".qb-text").first.inner_text()
 
-    def open_task(self, task):
-        self.page.goto(f"{self.address}?task={task['id']}")
-        self.page.locator(self.TEXT).wait_for(timeout=60_000)
-
     def reload(self):
         self.page.reload()
         self.page.locator(self.TEXT).wait_for(timeout=60_000)
-        if "labeling=1" in self.page.url:
-            self.close_guidelines()
 
     def leave(self):
         """Go to the list of projects, without loading the page anew."""

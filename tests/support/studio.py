@@ -1,7 +1,11 @@
 """The real Label Studio, started as `review serve` starts it, and reviewers who use its API."""
 
+import copy
+import os
 import socket
-from contextlib import ExitStack
+import sqlite3
+import subprocess
+from contextlib import ExitStack, closing, contextmanager
 
 import httpx
 import psutil
@@ -9,9 +13,10 @@ from msgspec.structs import replace
 
 import quorael_builder as qb
 from annotation.studio.choices import choice_for
-from annotation.studio.server import install, read_login
+from annotation.studio.server import NO_TELEMETRY, install, read_login, wait_until_up
 
 PASSWORD = "a-long-test-password-1"
+_DATABASE = "label_studio.sqlite3"
 
 
 def free_port():
@@ -50,9 +55,9 @@ def project_of(pushed):
 
 def plain(workspace):
     """The same workspace, as it pushes to a server that qbuild does not run."""
-    copy = qb.Workspace(workspace.path)
-    copy.settings = replace(copy.settings, review=replace(copy.settings.review, screen="plain"))
-    return copy
+    same = qb.Workspace(workspace.path)
+    same.settings = replace(same.settings, review=replace(same.settings.review, screen="plain"))
+    return same
 
 
 def page(title):
@@ -131,6 +136,29 @@ class LabelStudio:
             assert http.post(self.server.invitation, data=form).is_redirect
             self.accounts[email] = Account(http)
         return self.accounts[email]
+
+
+@contextmanager
+def stock_studio(folder, ours):
+    """Label Studio as a team starts it themselves. A copy of our server's data saves a minute."""
+    folder.mkdir()
+    with closing(sqlite3.connect(ours.workspace.path / "label-studio" / _DATABASE)) as source:
+        source.execute("VACUUM INTO ?", [str(folder / _DATABASE)])
+    stock, port = copy.copy(ours), free_port()
+    stock.url = f"http://127.0.0.1:{port}"
+    headers = {"Authorization": f"Token {stock.token}"}
+    stock.lead = Account(httpx.Client(base_url=stock.url, headers=headers, timeout=300))
+    command = [install(), "start", "--no-browser", "--internal-host", "127.0.0.1"]
+    command += ["--port", str(port), "--data-dir", folder]
+    environment = {"PATH": os.environ["PATH"], "LABEL_STUDIO_BASE_DATA_DIR": folder, **NO_TELEMETRY}
+    with (folder / "server.log").open("w") as log:
+        process = subprocess.Popen(command, env=environment, stdout=log, stderr=log)
+    try:
+        wait_until_up(process, stock.url, folder / "server.log")
+        yield stock
+    finally:
+        process.terminate()
+        process.wait()
 
 
 if __name__ == "__main__":

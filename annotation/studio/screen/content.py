@@ -2,17 +2,19 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 from msgspec import Struct
 
-from annotation.studio.choices import choice_for
-from db.common.entity_cards import Card
+from annotation.studio.choices import Shown, as_result, choice_for, layout_digest
+from db.common.entity_cards import Card, card_of
 from db.common.names import name_key
 from db.common.records import MAX_CANDIDATES, Span, overlaps
-from db.corpus.layout import LabelState, Layout, Proposal
+from db.corpus.layout import LabelState, Layout, Place, Proposal
 from db.corpus.stored_threads import StoredThread
+from db.corpus.with_kb import Stores
 
 # A pre-link that is less likely than this stands out.
 SURE_CONFIDENCE = 0.7
@@ -48,9 +50,21 @@ def with_stand_ins(text: str) -> str:
     return _MISCOUNTED.sub(_stand_in, text)
 
 
+def cards_for(stores: Stores, titles: Iterable[str]) -> dict[str, Card]:
+    entities = stores.entities(titles)
+    for title, short in (stores.kb.short_descriptions(entities) if stores.kb else {}).items():
+        entities[title].description = f"{short}. {entities[title].description}"
+    return {title: card_of(entity, stores.language) for title, entity in entities.items()}
+
+
 class TaskContent:
-    def __init__(self, thread: StoredThread, layout: Layout) -> None:
+    """`offers` are further entities to list for some spans: those that people have chosen."""
+
+    def __init__(
+        self, thread: StoredThread, layout: Layout, offers: Mapping[Place, Sequence[str]]
+    ) -> None:
         self.thread, self.layout, self._revisions = thread, layout, thread.revisions
+        self.offers = offers
         texts = {key: revision.text for key, revision in self._revisions.items()}
         # A forgotten user's post is gone, and blanks keep the others in their places.
         self.text = "".join(
@@ -60,6 +74,7 @@ class TaskContent:
             )
             for segment in layout.segments
         )
+        self._digest = layout_digest(layout)
         self.plain_text = with_stand_ins(self.text)
         self._listed = {
             (key, *mention.span): mention.candidates
@@ -69,17 +84,20 @@ class TaskContent:
         self.asked = list(map(self._ask, layout.proposals))
 
     @property
+    def linked_titles(self) -> list[str]:
+        """The entities to which some region links."""
+        marked = (*self.layout.proposals, *self.layout.settled)
+        titles = chain((proposal.entity for proposal in marked), *self.offers.values())
+        return list(dict.fromkeys(filter(None, titles)))
+
+    @property
     def titles(self) -> set[str]:
-        settled = {proposal.entity for proposal in self.layout.settled if proposal.entity}
-        return settled.union(*(asked.candidates for asked in self.asked))
+        return set(self.linked_titles).union(*(asked.candidates for asked in self.asked))
 
     def _span(self, proposal: Proposal) -> Span:
-        shift = next(
-            s.offset - s.start
-            for s in self.layout.open_segments
-            if s.revision == proposal.revision and s.start <= proposal.start < s.end
-        )
-        return proposal.start + shift, proposal.end + shift
+        span = self.layout.span_in_task(proposal.place)
+        assert span
+        return span
 
     def _rivals(self, proposal: Proposal) -> list[Proposal]:
         """The other boundaries that reviewers gave the same words."""
@@ -100,6 +118,12 @@ class TaskContent:
         if proposal.typed:
             yield "Asked for", proposal.typed
 
+    def _uncertainty(self, proposal: Proposal) -> float:
+        """A sample hides it, since it would sway the judgement."""
+        if self.layout.sample:
+            return 0
+        return 1 if proposal.state == "undecided" else 1 - proposal.confidence
+
     def _ask(self, proposal: Proposal) -> Asked:
         by_source = self._listed.get(proposal.place, {})
         ranked = list(by_source.get("prefill") or by_source.get("imported", []))
@@ -110,8 +134,9 @@ class TaskContent:
             answer for marked in (proposal, *self._rivals(proposal)) for answer in marked.answers
         )
         chosen = filter(None, [proposal.entity, *(entity for *_, entity in answers)])
-        titles = dict.fromkeys([*chosen, *proposal.offers, *(found.entity for found in ranked)])
-        is_doubtful = proposal.state == "undecided" or proposal.confidence < SURE_CONFIDENCE
+        offers = [*self.offers.get(proposal.place, ()), *proposal.offers]
+        titles = dict.fromkeys([*chosen, *offers, *(candidate.entity for candidate in ranked)])
+        is_doubtful = self._uncertainty(proposal) > 1 - SURE_CONFIDENCE
         start, end = self._span(proposal)
         return Asked(
             (start, end),
@@ -123,15 +148,8 @@ class TaskContent:
 
     def _region(self, name: str, control: str, proposal: Proposal) -> dict[str, Any]:
         start, end = self._span(proposal)
-        labels = [choice_for(proposal.state, proposal.entity)]
-        value = {"start": start, "end": end, "text": self.plain_text[start:end], "labels": labels}
-        return {
-            "id": name,
-            "from_name": control,
-            "to_name": "text",
-            "type": "labels",
-            "value": value,
-        }
+        shown = Shown((start, end), choice_for(proposal.state, proposal.entity), self._digest)
+        return as_result(name, control, self.plain_text[start:end], shown)
 
     def regions(self, slots: int) -> list[dict[str, Any]]:
         """The first `slots` proposals have a list of choices of their own."""
@@ -141,20 +159,18 @@ class TaskContent:
         ]
         settled = enumerate(self.layout.settled)
         return proposed + [
-            self._region(f"c{at}", "new", each) | {"readonly": True} for at, each in settled
+            self._region(f"c{at}", "new", link) | {"readonly": True} for at, link in settled
         ]
 
     def listing(self) -> dict[str, Any]:
         """The columns of the task list."""
         mentions = [proposal for proposal in self.layout.proposals if proposal.state != "rejected"]
-        doubts = [
-            1 if proposal.state == "undecided" else 1 - proposal.confidence for proposal in mentions
-        ]
+        uncertainties = list(map(self._uncertainty, mentions))
         return {
             "title": self.thread.title[:_TITLE_CHARACTERS],
             "topics": " · ".join(topic.name for topic in self.thread.topics),
             "mentions": len(mentions),
-            "uncertainty": round(sum(doubts) / max(1, len(doubts)), 2),
+            "uncertainty": round(sum(uncertainties) / max(1, len(mentions)), 2),
         }
 
     def _code(self) -> Iterator[Span]:
@@ -176,6 +192,7 @@ class TaskContent:
                 }
                 for segment in self.layout.segments
             ],
+            "is_sample": bool(self.layout.sample),
             "code": list(self._code()),
             "asked": self.asked,
             "cards": [cards[title] for title in sorted(self.titles)],

@@ -38,9 +38,7 @@ class PlainLists:
 
     def palette(self) -> list[dict[str, str]]:
         """The choices for a missed mention, and for the proposals that have no slot."""
-        layout = self.content.layout
-        linked = dict.fromkeys(p.entity for p in (*layout.proposals, *layout.settled) if p.entity)
-        return self.fixed() + self._pages(linked)
+        return self.fixed() + self._pages(self.content.linked_titles)
 
     def fixed(self) -> list[dict[str, str]]:
         return [self._option(choice, *facts) for choice, facts in _FIXED_CHOICES.items()]

@@ -43,6 +43,6 @@ def label_config(marker: str) -> str:
 
 def instructions(kind: TaskKind, guidelines: str) -> str:
     """Turn the guidelines from plain paragraphs into HTML."""
-    text = f"{_read('adjudication.txt')}\n\n{guidelines}" if kind == "adjudication" else guidelines
+    text = f"{_read(f'{kind}.txt')}\n\n{guidelines}" if kind != "review" else guidelines
     paragraphs = re.split(r"\n\s*\n", text.strip())
     return "".join(f"<p>{escape(text).replace(chr(10), '<br>')}</p>" for text in paragraphs)

@@ -1,7 +1,7 @@
 // The box and the list below it: a mention's pages, a search for others, or words to mark.
 import { element } from "./elements.js";
 import { NamingForm } from "./naming.js";
-import { Options } from "./options.js";
+import { IN_SIGHT, Options } from "./options.js";
 import { titleOf } from "./task.js";
 
 const keyFor = (at) => `${at < 10 ? "" : "⇧"}${(at + 1) % 10}`;
@@ -20,7 +20,7 @@ export class Chooser {
     this.recalled = this.options.recall(review.editable);
     this.form = new NamingForm(review.task, (card, mention) => {
       review.select(mention);
-      this.options.takeFound(card);
+      this.options.takeFound(card, () => this.discard(card));
     });
     this.box = element("input", {
       className: "qb-search",
@@ -67,14 +67,15 @@ export class Chooser {
     if (!typed && hasCandidates) return { listed: options.known(current) };
     if (!typed) await options.recall([current]);
     const known = typed ? [] : options.known(current);
-    const last = typed ? [options.keep(typed), this.newEntity(typed)] : [];
+    const [keep, create] = typed ? [[options.keep(typed)], [this.newEntity(typed)]] : [[], []];
     try {
       const isNew = ({ card }) => known.every((option) => option.card.title !== card.title);
       const found = (await options.search(typed || task.words(current))).filter(isNew);
       const message = known.length + found.length ? "" : "No page matches.";
-      return { listed: [...known, ...found, ...last], message };
+      return { listed: [...known, ...found, ...keep].toSpliced(IN_SIGHT, 0, ...create), message };
     } catch (error) {
-      return { listed: [...known, ...last], message: `The search failed. ${error.message}` };
+      const message = `The search failed. ${error.message}`;
+      return { listed: [...known, ...keep, ...create], message };
     }
   }
 
@@ -82,6 +83,15 @@ export class Chooser {
     const description = "Add it to the knowledge base, so that other reviewers can choose it.";
     const card = { title: `New entity “${title}”…`, description };
     return { card, take: () => this.form.open(this.review.current, title) };
+  }
+
+  async discard(card) {
+    try {
+      await this.options.discard(card);
+      this.refresh();
+    } catch (error) {
+      this.message.textContent = `“${card.title}” stays in the knowledge base. ${error.message}`;
+    }
   }
 
   refresh() {
@@ -130,7 +140,7 @@ export class Chooser {
   setUpBox(isAdding, text) {
     this.isAdding = isAdding;
     this.box.value = text;
-    this.box.placeholder = isAdding ? "Type the words to mark" : "/  Search for any page";
+    this.box.placeholder = isAdding ? "Type the words to mark" : "Type to search for any page";
     this.box.hidden = !isAdding && !this.review.current;
   }
 }

@@ -2,10 +2,12 @@
 //
 // Label Studio's own regions are read once and never changed, since redrawing hundreds of them
 // takes seconds. It gets our results in their place whenever it saves or submits.
-import { send } from "./requests.js";
+import { ask, send } from "./requests.js";
 import { editedAt, mentionsIn, resultsOf } from "./results.js";
 
 const RETRY_MILLISECONDS = 2000;
+// The screen opens without today's decisions if they take longer. `pull` keeps them all the same.
+const DECISIONS_MILLISECONDS = 10_000;
 
 export class Draft {
   onStatus = () => {};
@@ -39,6 +41,21 @@ export class Draft {
     const isOver = copy?.wasUploaded && !this.annotation.draftId;
     if (copy && !isOver && editedAt(copy.results) > editedAt(this.results)) this.keep(copy.results);
     else localStorage.removeItem(this.key);
+  }
+
+  // Take in the decisions that were made since these results were sent or saved.
+  async catchUp() {
+    const { annotation, task, pk } = this;
+    const opened = { key: task.key, results: this.results, annotation_id: pk ? Number(pk) : null };
+    if (pk && this.isSaved && !annotation.draftId) {
+      opened.saved_at = (await (await send("GET", `/api/annotations/${pk}/`)).json()).updated_at;
+    }
+    const today = await ask("labels", opened, DECISIONS_MILLISECONDS);
+    if (!today) return;
+    for (const card of today.cards) task.cards.set(card.title, card);
+    if (this.uploaded === opened.results) this.uploaded = today.results;
+    this.results = today.results;
+    this.startUpload();
   }
 
   save(mentions) {
@@ -111,7 +128,8 @@ export class Draft {
   async submit() {
     const { annotation, store } = this;
     while (this.upload) await this.upload;
-    if (!this.isShown || annotation.isReadOnly()) return;
+    if (!this.isShown || annotation.isReadOnly() || (!this.pk && annotation.submissionStarted))
+      return;
     if (this.pk && !annotation.history.canUndo && !annotation.draftId) return;
     annotation.submissionInProgress();
     if (this.pk) store.updateAnnotation();

@@ -1,8 +1,10 @@
 // One name for a key on every keyboard layout.
-const BY_PLACE = { Slash: "/", NumpadDivide: "/", Equal: "+", NumpadAdd: "+" };
+const BY_PLACE = { Slash: "/", Equal: "+", Minus: "-", Period: ".", Space: "Space" };
 
-// A Latin letter is itself, wherever it lies. Other letters and signs go by their place.
+export const isLetter = (key) => /^[\p{L}\p{M}]$/u.test(key);
+
+// A Latin letter, a digit or one of our signs is itself. Anything else goes by its place.
 export function keyName({ key, code }) {
-  if (/^[a-z/+]$/i.test(key)) return key.toLowerCase();
+  if (/^[a-z\d/+.?-]$/i.test(key)) return key.toLowerCase();
   return BY_PLACE[code] ?? /^(?:Key|Digit|Numpad)(.)$/.exec(code)?.[1].toLowerCase() ?? key;
 }

@@ -9,9 +9,11 @@ const POLL_MILLISECONDS = 100;
 const opened = new WeakMap();
 let shown = null;
 
-function open(store, annotation) {
+async function open(store, annotation) {
+  opened.set(annotation, null);
   const task = new Task(store.task.dataObj);
   const draft = new Draft(store, annotation, task);
+  if (!task.isSample) await draft.catchUp().catch(() => {});
   const review = new Review(task, draft.mentions);
   review.isLocked = () => annotation.isReadOnly();
   review.onEdit = () => draft.save(review.mentions);
@@ -23,6 +25,15 @@ function isLoaded(annotation) {
   return !annotation.pk || annotation.areas.size > 0 || Array.isArray(annotation.versions.result);
 }
 
+// Label Studio itself would show them on every reload. Its Instructions button brings them back.
+function showGuidelinesOnce(store) {
+  const key = `qbuild guidelines ${store.user.id} ${location.pathname}`;
+  if (!store.description || localStorage.getItem(key) === store.description) return;
+  if (globalThis.dataManager.mode !== "labelstream") return;
+  localStorage.setItem(key, store.description);
+  store.setFlags({ showingDescription: true });
+}
+
 function follow() {
   const store = globalThis.Htx;
   const host = document.querySelector(".qb-screen");
@@ -32,13 +43,16 @@ function follow() {
     shown = null;
   }
   if (shown || !annotation || store.isLoading || !isLoaded(annotation)) return;
-  if (!opened.has(annotation)) open(store, annotation);
+  if (!opened.has(annotation)) open(store, annotation).then(follow);
   shown = opened.get(annotation);
+  if (!shown) return;
   shown.start(host);
+  showGuidelinesOnce(store);
 }
 
 setInterval(follow, POLL_MILLISECONDS);
 for (const type of ["keydown", "keyup"]) {
   addEventListener(type, (event) => shown?.onKey(event), { capture: true });
 }
+addEventListener("mousedown", (event) => event.button === 0 && shown?.onPress(event));
 addEventListener("paste", (event) => shown?.onPaste(event));

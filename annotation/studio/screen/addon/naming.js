@@ -29,6 +29,10 @@ export class NamingForm {
     this.title.focus();
   }
 
+  get isOpen() {
+    return !this.node.hidden;
+  }
+
   close() {
     if (this.node.contains(document.activeElement)) document.activeElement.blur();
     this.node.hidden = true;
@@ -36,6 +40,7 @@ export class NamingForm {
 
   async onSubmit(event) {
     event.preventDefault();
+    if (this.button.disabled) return;
     const { mention } = this;
     const named = { title: this.title.value, description: this.description.value };
     this.button.disabled = true;

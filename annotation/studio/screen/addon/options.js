@@ -4,8 +4,8 @@ import { choiceFor, TYPED, titleOf } from "./task.js";
 
 // There are keys for this many.
 const MAX_OPTIONS = 20;
-// Pages that were found before come after this many candidates, where they are still in sight.
-const FOUND_AFTER = 5;
+// An option that comes after this many others is still seen without scrolling.
+export const IN_SIGHT = 5;
 const CONTEXT_CHARACTERS = 30;
 
 export class Options {
@@ -30,12 +30,23 @@ export class Options {
   }
 
   // Link the selected mention to a page that it had not listed, and list that from now on.
-  takeFound(card) {
+  takeFound(card, onUndo) {
     const { current } = this.review;
     this.task.cards.set(card.title, card);
     this.found.set(this.task.nameOf(current), [card, ...this.foundFor(current)]);
     ask("remember", { name: this.task.words(current), title: card.title }).catch(() => {});
-    this.review.decide(choiceFor(card.title));
+    this.review.decide(choiceFor(card.title), { onUndo });
+  }
+
+  // Take a new entity out of the knowledge base again.
+  discard({ title }) {
+    for (const [name, cards] of this.found) {
+      this.found.set(
+        name,
+        cards.filter((card) => card.title !== title),
+      );
+    }
+    return ask("discard", title);
   }
 
   // The mention's candidates, the pages found for its name, and the page that it has.
@@ -47,7 +58,7 @@ export class Options {
       !titles.includes(title) && further.findIndex((card) => card.title === title) === at;
     return titles
       .map((title) => this.task.card(title))
-      .toSpliced(FOUND_AFTER, 0, ...further.filter(isNew))
+      .toSpliced(IN_SIGHT, 0, ...further.filter(isNew))
       .slice(0, MAX_OPTIONS)
       .map((card) => ({ card, take: () => this.review.decide(choiceFor(card.title)) }));
   }
@@ -60,7 +71,7 @@ export class Options {
   keep(typed) {
     const description = "qbuild looks these words up, and asks again if they name no page.";
     const card = { title: `None of these: keep “${typed}”`, description };
-    return { card, take: () => this.review.decide(TYPED, typed) };
+    return { card, take: () => this.review.decide(TYPED, { typed }) };
   }
 
   // The places where typed words stand, from the selected mention on.

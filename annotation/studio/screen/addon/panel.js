@@ -5,21 +5,21 @@ import { NIL, NONE, OPEN } from "./task.js";
 
 const HELP = [
   ["Tab or →, ←", "Next and previous mention"],
-  ["U", "Next uncertain mention"],
+  ["Space", "Next uncertain mention"],
   ["1 to 0", "Choose a page; with Shift, the 11th to 20th"],
-  ["/", "Search for any page, or name a new entity"],
-  ["N", "NIL: it has no page"],
-  ["X or right click", "Not a mention"],
-  ["O", "Decide this one alone, and not every mention of the name"],
+  ["Any letter, or /", "Search for any page, or name a new entity"],
+  ["Minus", "NIL: it has no page"],
+  ["Delete or right click", "Not a mention"],
+  ["Period", "Decide this one alone, and not every mention of the name"],
   ["+ or select words", "Add a mention, or redraw one"],
   ["Shift+↑, ↓", "Move its start by a letter"],
   ["Shift+←, →", "Move its end by a letter"],
-  ["Z", "Undo"],
+  ["Ctrl+Z", "Undo"],
   ["Ctrl+Enter", "Submit"],
 ];
 
 function button(key, words, onclick, isPressed) {
-  const state = { onclick, ariaPressed: String(Boolean(isPressed)) };
+  const state = { onclick, ariaPressed: isPressed === undefined ? null : String(isPressed) };
   return element("button", state, key && element("kbd", {}, key), words);
 }
 
@@ -33,21 +33,24 @@ function warningAbout(draft) {
 export class Panel {
   shownSpan = null;
 
-  constructor(review, draft) {
-    Object.assign(this, { review, draft, chooser: new Chooser(review) });
+  constructor(review, draft, submit) {
+    Object.assign(this, { review, draft, submit, chooser: new Chooser(review) });
     this.status = element("p", { className: "qb-status" });
     this.warning = element("p", { className: "qb-problem qb-unsaved", role: "alert" });
     this.head = element("div", { className: "qb-head" });
     this.notes = element("div", { className: "qb-notes" });
     const row = ([key, effect]) => [element("kbd", {}, key), element("span", {}, effect)];
     this.help = element("div", { className: "qb-help" }, ...HELP.flatMap(row));
-    const parts = [this.status, this.warning, this.head, this.notes, this.chooser.node, this.help];
+    this.undo = button("Ctrl+Z", "Undo", () => review.undo());
+    const top = element("div", { className: "qb-top" }, this.status, this.undo);
+    const parts = [top, this.warning, this.head, this.notes, this.chooser.node, this.help];
     this.node = element("aside", { className: "qb-side" }, ...parts);
   }
 
   render() {
     const { current } = this.review;
     this.renderStatus();
+    this.undo.disabled = !this.review.past.length;
     this.help.hidden = Boolean(current);
     this.head.hidden = this.notes.hidden = !current;
     if (current) this.renderHead(current);
@@ -63,7 +66,8 @@ export class Panel {
     const uncertain = review.editable.filter((mention) => review.isUncertain(mention)).length;
     const open = review.editable.filter(({ choice }) => choice === OPEN).length;
     const saving = draft.isSaved ? "saved" : "saving…";
-    this.status.textContent = `${uncertain - open} uncertain, ${open} undecided · ${saving}`;
+    const left = `${uncertain - open} uncertain, ${open} undecided`;
+    this.status.textContent = `${review.task.isSample ? "Is this link right?" : left} · ${saving}`;
     this.warning.textContent = warningAbout(draft);
   }
 
@@ -71,12 +75,19 @@ export class Panel {
     const { review, chooser } = this;
     const count = review.affected.length;
     const reach = count > 1 && element("small", {}, ` changes ${count} mentions`);
+    const choose = (key, words, choice) =>
+      button(key, words, () => review.decide(choice), mention.choice === choice);
+    const choices = [choose("Minus", "NIL", NIL), choose("Del", "Not a mention", NONE)];
+    const buttons = review.task.isSample
+      ? [button("Enter", "Right", this.submit), ...choices, choose("?", "Wrong page", OPEN)]
+      : [
+          ...choices,
+          button("Period", "Only this one", () => review.toggleAlone(), !!mention.isAlone),
+        ];
     this.head.replaceChildren(
       element("h4", {}, element("bdi", {}, review.task.words(mention)), reach),
-      button("N", "NIL", () => review.decide(NIL), mention.choice === NIL),
-      button("X", "Not a mention", () => review.decide(NONE), mention.choice === NONE),
-      button("O", "Only this one", () => review.toggleAlone(), mention.isAlone),
-      button("", "New entity…", () => chooser.form.open(mention)),
+      ...buttons,
+      button("", "New entity…", () => chooser.form.open(mention, chooser.box.value.trim())),
     );
     const notes = review.task.askedAbout(mention)?.notes ?? [];
     this.notes.replaceChildren(

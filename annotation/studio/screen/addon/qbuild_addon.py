@@ -28,7 +28,7 @@ _TAGS = (
     b'<link rel="stylesheet" href="/qbuild/screen.css">'
     b'<script type="module" src="/qbuild/main.js"></script></body>'
 )
-_QUESTIONS = {f"/qbuild/{name}" for name in ("search", "found", "remember", "create")}
+_QUESTIONS = {f"/qbuild/{name}" for name in "search found remember create discard labels".split()}
 _DIRECT = build_opener(ProxyHandler({}))
 
 

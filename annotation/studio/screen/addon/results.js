@@ -14,6 +14,7 @@ export function mentionsIn(results) {
       typed: typed.get(id),
       isAlone: meta?.alone,
       isDecided: meta?.decided,
+      shown: meta?.shown,
     }));
 }
 
@@ -24,8 +25,8 @@ export function editedAt(results) {
 
 export function resultsOf(mentions, task, time) {
   return mentions.flatMap((mention) => {
-    const { id, start, end, choice, typed } = mention;
-    const meta = { edited_at: time, alone: mention.isAlone, decided: mention.isDecided };
+    const { id, start, end, choice, typed, shown } = mention;
+    const meta = { edited_at: time, alone: mention.isAlone, decided: mention.isDecided, shown };
     const region = { id, to_name: "text", readonly: task.isSettled(mention), meta };
     const span = { start, end, text: task.plainWords(mention) };
     const label = { from_name: "new", type: "labels", value: { ...span, labels: [choice] } };

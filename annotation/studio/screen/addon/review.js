@@ -2,6 +2,7 @@
 //
 // A mention is never changed in place, so that undo can keep earlier lists. It `isAlone` if it
 // does not follow decisions on its name, and `isDecided` once the reviewer has chosen for it.
+// `shown` is qbuild's note of how it was sent, which goes back unchanged.
 import { NONE, OPEN, overlaps } from "./task.js";
 
 const newId = () => `n${Math.random().toString(36).slice(2, 10)}`;
@@ -10,6 +11,7 @@ export class Review {
   isLocked = () => false;
   onEdit = () => {};
   onChange = () => {};
+  onDecide = () => {};
   selectedIds = [];
   past = [];
 
@@ -41,7 +43,10 @@ export class Review {
 
   isUncertain(mention) {
     const wasUncertain = this.task.askedAbout(mention)?.is_uncertain;
-    return mention.choice === OPEN || Boolean(wasUncertain && !mention.isDecided);
+    return (
+      mention.choice === OPEN ||
+      Boolean(wasUncertain && !mention.isDecided && !mention.shown?.beneath)
+    );
   }
 
   select(mention, { adding = false } = {}) {
@@ -64,11 +69,12 @@ export class Review {
     if (current) this.change(selected, { isAlone: !current.isAlone });
   }
 
-  decide(choice, typed) {
+  // `onUndo` takes back whatever was done for this decision outside the task.
+  decide(choice, { typed, onUndo } = {}) {
     const targets = this.affected;
     if (!targets.length) return;
     const drawn = targets.filter((mention) => !mention.isAlone && !this.task.askedAbout(mention));
-    const repeats = choice === NONE ? [] : this.unmarkedRepeats(drawn);
+    const repeats = choice === NONE || this.task.isSample ? [] : this.unmarkedRepeats(drawn);
     const decided = [...targets, ...repeats].map((mention) => ({
       ...mention,
       choice,
@@ -76,20 +82,20 @@ export class Review {
       isDecided: true,
     }));
     const others = this.mentions.filter((mention) => !targets.includes(mention));
-    if (choice === NONE) {
-      this.commit([...others, ...decided.filter((mention) => this.task.askedAbout(mention))]);
-      return;
-    }
+    const isListed = (mention) => mention.shown?.beneath || this.task.askedAbout(mention);
+    const kept = choice === NONE ? decided.filter(isListed) : decided;
     // Of two boundaries for the same words, only one can be the mention.
-    const loses = (other) => decided.some((mention) => overlaps(mention, other));
+    const loses = (other) => choice !== NONE && decided.some((mention) => overlaps(mention, other));
     const rest = others.map((other) => (loses(other) ? { ...other, choice: NONE } : other));
-    this.commit([...rest, ...decided]);
+    this.commit([...rest, ...kept], onUndo);
+    this.onDecide();
   }
 
   // A selection is a new mention without a page. It replaces those that it overlaps.
   draw(span) {
     const touched = this.mentions.filter((mention) => overlaps(mention, span));
     if (touched.some((mention) => this.task.isSettled(mention))) return;
+    if (this.task.isSample && !touched.length) return;
     const same = touched.find(({ start, end }) => start === span.start && end === span.end);
     const drawn = same ?? { id: newId(), ...span, choice: OPEN };
     if (!same) this.commit([...this.mentions.filter((other) => !touched.includes(other)), drawn]);
@@ -105,7 +111,10 @@ export class Review {
   }
 
   undo() {
-    if (this.past.length && !this.isLocked()) this.replace(this.past.pop());
+    if (!this.past.length || this.isLocked()) return;
+    const { mentions, onUndo } = this.past.pop();
+    this.replace(mentions);
+    return onUndo?.();
   }
 
   unmarkedRepeats(mentions) {
@@ -121,9 +130,9 @@ export class Review {
     this.commit(this.mentions.map((old) => (targets.includes(old) ? { ...old, ...fields } : old)));
   }
 
-  commit(mentions) {
+  commit(mentions, onUndo) {
     if (this.isLocked()) return;
-    this.past.push(this.mentions);
+    this.past.push({ mentions: this.mentions, onUndo });
     this.replace(mentions);
   }
 

@@ -1,18 +1,27 @@
 // The thread beside its panel, and the keys that work them.
-import { keyName } from "./keys.js";
+//
+// No letter is a command, so that typing a word only ever searches.
+import { isLetter, keyName } from "./keys.js";
 import { Panel } from "./panel.js";
 import { NIL, NONE, OPEN } from "./task.js";
 import { ThreadView } from "./thread.js";
 
+// A letter that follows a digit or sign this soon is part of one word with it, as in "3M".
+const WORD_MILLISECONDS = 800;
+const CONTROLS = "button, a, input, label, .qb-mention, .qb-tag, .qb-side";
+
 export class Screen {
+  // The digits and signs that were just pressed, and how many edits came before them.
+  recent = null;
   // Set while a key waits for a list. Later keys wait behind it, and so keep their order.
   backlog = null;
 
   constructor(review, draft) {
     Object.assign(this, { review, draft, thread: new ThreadView(review) });
-    this.panel = new Panel(review, draft);
+    this.panel = new Panel(review, draft, () => this.submit());
     this.chooser = this.panel.chooser;
     draft.onStatus = () => this.panel.renderStatus();
+    review.onDecide = () => this.submitSoon();
     review.onChange = () => {
       this.thread.render();
       this.panel.render();
@@ -22,7 +31,30 @@ export class Screen {
   start(host) {
     this.host = host;
     host.replaceChildren(this.thread.node, this.panel.node);
-    this.review.select(this.review.editable.find(({ choice }) => choice === OPEN));
+    const { editable, task } = this.review;
+    this.review.select(editable.find(({ choice }) => task.isSample || choice === OPEN));
+  }
+
+  // What was typed for a new entity is added first, and the thread then waits to be looked at.
+  submit() {
+    const { form } = this.chooser;
+    return form.isOpen ? form.node.requestSubmit() : this.draft.submit();
+  }
+
+  // A sample's task is done with one decision, unless that turns out to start a word.
+  submitSoon() {
+    const { review } = this;
+    const { mentions } = review;
+    const submit = () => review.mentions === mentions && this.draft.submit();
+    if (review.task.isSample) setTimeout(submit, WORD_MILLISECONDS);
+  }
+
+  // A click on blank space deselects, which brings the list of keys back.
+  onPress({ target }) {
+    this.recent = null;
+    const isBlank = target.closest(".lsf-main-content") && !target.closest(CONTROLS);
+    if (isBlank && !this.chooser.form.isOpen && !this.review.task.isSample)
+      this.review.select(null);
   }
 
   close() {
@@ -62,13 +94,13 @@ export class Screen {
       Tab: () => review.step(1),
       ArrowRight: () => review.step(1),
       ArrowLeft: () => review.step(-1),
-      u: () => review.step(1, (mention) => review.isUncertain(mention)),
-      n: () => review.decide(NIL),
-      x: () => review.decide(NONE),
+      Space: () => review.step(1, (mention) => review.isUncertain(mention)),
+      "-": () => review.decide(NIL),
       Backspace: () => review.decide(NONE),
       Delete: () => review.decide(NONE),
-      o: () => review.toggleAlone(),
-      z: () => review.undo(),
+      ".": () => review.toggleAlone(),
+      "?": review.task.isSample && (() => review.decide(OPEN)),
+      Enter: review.task.isSample && (() => this.submit()),
       "/": () => chooser.openBox(),
       "+": () => chooser.openBox({ isAdding: true }),
       Escape: review.current && (() => review.select(null)),
@@ -76,13 +108,31 @@ export class Screen {
   }
 
   threadAction(event) {
+    const { key, shiftKey, timeStamp } = event;
+    const isSoon = () => timeStamp - this.recent?.time < WORD_MILLISECONDS;
+    if (isLetter(key)) return () => this.startWord(key, isSoon() && this.recent);
     const name = keyName(event);
-    if (/^\d$/.test(name)) {
-      return () => this.chooser.choose(((Number(name) + 9) % 10) + 10 * event.shiftKey);
+    // Some layouts have their digits on Shift.
+    const place = ((Number(name) + 9) % 10) + (shiftKey && key !== name ? 10 : 0);
+    const action = /^\d$/.test(name)
+      ? () => this.chooser.choose(place)
+      : (shiftKey && this.shiftedAction(name)) || this.plainAction(name);
+    if (!action) return null;
+    return () => {
+      if (document.activeElement === this.chooser.box && key.length === 1) return this.type(key);
+      const { text, edits } = isSoon() ? this.recent : { text: "", edits: this.review.past.length };
+      this.recent = /^[\d.-]$/.test(name) ? { text: text + key, edits, time: timeStamp } : null;
+      return action();
+    };
+  }
+
+  // The keys that began the word were not meant as commands, so what they did is taken back.
+  startWord(letter, start) {
+    while (start && this.review.past.length > start.edits && !this.review.isLocked()) {
+      this.review.undo();
     }
-    const action = (event.shiftKey && this.shiftedAction(name)) || this.plainAction(name);
-    // Any other letter starts a search.
-    return action ?? (/^\p{L}$/u.test(event.key) && (() => this.type(event.key)));
+    this.recent = null;
+    this.type((start ? start.text : "") + letter);
   }
 
   // Letters that waited in the backlog find the box open already.
@@ -95,7 +145,7 @@ export class Screen {
   actionFor(event) {
     const isTyping = event.target.matches("input");
     if (event.ctrlKey || event.metaKey) {
-      if (event.key === "Enter") return () => this.draft.submit();
+      if (event.key === "Enter") return () => this.submit();
       return !isTyping && keyName(event) === "z" && (() => this.review.undo());
     }
     if (this.chooser.form.node.contains(event.target)) {
@@ -107,7 +157,9 @@ export class Screen {
   // Keys in Label Studio's own boxes and dialogs are its own.
   isElsewhere({ target }) {
     const isForeign = target.matches("input, textarea") && !this.host.contains(target);
-    return isForeign || document.querySelector(".lsf-modal-ls_visible");
+    const { showingDescription, showingSettings } = this.draft.store;
+    if (isForeign || showingDescription || showingSettings) return true;
+    return document.querySelector(".lsf-modal-ls_visible");
   }
 
   onKey(event) {

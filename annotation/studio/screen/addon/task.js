@@ -24,7 +24,7 @@ const stretch = ([start, end]) => ({ start, end });
 
 export class Task {
   constructor({ key, topics, text, screen }) {
-    Object.assign(this, { key, topics });
+    Object.assign(this, { key, topics, isSample: Boolean(screen.is_sample) });
     this.plain = [...text];
     this.characters = [...(screen.text ?? text)];
     this.posts = screen.posts.map((post) => ({ ...post, ...stretch(post.span) }));
