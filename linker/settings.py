@@ -32,6 +32,7 @@ class LinkerSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     k: Annotated[int, Meta(ge=0, le=10)] = 3
     append_aux: bool = False
     bi_encoder: bool = False
+    as_published: bool = False
     prior: bool = True
     nil: bool = True
     memory: bool = True

@@ -15,7 +15,7 @@ from linker.settings import LinkerSettings
 from linker.spans import Selection
 
 FORMAT = "qbuild-model"
-VERSION = 3
+VERSION = 4
 CARD_FILE = "linker.json"
 CARD_PAGE = "README.md"
 MEMORY_FILE = "memory.json"
@@ -49,7 +49,8 @@ class ModelCard(Struct, kw_only=True):
     """A `pretrained` model has seen no reviewed label. `run` digests its data and settings.
 
     `learned_threads` has the digests of the threads that it, or a model before it, learned from.
-    `revisions` has the Hub's commit of each encoder that it started from.
+    `revisions` has the Hub's commit of each encoder that it started from. `start` has the dev
+    scores of the starting weights, which are epoch 0.
     """
 
     format: str = FORMAT
@@ -64,6 +65,7 @@ class ModelCard(Struct, kw_only=True):
     device: str
     versions: dict[str, str]
     revisions: dict[str, str] = {}
+    start: Epoch | None = None
     history: list[Epoch] = []
     best_epoch: int = 0
     seen_entities: list[str]
@@ -76,7 +78,8 @@ class ModelCard(Struct, kw_only=True):
     @property
     def dev_accuracy(self) -> float | None:
         """None if this training left the ranker as it was, or had no thread to spare."""
-        return self.history[self.best_epoch - 1].dev_accuracy if self.dev_mentions else None
+        best = [self.start, *self.history][self.best_epoch]
+        return best.dev_accuracy if best and self.dev_mentions else None
 
     @property
     def reads_likeness(self) -> bool:

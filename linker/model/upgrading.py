@@ -61,4 +61,6 @@ def upgrade_card(fields: dict[str, Any]) -> dict[str, Any]:
                 settings[field] = path.name
         names = str(fields.get("dataset")).split(" + ")
         fields["learned_threads"] = list(map(whole_train_split, names))
+    if version in (1, 2, 3):
+        settings["as_published"] = settings.get("preset") == "paper"
     return fields

@@ -141,6 +141,7 @@ def load_pretrained(
     """Return the tokenizer and the model."""
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
+    # On a GPU, transformers would otherwise fetch native kernels from the Hub and run them.
     safely: dict[str, Any] = {"trust_remote_code": False, "local_files_only": not may_download}
     try:
         config = AutoConfig.from_pretrained(name, revision=revision_of(name), **safely)
@@ -152,6 +153,7 @@ def load_pretrained(
             config=config,
             dtype=torch.float32,
             use_safetensors=True,
+            use_kernels=False,
             **safely,
         )
     except (OSError, ValueError, SafetensorError) as error:

@@ -68,6 +68,9 @@ class FeatureScorer(nn.Module):
             # A kind that was always present has no spread, and its mean says that it was learned.
             column = self.names.index(f"{kind}.present")
             is_new[column] &= bool(self.mean[column] == 0)
+        if self.inherited.any():
+            # The training then starts from the earlier model's very scores.
+            self.hidden.weight.data[:, is_new] = self.direct.data[is_new] = 0
         self.mean[is_new], self.scale[is_new] = (
             rows.mean(0)[is_new].to(self.mean),
             scale[is_new].to(self.mean),
@@ -86,6 +89,7 @@ class FeatureScorer(nn.Module):
         for name in ("mean", "scale", "direct"):
             getattr(self, name)[ours] = getattr(other, name)[theirs]
         self.inherited[ours] = other.scale[theirs].cpu() > 0
+        self.output.zero_()
         for group in set(self.groups) & set(other.groups):
             row, source = self.groups.index(group), other.groups.index(group)
             units, old = (slice(at * HIDDEN_UNITS, (at + 1) * HIDDEN_UNITS) for at in (row, source))

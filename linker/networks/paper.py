@@ -1,12 +1,17 @@
-"""The model of Li et al. (IJCAI 2022): two cross-encoders and a prior under one linear layer."""
+"""The model of Li et al. (IJCAI 2022): two cross-encoders and a prior under one linear layer.
+
+docs/paper.md lists where it departs from the paper, unless the settings say `as_published`.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from db.common.names import FUNCTION_WORDS
 from linker.inputs.evidence import AuxTexts
 from linker.inputs.examples import Example
 from linker.inputs.features.definition import Feature
@@ -18,7 +23,11 @@ from linker.settings import LinkerSettings
 ATTENTION_WINDOW = 64
 COMBINER_RATE = 100
 AUX_HEAD_RATE = 8
-COSINE_SCALE = 20
+BI_ENCODER_SCALE = 20
+# The combiner starts from zero, so it must move far even in a short training.
+MIN_COMBINER_RATE = 1e-2
+COSINE_SCALE = 10
+PRIOR_FLOOR = 1e-3
 
 Ids = list[int]
 
@@ -33,6 +42,45 @@ class PaperInputs:
     aux_texts: dict[str, Ids]
 
 
+class MatchHead(nn.Module):
+    """Scores a description against a text, from the states of the two read together.
+
+    The paper's vector over the first state has to learn from nothing what a match is, which takes
+    more labels than most sets have. This head starts from the cosine of the two sides and the
+    number of words that they share, and learns a correction to each.
+    """
+
+    def __init__(self, encoder: Encoder, dropout: float) -> None:
+        super().__init__()
+        self.sides = nn.Parameter(torch.zeros(2 * encoder.width))
+        self.shared = nn.Parameter(torch.zeros(encoder.width))
+        self.dropout = nn.Dropout(dropout)
+
+        @cache
+        def is_content(token: int) -> bool:
+            word = encoder.tokenizer.decode([token], skip_special_tokens=True).strip().lower()
+            return any(map(str.isalnum, word)) and word not in FUNCTION_WORDS
+
+        self._is_content = is_content
+
+    def shared_tokens(self, description: Ids, text: Ids) -> list[int]:
+        """Give the position in the description of each content token that the text has too."""
+        shared = filter(self._is_content, set(description) & set(text))
+        return [description.index(token) for token in shared]
+
+    def forward(
+        self, states: Tensor, in_description: Tensor, in_text: Tensor, is_shared: Tensor
+    ) -> Tensor:
+        masks = torch.stack([in_description, in_text, is_shared], 1).float()
+        description, text, shared = (masks @ states).unbind(1)
+        description = description / in_description.sum(1, keepdim=True)
+        text = text / in_text.sum(1, keepdim=True)
+        sides = self.dropout(torch.cat([description, description * text], 1)) @ self.sides
+        overlap = is_shared.sum(1) + self.dropout(shared) @ self.shared
+        scores: Tensor = COSINE_SCALE * torch.cosine_similarity(description, text) + sides + overlap
+        return scores
+
+
 class PaperNetwork(Network[PaperInputs]):
     def __init__(self, settings: LinkerSettings, features: Sequence[Feature]) -> None:
         super().__init__(settings, [])
@@ -45,28 +93,37 @@ class PaperNetwork(Network[PaperInputs]):
         if not settings.external_base:
             self.encoder = Encoder(settings.encoder, **options)
             self.mention_markers = self.encoder.add_markers("<m>", "</m>")
-            self.context_head = nn.Linear(self.encoder.width, 1, bias=False)
+            self.context_head = self._head(self.encoder)
         if settings.scored_kinds:
             name = settings.aux_encoder or settings.encoder
             self.aux_encoder = Encoder(name, attention_window=ATTENTION_WINDOW, **options)
             self.aux_markers = self.aux_encoder.add_markers("<d>", "</d>", "<q>", "</q>")
-            self.aux_head = nn.Linear(self.aux_encoder.width, 1, bias=False)
+            self.aux_head = self._head(self.aux_encoder)
         self.dropout = nn.Dropout(settings.dropout)
-        self.combiner = nn.Parameter(torch.ones(len(self.groups)))
+        # With the other features at zero, an untrained model ranks as the prior does.
+        is_on = [settings.as_published or group in ("prior", "base") for group in self.groups]
+        self.combiner = nn.Parameter(torch.tensor(is_on, dtype=torch.float32))
         self.none_head = NoneHead(len(self.groups), settings.dropout)
+
+    def _head(self, encoder: Encoder) -> nn.Linear | MatchHead:
+        if self.settings.as_published:
+            return nn.Linear(encoder.width, 1, bias=False)
+        return MatchHead(encoder, self.settings.dropout)
 
     def encoders(self) -> dict[str, Encoder]:
         return {name: part for name, part in self.named_children() if isinstance(part, Encoder)}
 
     def parameter_groups(self) -> list[dict[str, Any]]:
-        factors = {"combiner": COMBINER_RATE, "none_head": COMBINER_RATE, "aux_head": AUX_HEAD_RATE}
-        groups: dict[int, list[Tensor]] = {}
+        rate = self.settings.learning_rate
+        rates = {"aux_head": AUX_HEAD_RATE * rate}
+        rates |= dict.fromkeys(["combiner", "none_head"], COMBINER_RATE * rate)
+        if not self.settings.as_published:
+            rates["context_head"] = rates["aux_head"]
+            rates["combiner"] = max(MIN_COMBINER_RATE, rates["combiner"])
+        groups: dict[float, list[Tensor]] = {}
         for name, weights in self.named_parameters():
-            groups.setdefault(factors.get(name.partition(".")[0], 1), []).append(weights)
-        return [
-            {"params": members, "lr": self.settings.learning_rate * factor, "weight_decay": 0.01}
-            for factor, members in groups.items()
-        ]
+            groups.setdefault(rates.get(name.partition(".")[0], rate), []).append(weights)
+        return [{"params": members, "lr": lr, "weight_decay": 0.01} for lr, members in groups.items()]
 
     def prepare(self, examples: Sequence[Example]) -> list[Prepared[PaperInputs]]:
         return [self._prepare_one(example) for example in examples if not example.is_bystander]
@@ -131,7 +188,9 @@ class PaperNetwork(Network[PaperInputs]):
         if name in ("prior", "base"):
             examples = [prepared.example for prepared in batch]
             lists = [e.priors if name == "prior" else e.base_scores or [] for e in examples]
-            return torch.tensor([value for own in lists for value in own], device=self.device)
+            scores = torch.tensor([score for row in lists for score in row], device=self.device)
+            is_raw = name == "base" or self.settings.as_published
+            return scores if is_raw else (scores + PRIOR_FLOOR).log()
         inputs = [prepared.inputs for prepared in batch]
         if name == "context":
             encoder, head = self.encoder, self.context_head
@@ -147,7 +206,7 @@ class PaperNetwork(Network[PaperInputs]):
             if name == "context" and self.settings.bi_encoder:
                 feature[rows] = self._compare(chosen)
             else:
-                feature[rows] = self._read(encoder, head, chosen)
+                feature[rows] = self._read(encoder, head, chosen, int(name == "context"))
         return feature
 
     def _compare(self, pairs: Sequence[tuple[Ids, Ids]]) -> Tensor:
@@ -158,10 +217,16 @@ class PaperNetwork(Network[PaperInputs]):
         present = encoder.pad([[1] * len(ids) for ids in places])
         states = encoder(encoder.pad_ids(list(places)), attention_mask=present)
         vectors = (states * present[..., None]).sum(1)[[places[ids] for ids in sides]]
-        return COSINE_SCALE * torch.cosine_similarity(vectors[::2], vectors[1::2])
+        return BI_ENCODER_SCALE * torch.cosine_similarity(vectors[::2], vectors[1::2])
 
-    def _read(self, encoder: Encoder, head: nn.Linear, pairs: Sequence[tuple[Ids, Ids]]) -> Tensor:
-        """Turn the first token's state of each joined pair into a number."""
+    def _read(
+        self,
+        encoder: Encoder,
+        head: nn.Linear | MatchHead,
+        pairs: Sequence[tuple[Ids, Ids]],
+        description_side: int,
+    ) -> Tensor:
+        """Encode each pair as one sequence, and turn its states into a number."""
         ids = encoder.pad_ids([first + second for first, second in pairs])
         sides = encoder.pad([[1] * len(first) + [2] * len(second) for first, second in pairs])
         inputs = {"attention_mask": (sides > 0).long()}
@@ -171,5 +236,14 @@ class PaperNetwork(Network[PaperInputs]):
             inputs["global_attention_mask"][:, 0] = 1
         if config.model_type == "xlnet" or getattr(config, "type_vocab_size", 0) > 1:
             inputs["token_type_ids"] = (sides == 2).long()
-        scores: Tensor = head(self.dropout(encoder(ids, **inputs)[:, 0]))
-        return scores[:, 0]
+        states = encoder(ids, **inputs)
+        if isinstance(head, nn.Linear):
+            scores: Tensor = head(self.dropout(states[:, 0]))[:, 0]
+            return scores
+        is_shared = torch.zeros(ids.shape, dtype=torch.bool)
+        for row, pair in zip(is_shared, pairs, strict=True):
+            shared = head.shared_tokens(pair[description_side], pair[1 - description_side])
+            row[[description_side * len(pair[0]) + position for position in shared]] = True
+        in_description, in_text = sides == 1 + description_side, sides == 2 - description_side
+        scores = head(states, in_description, in_text, is_shared.to(self.device))
+        return scores

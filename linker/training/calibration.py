@@ -13,7 +13,7 @@ _CAUTION = 1.0
 
 
 def fit_temperature(totals: Sequence[Floats], golds: Sequence[int]) -> tuple[float, float]:
-    """Return the best temperature, and the mean cross-entropy at it."""
+    """Return the best temperature, and the summed cross-entropy at it."""
     gaps = np.full((len(golds), max(map(len, totals), default=1)), -np.inf)
     for row, scores, gold in zip(gaps, totals, golds, strict=True):
         row[: len(scores)] = scores - scores[gold]
@@ -23,29 +23,31 @@ def fit_temperature(totals: Sequence[Floats], golds: Sequence[int]) -> tuple[flo
         return float(entropy + _CAUTION * log_temperature**2)
 
     best = minimize_scalar(loss, bounds=np.log([0.25, 8]))
-    return float(np.exp(best.x)), float(best.fun / max(1, len(golds)))
+    return float(np.exp(best.x)), float(best.fun)
 
 
-def fit_none(logits: Floats, is_none: NDArray[np.bool_]) -> tuple[float, float]:
-    """Platt scaling: return the scale and shift of the logit of "none"."""
+def fit_none(logits: Floats, is_none: NDArray[np.bool_]) -> tuple[float, float, float]:
+    """Platt scaling: return the scale and shift of the logit of "none", and the summed loss."""
 
-    def loss(line: Floats) -> float:
-        scale, shift = line
+    def loss(fit: Floats) -> float:
+        scale, shift = fit
         fitted = (scale * logits + shift) * np.where(is_none, -1, 1)
         return float(np.logaddexp(0, fitted).sum() + _CAUTION * ((scale - 1) ** 2 + shift**2 / 4))
 
-    scale, shift = minimize(loss, [1, 0], bounds=[(0.1, 2), (-4, 4)]).x
-    return float(scale), float(shift)
+    best = minimize(loss, [1, 0], bounds=[(0.1, 2), (-4, 4)])
+    return float(best.x[0]), float(best.x[1]), float(best.fun)
 
 
 def calibrate(
     totals: Sequence[Floats], nones: Sequence[float] | None, golds: Sequence[int | None]
-) -> Calibration:
-    """Fit on labelled mentions. A gold of None is NIL, or an entity that is no candidate."""
-    found = [(scores, gold) for scores, gold in zip(totals, golds, strict=True) if gold is not None]
-    temperature, _ = fit_temperature([pair[0] for pair in found], [pair[1] for pair in found])
-    calibration = Calibration(temperature)
-    if nones:
-        is_none = np.array([gold is None for gold in golds])
-        calibration.none_scale, calibration.none_shift = fit_none(np.array(nones), is_none)
-    return calibration
+) -> tuple[Calibration, float]:
+    """Fit on labelled mentions, and give the mean loss after the fit.
+
+    A gold of None is NIL, or an entity that is no candidate.
+    """
+    pairs = [(scores, gold) for scores, gold in zip(totals, golds, strict=True) if gold is not None]
+    temperature, loss = fit_temperature([pair[0] for pair in pairs], [pair[1] for pair in pairs])
+    if not nones:
+        return Calibration(temperature), loss / max(1, len(pairs))
+    scale, shift, none_loss = fit_none(np.array(nones), np.array([gold is None for gold in golds]))
+    return Calibration(temperature, scale, shift), (loss + none_loss) / len(golds)

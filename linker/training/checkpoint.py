@@ -16,18 +16,23 @@ from db.common.files import replacing
 from linker.model.card import Epoch
 from linker.model.folder import writing_weights
 from linker.processes import from_leader
+from linker.rankers.calibration import Calibration
 
 logger = logging.getLogger(__name__)
 
 
 @dataclass
 class Position:
-    """How far training has come. `run` is a digest of its data and settings."""
+    """How far training has come. `run` is a digest of its data and settings.
+
+    `history` starts at epoch 0, and `calibration` is that of the best epoch.
+    """
 
     run: str
     step: int = 0
     epoch_loss: float = 0.0
     best_epoch: int = 0
+    calibration: Calibration = field(default_factory=Calibration)
     history: list[Epoch] = field(default_factory=list)
     gradient_scaler: dict[str, Any] = field(default_factory=dict)
 

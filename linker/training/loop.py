@@ -20,7 +20,7 @@ from linker.model.card import Epoch
 from linker.networks.base import BatchScores, Network, Prepared, by_mention, candidate_counts
 from linker.networks.devices import explaining_memory, half_precision
 from linker.networks.scoring import score
-from linker.training.calibration import fit_temperature
+from linker.training.calibration import calibrate
 from linker.training.checkpoint import Position, TrainingState
 
 logger = logging.getLogger(__name__)
@@ -36,14 +36,14 @@ _BATCHES_SORTED_TOGETHER = 32
 
 
 def batches_by_length(prepared: Sequence[Prepared[Any]], size: int, seed: str) -> list[Batch]:
-    shuffler = random.Random(seed)
-    shuffled = shuffler.sample(prepared, len(prepared))
+    rng = random.Random(seed)
+    shuffled = rng.sample(prepared, len(prepared))
     window = size * _BATCHES_SORTED_TOGETHER
     batches = []
     for start in range(0, len(shuffled), window):
         alike = sorted(shuffled[start : start + window], key=lambda each: each.tokens)
         batches += [alike[at : at + size] for at in range(0, len(alike), size)]
-    shuffler.shuffle(batches)
+    rng.shuffle(batches)
     return batches
 
 
@@ -88,14 +88,16 @@ class Loop:
         self.scaler = torch.amp.GradScaler(device.type, enabled=needs_scaling)
 
     def run(self, dev: Batch, dev_mentions: int, checkpoint: Path | None) -> Position:
-        """Train, and leave the network with the weights of its best epoch."""
+        """Train, and leave the network with the weights of its best epoch. Epoch 0 is the start."""
         if checkpoint:
             self.state.resume(checkpoint)
         position, saved_at = self.state.position, time.monotonic()
         if position.gradient_scaler:
             self.scaler.load_state_dict(position.gradient_scaler)
+        if not position.history:
+            self._score_epoch(dev, dev_mentions)
         with progress("Training", self.steps - position.step) as advance:
-            for epoch in range(len(position.history), self.settings.epochs):
+            for epoch in range(len(position.history) - 1, self.settings.epochs):
                 seed = f"{self.settings.seed} {epoch}"
                 batches = batches_by_length(self.training, self.batch_size, seed)
                 for in_epoch in range(position.step - epoch * self.epoch_steps, self.epoch_steps):
@@ -137,7 +139,7 @@ class Loop:
         optimizer.zero_grad()
         position.step += 1
         if not math.isfinite(loss := float(torch.stack(losses).sum())):
-            raise BadInputError("The loss is no longer a number. Lower --learning-rate.")
+            raise BadInputError("The loss is NaN or infinite. Lower --learning-rate.")
         return loss
 
     def _backward(self, batch: Batch, batches: list[Batch]) -> Tensor:
@@ -147,27 +149,30 @@ class Loop:
         return loss.detach()
 
     def _score_epoch(self, dev: Batch, dev_mentions: int) -> None:
-        position = self.state.position
-        found = [(each, at) for each in dev if (at := each.example.mention.gold_index) is not None]
-        totals = [scores.totals for scores in score(self.network, [pair[0] for pair in found])]
-        golds = [pair[1] for pair in found]
-        right = sum(int(each.argmax()) == gold for each, gold in zip(totals, golds, strict=True))
+        position, scored = self.state.position, score(self.network, dev)
+        golds = [prepared.example.mention.gold_index for prepared in dev]
+        totals = [scores.totals for scores in scored]
+        nones = [scores.none for scores in scored] if self.settings.nil else None
+        calibration, loss = calibrate(totals, nones, golds)
+        right = sum(int(row.argmax()) == gold for row, gold in zip(totals, golds, strict=True))
         epoch = Epoch(
-            len(position.history) + 1,
+            len(position.history),
             train_loss=position.epoch_loss / self.epoch_steps,
-            dev_loss=fit_temperature(totals, golds)[1],
+            dev_loss=loss,
             dev_accuracy=right / max(1, dev_mentions),
         )
         position.history.append(epoch)
         position.epoch_loss = 0.0
-        if max(position.history, key=self._merit) is epoch:
-            position.best_epoch = epoch.epoch
+        if max(position.history, key=self._preference) is epoch:
+            position.best_epoch, position.calibration = epoch.epoch, calibration
             self.state.keep_weights()
         logger.log(
             logging.INFO if self.network.trained_encoders() else logging.DEBUG,
-            f"Epoch {epoch.epoch}: loss {epoch.train_loss:.3f}, dev {epoch.dev_accuracy:.1%}",
+            f"Epoch {epoch.epoch}: dev loss {loss:.3f}, dev accuracy {epoch.dev_accuracy:.1%}",
         )
 
-    def _merit(self, epoch: Epoch) -> tuple[float, ...]:
+    def _preference(self, epoch: Epoch) -> tuple[float, ...]:
+        """An epoch that is less accurate than the start is never kept, whatever its loss."""
+        is_no_worse = epoch.dev_accuracy >= self.state.position.history[0].dev_accuracy
         by_accuracy = self.settings.keep_by == "accuracy"
-        return epoch.dev_accuracy * by_accuracy, -epoch.dev_loss, epoch.epoch
+        return is_no_worse, epoch.dev_accuracy * by_accuracy, -epoch.dev_loss, epoch.epoch

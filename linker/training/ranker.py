@@ -11,8 +11,6 @@ from linker.inputs.chunks import example_chunks
 from linker.model.folder import TrainedModel
 from linker.networks.base import Network
 from linker.networks.devices import device_name, operations_per_second
-from linker.networks.scoring import score
-from linker.training.calibration import calibrate
 from linker.training.job import Job, gold_entities, learnable, learned_threads, train_and_dev
 from linker.training.loop import Batch, Loop
 
@@ -80,10 +78,8 @@ def train_ranker(model: TrainedModel, job: Job, checkpoint: Path | None) -> None
     if dev is train:
         # One thread must serve for both, and a score on it would mean nothing.
         card.dev_mentions = 0
-    card.history, card.best_epoch = position.history, position.best_epoch
-    scored = score(network, validation)
-    card.calibration = model.ranker.calibration = calibrate(
-        [scores.totals for scores in scored],
-        [scores.none for scores in scored] if job.settings.nil else None,
-        [prepared.example.mention.gold_index for prepared in validation],
-    )
+    card.start, *card.history = position.history
+    card.best_epoch = position.best_epoch
+    card.calibration = model.ranker.calibration = position.calibration
+    if not position.best_epoch:
+        logger.info("No epoch did better on dev than the ranker's starting weights, so they stay.")
