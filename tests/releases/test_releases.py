@@ -57,7 +57,7 @@ def test_what_a_release_stored_opens_whole(archive, tmp_path):
     assert found["links"] == pytest.approx(expected["links"], abs=tolerance)
 
 
-@pytest.mark.parametrize("release", ["4c20ccb", "7a8e28c"])
+@pytest.mark.parametrize("release", ["4c20ccb", "7a8e28c", "76126e9"])
 def test_tasks_that_a_release_pushed_still_pull(release, tmp_path):
     unpack(HERE / f"{release}.tar.xz", tmp_path)
     workspace = qb.Workspace(tmp_path / "workspace")
