@@ -1,7 +1,7 @@
 """The one definition of a right link, for every score and every threshold."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from db.common.records import Mention, Post, Span, overlaps
@@ -20,13 +20,15 @@ class Edit(NamedTuple):
 
 
 class Tally(NamedTuple):
+    """The counts behind one post's precision and recall."""
+
     right: int
-    found: int
-    wanted: int
+    predicted: int
+    gold: int
 
 
 def f1(tallies: Sequence[Tally]) -> float:
-    total = sum(tally.found + tally.wanted for tally in tallies)
+    total = sum(tally.predicted + tally.gold for tally in tallies)
     return 2 * sum(tally.right for tally in tallies) / max(1, total)
 
 
@@ -36,31 +38,35 @@ def _without_article(post: Post, marked: Mention | Link) -> Span:
     return article.end() if article else marked.start, marked.end
 
 
-def _words(post: Post, marked: Mention | Link) -> str:
+def _identity(post: Post, marked: Mention | Link, per_post: bool) -> Hashable:
     start, end = _without_article(post, marked)
-    return post.text[start:end]
+    return post.text[start:end] if per_post else (start, end)
 
 
 def _judged(post: Post, links: Sequence[Link]) -> list[Link]:
-    """Nobody has said whether a post's neighbours are mentions."""
+    """Keep the links that can be scored. Nobody has said whether `neighbours` are mentions."""
     undecided = {neighbour.span for neighbour in post.neighbours or ()}
     return [link for link in links if (link.start, link.end) not in undecided]
 
 
-def tally_spans(post: Post, links: Sequence[Link]) -> Tally:
-    """A mention is its words, so a name that is repeated in one post counts once."""
-    wanted = {_words(post, mention) for mention in post.mentions}
-    found = {_words(post, link) for link in _judged(post, links)}
-    return Tally(len(wanted & found), len(found), len(wanted))
+def tally_spans(post: Post, links: Sequence[Link], per_post: bool = False) -> Tally:
+    """Score detection. Every occurrence counts, by its offsets.
+
+    With `per_post`, which is ConEL-2's measure, a name that is repeated in the post counts once.
+    """
+    gold = {_identity(post, mention, per_post) for mention in post.mentions}
+    predicted = {_identity(post, link, per_post) for link in _judged(post, links)}
+    return Tally(len(gold & predicted), len(predicted), len(gold))
 
 
-def tally_links(post: Post, links: Sequence[Link]) -> Tally:
-    """As `tally_spans`, with the entity. An abstention is not found, and a NIL not wanted."""
-    wanted = {(_words(post, mention), mention.gold) for mention in post.mentions if mention.gold}
-    unlabelled = {_words(post, mention) for mention in post.mentions if not mention.is_labelled}
-    named = ((_words(post, link), link.entity) for link in _judged(post, links))
-    found = {(words, entity) for words, entity in named if entity and words not in unlabelled}
-    return Tally(len(wanted & found), len(found), len(wanted))
+def tally_links(post: Post, links: Sequence[Link], per_post: bool = False) -> Tally:
+    """Score spans with their entities. Abstentions and NIL labels do not count."""
+    mentions = [(_identity(post, mention, per_post), mention) for mention in post.mentions]
+    gold = {(span, mention.gold) for span, mention in mentions if mention.gold}
+    unlabelled = {span for span, mention in mentions if not mention.is_labelled}
+    answers = ((_identity(post, link, per_post), link.entity) for link in _judged(post, links))
+    predicted = {(span, entity) for span, entity in answers if entity and span not in unlabelled}
+    return Tally(len(gold & predicted), len(predicted), len(gold))
 
 
 def corrections(post: Post, links: Sequence[Link]) -> Iterator[Edit]:

@@ -21,6 +21,13 @@ class Scores(Struct):
     intervals: dict[str, tuple[float, float]]
 
 
+class PerPost(Struct):
+    """ConEL-2's measure, in which a name that is repeated in one post counts once."""
+
+    detection: Scores
+    linking: Scores
+
+
 class Recall(Struct):
     mentions: int
     detection: Scores
@@ -32,6 +39,7 @@ class EndToEnd(NamedTuple):
     complete_posts: int
     detection: Scores
     linking: Scores
+    per_post: PerPost
     corrections: Estimate | None
     errors: dict[str, int]
     incomplete_posts: Recall | None
@@ -54,15 +62,20 @@ class Marked(NamedTuple):
     links: list[Link]
 
 
-def _scores(posts: Sequence[Marked], tally: Callable[[Post, list[Link]], Tally]) -> Scores:
-    tallies = [tally(marked.post, marked.links) for marked in posts]
+def _scores(
+    posts: Sequence[Marked],
+    tally: Callable[[Post, list[Link], bool], Tally],
+    *,
+    per_post: bool = False,
+) -> Scores:
+    tallies = [tally(marked.post, marked.links, per_post) for marked in posts]
     right, threads = [t.right for t in tallies], [marked.thread.id for marked in posts]
-    estimates = {"recall": ratio(right, [t.wanted for t in tallies], threads)}
+    estimates = {"recall": ratio(right, [t.gold for t in tallies], threads)}
     if all(marked.post.complete for marked in posts):
-        estimates["precision"] = ratio(right, [t.found for t in tallies], threads)
-        estimates["f1"] = ratio(right, [(t.found + t.wanted) / 2 for t in tallies], threads)
-    values = {name: found.value for name, found in estimates.items()}
-    intervals = {name: found.interval for name, found in estimates.items() if found.interval}
+        estimates["precision"] = ratio(right, [t.predicted for t in tallies], threads)
+        estimates["f1"] = ratio(right, [(t.predicted + t.gold) / 2 for t in tallies], threads)
+    values = {name: score.value for name, score in estimates.items()}
+    intervals = {name: score.interval for name, score in estimates.items() if score.interval}
     return Scores(values.get("precision"), values["recall"], values.get("f1"), intervals)
 
 
@@ -90,6 +103,9 @@ def score_end_to_end(threads: Sequence[Thread], links: Iterable[Link], detector:
         complete_posts=len(complete),
         detection=_scores(scored, tally_spans),
         linking=_scores(scored, tally_links),
+        per_post=PerPost(
+            _scores(scored, tally_spans, per_post=True), _scores(scored, tally_links, per_post=True)
+        ),
         corrections=effort if complete else None,
         errors={kind: sum(e.kind == kind for *_, e in placed) for kind in get_args(Correction)},
         incomplete_posts=recall,

@@ -27,7 +27,7 @@ logger = logging.getLogger(__name__)
 
 @dataclass
 class TestSet:
-    """`drafted` are set apart, since reviewers tend to accept what a model has shown them."""
+    """The threads to score. Reviewers tend to accept a pre-link, so `drafted` ones stand apart."""
 
     dataset: Dataset
     split: str
@@ -35,27 +35,39 @@ class TestSet:
     warnings: list[str]
 
 
+def _is_drafted(thread: Thread) -> bool:
+    return bool(thread.prelinked or thread.drafted_by)
+
+
 def choose_test_set(
     dataset: Dataset, split: str, models: Sequence[Model], *, all_threads: bool = False
 ) -> TestSet:
-    """Leave out the threads that any of the models learned from or drafted, unless asked."""
+    """Take the blind threads that no model learned from, or else the pre-linked ones."""
     if (split := split.lower()) not in (*SPLITS, "all"):
         raise BadInputError(f"There is no split {split!r}. Choose train, dev, test or all.")
-    cards, threads = [model.card for model in models if model.card], dataset.split(split)
-    marks, ids = {mark for card in cards for mark in card.learned_threads}, {c.id for c in cards}
-    learned = learned_ids(replace(dataset, threads=threads), marks)
-    drafted = [t for t in threads if t.id not in learned and ids.intersection(t.drafted_by or ())]
-    is_asked = all_threads or split == "train"
-    fate = "count, so the scores are too high" if is_asked else "are left out"
-    counts = {"was trained on": len(learned), "drafted": len(drafted)}
-    warnings = [f"{n} threads that the model {how} {fate}." for how, n in counts.items() if n]
-    if not is_asked:
-        unfair = learned | {thread.id for thread in drafted}
-        threads = [thread for thread in threads if thread.id not in unfair]
+    threads, warnings = dataset.split(split), []
+    takes_all = all_threads or split == "train"
+    digests = {digest for model in models if model.card for digest in model.card.learned_threads}
+    if learned := learned_ids(replace(dataset, threads=threads), digests):
+        fate = "count, so the scores are too high" if takes_all else "are left out"
+        warnings.append(f"{len(learned)} threads that the model was trained on {fate}.")
+        threads = [thread for thread in threads if takes_all or thread.id not in learned]
+    drafted = list(filter(_is_drafted, threads))
+    blind = [thread for thread in threads if not _is_drafted(thread)]
+    if drafted and mentions_of(blind) and not takes_all:
+        warnings.append(f"{len(drafted)} threads that were drafted by pre-links are scored apart.")
+        threads = blind
+    elif drafted:
+        warnings.append(
+            f"{len(drafted)} of these {len(threads)} threads were drafted by pre-links, which "
+            "reviewers tend to accept, so the scores may be too high. For a blind test set, use "
+            "`qbuild review push --split test --blind 1`."
+        )
+        drafted = []
     if not mentions_of(threads):
         advice = (
-            "Label other threads, with `review push --blind 1`, or count these with --all-threads."
-            if warnings
+            "Label other threads, or count these with --all-threads."
+            if learned
             else "Choose another --split (train, dev, test, all), or label more and export again."
         )
         opening = f"The dataset {dataset.name} has no mentions to score in the split {split!r}."
@@ -114,6 +126,7 @@ class Examiner:
                 "Choose another --split, or score the spans alone with --detector."
             )
         evaluation = summarise(graded, dataset, test.split, self.name, self.model.card)
+        evaluation.prelinked = all(map(_is_drafted, dataset.threads))
         if test.drafted:
             evaluation.drafted = share_of(self.grade(replace(dataset, threads=test.drafted)))
         if raw:

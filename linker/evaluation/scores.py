@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from db.common.progress import progress
 from db.common.records import DRAFT_SOURCES, Dataset, Entity, Mention, Post, Thread
-from linker.evaluation.end_to_end import EndToEnd, Recall, Scores
+from linker.evaluation.end_to_end import EndToEnd, PerPost, Recall, Scores
 from linker.evaluation.intervals import Estimate, estimate
 from linker.model.card import Epoch, ModelCard
 from linker.pipeline import Ranker
@@ -87,7 +87,8 @@ class Evaluation(Struct, kw_only=True):
     """`mentions` counts those with a gold entity, whether or not it is a candidate.
 
     The fields up to `training` are for given spans. Those after it are from raw text. `drafted`
-    is the accuracy on the threads that the model pre-linked itself, which count nowhere else.
+    is the accuracy on the threads that were reviewed from pre-links, which count nowhere else.
+    Where no thread was reviewed blind, all the scores are of those, and `prelinked` is true.
     `with_nil` is the accuracy over NIL mentions too, where abstaining is right on those alone.
     """
 
@@ -106,6 +107,7 @@ class Evaluation(Struct, kw_only=True):
     prior_wrong: Share
     unseen_entities: Share | None
     drafted: Share | None = None
+    prelinked: bool = False
     by_type: dict[str, Share] = {}
     nil_mentions: int
     with_nil: Estimate | None = None
@@ -117,6 +119,7 @@ class Evaluation(Struct, kw_only=True):
     complete_posts: int | None = None
     detection: Scores | None = None
     linking: Scores | None = None
+    per_post: PerPost | None = None
     corrections_per_100: float | None = None
     corrections_interval: tuple[float, float] | None = None
     errors: dict[str, int] | None = None
@@ -126,6 +129,7 @@ class Evaluation(Struct, kw_only=True):
     def add_end_to_end(self, found: EndToEnd) -> None:
         self.detector, self.complete_posts = found.detector, found.complete_posts
         self.detection, self.linking, self.errors = found.detection, found.linking, found.errors
+        self.per_post = found.per_post
         if effort := found.corrections:
             self.corrections_per_100, self.corrections_interval = effort.value, effort.interval
         if recall := found.incomplete_posts:

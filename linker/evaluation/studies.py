@@ -116,6 +116,7 @@ def _baselines(settings: LinkerSettings) -> list[Variant]:
         encoder=settings.encoder,
         aux=(),
         prior=False,
+        as_published=True,
         epochs=min(settings.epochs, schedule.epochs),
         batch_size=schedule.batch_size,
         accumulate=schedule.accumulate,

@@ -30,7 +30,10 @@ _SHOWN_DIFFERENCES = 20
 
 AllThreads = Annotated[
     bool,
-    Option("--all-threads", help="Also count threads that a model was trained on, or drafted."),
+    Option(
+        "--all-threads",
+        help="Count every thread, even if a model was trained on it or it was pre-linked.",
+    ),
 ]
 
 

@@ -64,3 +64,14 @@ def test_scoring_against_unchecked_pre_links_says_so(crawled, cli):
     qb.prefill(crawled, detector="dictionary")
     qb.export(crawled, "out", labels="prefill")
     assert "NOT ACCURACY" in cli("evaluate", "out", "--model", "prior", "--split", "all").err
+
+
+def test_every_occurrence_counts_and_the_measure_by_post_has_its_own_name(tmp_path):
+    mentions = [qb.Mention(at, at + 3, "Flu") for at in (0, 4, 8, 12)]
+    post = qb.Post(id="p", kind="question", text="flu " * 4, mentions=mentions, complete=True)
+    threads = [qb.Thread(id="t", split="test", posts=[post])]
+    qb.write_dataset(qb.Dataset("flu", threads, {}), tmp_path / "d")
+    row = {"id": "t|p|4|7", "entity": "Flu", "candidates": [{"entity": "Flu", "probability": 1}]}
+    scores = qb.evaluate(tmp_path / "d", write_rows(tmp_path / "links.jsonl", [row]))
+    assert (scores.detection.f1, scores.linking.f1) == (0.4, 0.4)
+    assert (scores.per_post.detection.f1, scores.per_post.linking.f1) == (1, 1)

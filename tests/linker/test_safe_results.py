@@ -42,6 +42,17 @@ def test_threads_that_a_model_drafted_are_scored_apart(model, cli):
     assert (apart.mentions, apart.drafted.mentions, together.mentions) == (6, 2, 8)
 
 
+def test_without_blind_threads_the_score_is_named_as_one_of_pre_linked_threads(model):
+    dataset = qb.read_dataset("data")
+    for thread in dataset.threads:
+        thread.prelinked = "dictionary"
+    qb.write_dataset(dataset, "drafted")
+    drafted = qb.evaluate("drafted", model)
+    assert (drafted.mentions, drafted.prelinked, drafted.drafted) == (8, True, None)
+    assert "may be too high" in drafted.warnings[0]
+    assert not qb.evaluate("data", model).prelinked
+
+
 def test_one_thread_gives_no_interval():
     assert estimate([1, 0, 1], ["t"] * 3).interval is None
     assert estimate([1, 0, 1], ["t", "u", "t"]).interval == (0, 1)
@@ -103,7 +114,9 @@ def test_a_device_is_chosen_and_apples_lack_of_memory_explained(cli, model, monk
 
 def test_a_server_writes_nothing_of_a_request_to_disk(model, crawled, tmp_path, monkeypatch):
     monkeypatch.setenv("QBUILD_CACHE", str(cache := tmp_path / "cache"))
-    with qb.link_server(model, workspace=crawled, detector="dictionary", port=0) as server:
+    with qb.link_server(
+        model, workspace=crawled, detector="dictionary", port=0, token=False
+    ) as server:
         before = {file: file.read_bytes() for file in cache.rglob("*.db")}
         reply = httpx.post(f"{server.url}/link", json={"text": "Is Python on Linux?"}, timeout=60)
     assert len(reply.json()["links"]) == 2

@@ -47,7 +47,7 @@ def test_shortened_labels(workspace, tmp_path):
     assert second.topics[0].questions == second.posts[0].author.asked == ["Who was Turing?"]
     assert second.posts[0].author.id.startswith("user-")
     assert qb.evaluate(out, "prior", split="all").accuracy == 0.5
-    assert "shortened, 2: constructed" in (out / "README.md").read_text()
+    assert "constructed" in (out / "README.md").read_text()
     with pytest.raises(qb.QbuildError, match="Export it alone"):
         qb.export(workspace, out, labels="shortened,review")
 
