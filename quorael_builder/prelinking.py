@@ -9,6 +9,7 @@ from annotation.prefill.predicted import PredictedDraft
 from annotation.prefill.prelinking import Method
 from annotation.prefill.running import prelink_corpus
 from db.common.files import Location
+from db.common.locks import watching
 from db.corpus.sampling import reviewed_threads
 from db.corpus.state import LAST_DETECTOR, PRETRAINED_FOLDER
 from db.corpus.with_kb import Stores
@@ -33,7 +34,7 @@ def prelink(
 ) -> Counter[str]:
     join_processes()
     loaded, caps = load_model(model or "prior"), caps_of(workspace)
-    with opened(workspace, write=is_leader()) as stores:
+    with opened(workspace, write=is_leader()) as stores, watching(workspace.kb_path):
         if workspace.settings.prefill.learn:
             reviewed = from_leader(partial(reviewed_threads, stores, caps))
             loaded.memory = loaded.memory.with_threads(reviewed)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from annotation.prefill.hints import add_hints, make_hinter
+from db.common.locks import content_digest
 from db.common.records import Mention, Post, Rejection, Thread, mention_id
 from db.corpus.prelinks import Prelink, PrelinkedText
 from db.corpus.reading import Caps, post_record, thread_record
@@ -73,7 +74,7 @@ class Prefiller:
             describe=stores.entities,
         )
         self.hinter = make_hinter(self.line.finder.detector, kb, method.options)
-        self.signature = json_digest(kb and kb.info(), *method.signature())
+        self.signature = json_digest(kb and content_digest(kb.path), *method.signature())
         self.name = "learned" if method.model.memory.traces else "dictionary"
         if card := method.model.card:
             self.name = f"{'pretrained' if card.pretrained else 'model'} {card.id}"

@@ -8,6 +8,7 @@ from functools import partial
 
 from annotation.prefill.prelinking import Method, Prefiller
 from db.common.batches import batched
+from db.common.locks import require_unchanged
 from db.common.progress import progress
 from db.common.workers import on_workers
 from db.corpus.database import THREADS_PER_BATCH
@@ -53,6 +54,7 @@ def prelink_corpus(
     with progress("Pre-linking", len(batches)) as advance:
         for texts, found in results:
             if is_leader():
+                require_unchanged()
                 store_prelinks(corpus, texts)
             counts += found
             advance(1)

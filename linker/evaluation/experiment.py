@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Sequence
 from itertools import chain
-from operator import attrgetter
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -63,19 +62,16 @@ def _warnings(dataset: Dataset, ambiguous: int, absent: Sequence[str]) -> list[s
     return warnings
 
 
-def _earlier_studies(out: Path, found: Experiment) -> dict[str, list[Row]]:
+def _earlier_studies(out: Path, setup: str, seeds: int) -> dict[str, list[Row]]:
+    """Read the tables to add to. Those of another setup could not be made again, so they stay."""
     if not (out / EXPERIMENT_FILE).exists():
         return {}
     earlier = read_json(out / EXPERIMENT_FILE, Experiment)
-    facts = attrgetter("dataset", "preset", "folds", "seeds", "mentions")
-    if facts(earlier) == facts(found) and earlier.setup == found.setup:
-        return earlier.studies
-    logger.warning(
-        "The tables in %s were of other data or settings, and are replaced. Their trainings are "
-        "kept, so the earlier command brings them back at once.",
-        out,
-    )
-    return {}
+    if (earlier.setup, earlier.seeds) != (setup, seeds):
+        raise BadInputError(
+            f"{out} holds tables from other data or settings. Choose another --out, or move it."
+        )
+    return earlier.studies
 
 
 def run_experiment(
@@ -104,6 +100,8 @@ def run_experiment(
     plans = {study: plan_study(study, settings, kinds) for study in studies}
     learned = learned_ids(dataset, read_card(job.init).learned_threads if job.init else ())
     runs = Runs(job, list(fold_datasets(dataset, folds, learned)), seeds, out, base, reach)
+    setup = json_digest(settings, runs.identity)
+    earlier = _earlier_studies(out, setup, seeds)
     warn_about_data(dataset)
     dataset.threads = [thread for thread in dataset.threads if thread.id not in learned]
     ambiguous = count_ambiguous(dataset.threads)
@@ -122,7 +120,7 @@ def run_experiment(
     prior = make_row(
         Variant("prior", None), runs.untrained(PriorRanker()), outcomes[reference.recipe]
     )
-    found = Experiment(
+    experiment = Experiment(
         dataset=dataset.name,
         preset=settings.preset,
         folds=folds,
@@ -130,12 +128,11 @@ def run_experiment(
         ambiguous_mentions=ambiguous,
         prior_accuracy=prior.accuracy.value,
         warnings=warnings,
-        studies={study: tabulate(plan, outcomes) for study, plan in plans.items()},
+        studies=earlier | {study: tabulate(plan, outcomes) for study, plan in plans.items()},
         seeds=seeds,
-        setup=json_digest(settings, runs.identity),
+        setup=setup,
         context=reach,
         controls=[*tabulate([reference, blind], outcomes), prior],
     )
-    found.studies = _earlier_studies(out, found) | found.studies
-    write_experiment(found, out)
-    return found
+    write_experiment(experiment, out)
+    return experiment

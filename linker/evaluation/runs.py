@@ -10,6 +10,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from db.common.files import read_json, write_json, write_jsonl
+from db.common.locks import content_digest
 from db.common.records import Dataset
 from db.datasets.splits import draw
 from linker.evaluation.controls import (
@@ -69,7 +70,11 @@ class Runs:
     @cached_property
     def identity(self) -> str:
         init, kb = self.job.init, self.job.kb
-        sources = (init and read_card(init), kb and kb.info(), self.job.options.identity)
+        sources = (
+            init and read_card(init),
+            kb and content_digest(kb.path),
+            self.job.options.identity,
+        )
         return json_digest(*map(json_digest, self.folds), *sources, self.reach)
 
     def untrained(self, ranker: Ranker) -> list[Outcome]:

@@ -11,6 +11,7 @@ import msgspec
 from msgspec.structs import replace
 
 from db.common.errors import MissingStepError
+from db.common.locks import content_digest
 from db.common.records import Dataset, Thread, mentions_of
 from db.datasets.splits import hold_out
 from db.kb.store import KnowledgeBase
@@ -59,7 +60,7 @@ class Job:
             process_count(),
             self.options.typos,
             self.options.names_only,
-            self.kb and self.kb.info(),
+            self.kb and content_digest(self.kb.path),
             self.init and read_card(self.init),
             self.base.scores if isinstance(self.base, Predictions) else None,
         ]

@@ -6,6 +6,7 @@ from typing import Any
 
 from db.common.errors import BadInputError
 from db.common.files import Location
+from db.common.locks import watching
 from db.common.marks import own_file
 from db.common.origins import note_origin
 from db.datasets.formats.predictions import read_predictions
@@ -42,8 +43,8 @@ def evaluate(
 
     With a `detector`, and for a file, the whole job from raw text is scored too. `kb`, or else the
     workspace's knowledge base, serves it, and gives candidates to a dataset that has none. `out`
-    gets the scores and every error, for `report`. Threads that the model learned from or drafted
-    count only with `all_threads`.
+    gets the scores and every error, for `report`. Threads that the model learned from count only
+    with `all_threads`. Without it, pre-linked threads are scored apart from blind ones.
     """
     if out:
         require_replaceable(Path(out))
@@ -52,7 +53,7 @@ def evaluate(
     loaded = load_model(model, records, base)
     test = choose_test_set(records, split, [loaded], all_threads=all_threads)
     chosen = asked_detector(workspace, detector) if detector else None
-    with optional_kb(workspace, kb) as known:
+    with optional_kb(workspace, kb) as known, watching(known and known.path):
         examiner = Examiner(loaded, str(model), known, line_options(workspace))
         return examiner.evaluate(test, chosen, Path(out) if out else None)
 
@@ -70,7 +71,7 @@ def compare(
     if len(models) < 2:
         raise BadInputError("Give two linkers or more: models, `prior`, or files of predictions.")
     records, workspace = read_dataset(dataset), workspace or Workspace()
-    with optional_kb(workspace, kb) as known:
+    with optional_kb(workspace, kb) as known, watching(known and known.path):
         options = line_options(workspace)
         examiners = [Examiner(load_model(m, records), str(m), known, options) for m in models]
         return compare_models(examiners, records, split, all_threads=all_threads)
@@ -101,7 +102,7 @@ def experiment(
     chosen = training_settings(workspace, settings, start, records.language)
     other = Predictions(*read_predictions(Path(base), records)) if base else None
     note_origin(out, dataset, init)
-    with optional_kb(workspace, kb) as known:
+    with optional_kb(workspace, kb) as known, watching(known and known.path):
         job = Job(records, chosen, known, line_options(workspace), start)
         result = run_experiment(
             job, studies, other, folds=folds, seeds=seeds, out=Path(out), context=context

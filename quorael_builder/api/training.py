@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from db.common.files import Location
+from db.common.locks import watching
 from db.common.origins import note_origin
 from db.datasets.native import read_dataset
 from linker.inputs.chunks import BaseScorer
@@ -46,7 +47,7 @@ def train(
 
     chosen = training_settings(workspace, settings, start, datasets[0].language)
     note_origin(out, *paths, init)
-    with optional_kb(workspace, kb) as known:
+    with optional_kb(workspace, kb) as known, watching(known and known.path):
         options = line_options(workspace)
         records = merge_datasets(datasets, known, options)
         for thread in records.threads if all_threads else ():
@@ -71,7 +72,7 @@ def pretrain(
         MAX_EPOCHS, training_settings(workspace, settings).epochs
     )
     chosen, corpus = training_settings(workspace, settings | {"epochs": epochs}), []
-    with open_kb(workspace) as kb:
+    with open_kb(workspace) as kb, watching(kb.path):
         if workspace.has_corpus:
             from db.corpus.sampling import training_threads
             from db.corpus.state import MODELS, note_path
