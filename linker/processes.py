@@ -44,7 +44,7 @@ def join_processes() -> None:
 
 
 def worker_settings(*, is_network: bool) -> list[dict[str, str]]:
-    """Plan a worker for each GPU, or for each core as far as the memory goes.
+    """Plan a worker for each core, as far as the memory goes. With GPUs, they take turns at those.
 
     A launch has started its processes already, and gets none.
     """
@@ -52,12 +52,13 @@ def worker_settings(*, is_network: bool) -> list[dict[str, str]]:
 
     if process_count() > 1:
         return []
+    count = min(cpu_count(), psutil.virtual_memory().available // _WORKER_BYTES)
     if is_network:
-        from linker.networks.devices import gpu_names
+        from linker.networks.devices import gpu_slots
 
-        if gpus := gpu_names():
-            return [{"QBUILD_DEVICE": name} for name in gpus]
-    return [{}] * min(cpu_count(), psutil.virtual_memory().available // _WORKER_BYTES)
+        if gpus := gpu_slots():
+            return [{"QBUILD_DEVICE": name} for name in gpus[: max(count, len(set(gpus)))]]
+    return [{}] * count
 
 
 def from_leader(work: Callable[[], Result]) -> Result:

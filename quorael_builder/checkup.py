@@ -1,16 +1,21 @@
 """Check what this machine can do."""
 
+import math
+import os
 from collections.abc import Callable
+from datetime import timedelta
 from importlib.util import find_spec
 from pathlib import Path
 
 from msgspec import Struct
 
 from db.common.errors import QbuildError, ResourceError
+from db.common.files import Location
 from db.common.languages import language_code
+from db.datasets.native import read_dataset
 from quorael_builder.api.kb import kb_info
 from quorael_builder.api.review import connect_studio
-from quorael_builder.choices import training_settings
+from quorael_builder.choices import line_options, optional_kb, training_settings
 from quorael_builder.extras import EXTRAS, install_command, needs
 from quorael_builder.overview import status
 from quorael_builder.workspace import Workspace, language_of, setting_path
@@ -39,10 +44,10 @@ def _device() -> str:
     return device_name(default_device())
 
 
-def _encoders(workspace: Workspace) -> str:
+def _encoders(workspace: Workspace, preset: str | None) -> str:
     from linker.networks.encoders import load_pretrained
 
-    settings = training_settings(workspace, {})
+    settings = training_settings(workspace, {"preset": preset})
     names = list(filter(None, (settings.encoder, settings.aux_encoder, settings.detector_encoder)))
     for name in names:
         try:
@@ -54,6 +59,27 @@ def _encoders(workspace: Workspace) -> str:
                 f"{name} is not on this machine. `qbuild train` downloads it, given a network."
             ) from error
     return ", ".join(names)
+
+
+def _training(workspace: Workspace, preset: str | None, path: Location | None) -> str:
+    from linker.training.job import Job, learnable, learned_threads, merge_datasets
+    from linker.training.trial import TIMED_STEPS, longest_mentions, try_training
+
+    dataset = read_dataset(path) if path else None
+    settings = training_settings(workspace, {"preset": preset}, None, dataset and dataset.language)
+    if dataset:
+        with optional_kb(workspace, None) as kb:
+            dataset = merge_datasets([dataset], kb, line_options(workspace))
+        mentions, kind = learnable(learned_threads(dataset.threads)), "mentions"
+    else:
+        dataset = longest_mentions(settings.batch_size * settings.accumulate * (1 + TIMED_STEPS))
+        mentions, kind = 1000, "mentions of the greatest length"
+    trial = try_training(Job(dataset, settings))
+    epoch = timedelta(seconds=math.ceil(mentions * trial.seconds_per_mention))
+    return (
+        f"{settings.preset} fits, in {trial.peak_bytes / 2**30:.1f} GiB. An epoch of {mentions:,} "
+        f"{kind} takes about {epoch}, and there are {settings.epochs} epochs."
+    )
 
 
 def _stanza(workspace: Workspace) -> str:
@@ -74,17 +100,25 @@ def _studio(workspace: Workspace) -> str:
         return f"{studio.url}, with {len(studio.reviewer_names())} accounts"
 
 
-def doctor(workspace: Workspace) -> list[Finding]:
-    """Check the libraries, GPU, models, knowledge base and Label Studio. Downloads nothing."""
+def doctor(
+    workspace: Workspace, *, preset: str | None = None, dataset: Location | None = None
+) -> list[Finding]:
+    """Check the libraries, GPU, models, knowledge base and Label Studio.
+
+    If a device, a `preset` or a `dataset` is chosen, it also takes a few training steps. Only those
+    may download an encoder.
+    """
     checks: dict[str, Callable[[], str]] = {
         "libraries": _libraries,
         "device": _device,
-        "encoders": lambda: _encoders(workspace),
+        "encoders": lambda: _encoders(workspace, preset),
         "Stanza's weights": lambda: _stanza(workspace),
         "corpus": lambda: f"{status(workspace).threads} threads",
         "knowledge base": lambda: "{source}, {names} names".format(**kb_info(workspace)),
         "Label Studio": lambda: _studio(workspace),
     }
+    if preset or dataset or os.environ.get("QBUILD_DEVICE"):
+        checks["training"] = lambda: _training(workspace, preset, dataset)
     findings = []
     for name, run in checks.items():
         try:

@@ -8,16 +8,18 @@ import stanza
 from stanza.pipeline.core import UnsupportedProcessorError
 from stanza.resources.common import UnknownLanguageError
 
-from db.common.errors import BadInputError, ServiceError, first_line
+from db.common.errors import BadInputError, QbuildError, ServiceError, first_line
 from db.common.languages import language_code
 from db.kb.store import KnowledgeBase
 from linker.detectors import LineOptions
 from linker.detectors.lexicon import tagged_name
+from linker.networks.devices import default_device
 from linker.spans import VALUE_TAGS, ScoredSpan
 
 
 def _pipeline(language: str, folder: Path | None) -> Any:
     options: dict[str, Any] = {"processors": "tokenize,ner", "logging_level": "CRITICAL"}
+    options["device"] = default_device()
     if folder:
         return stanza.Pipeline(language, dir=str(folder), download_method=None, **options)
     # Stanza's default would fetch its list of models on every start, and fail offline.
@@ -39,6 +41,8 @@ class StanzaDetector:
             self.pipeline = _pipeline(language, folder)
         except (UnsupportedProcessorError, UnknownLanguageError):
             raise _no_recogniser(language) from None
+        except QbuildError:
+            raise
         except Exception as error:
             # Stanza and the libraries that it downloads with have no common error class.
             raise ServiceError(

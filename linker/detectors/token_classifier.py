@@ -9,6 +9,7 @@ from db.common.errors import ServiceError, first_line
 from db.kb.store import KnowledgeBase
 from linker.detectors import LineOptions
 from linker.detectors.lexicon import tagged_name
+from linker.networks.devices import default_device
 from linker.networks.revisions import revision_of
 from linker.spans import VALUE_TAGS, ScoredSpan, longest_first
 
@@ -24,7 +25,11 @@ class TransformersDetector:
         transformers.logging.disable_progress_bar()
         try:
             model = transformers.AutoModelForTokenClassification.from_pretrained(
-                name, revision=revision_of(name), use_safetensors=True, trust_remote_code=False
+                name,
+                revision=revision_of(name),
+                use_safetensors=True,
+                trust_remote_code=False,
+                use_kernels=False,
             )
             tokenizer = transformers.AutoTokenizer.from_pretrained(
                 name, revision=revision_of(name), trust_remote_code=False
@@ -40,6 +45,7 @@ class TransformersDetector:
             "token-classification",
             model=model,
             tokenizer=tokenizer,
+            device=default_device(),
             aggregation_strategy="first",
             stride=int(window * _OVERLAP),
         )

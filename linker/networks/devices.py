@@ -11,7 +11,8 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from db.common.errors import ResourceError, first_line
 
 # Transformers reach about this share of a bare matrix product's speed.
-_EFFICIENCY = 0.4
+_EFFICIENCY = 0.6
+_WORKER_GPU_BYTES = 6 * 2**30
 _OUT_OF_MEMORY = ("DefaultCPUAllocator", "MPS backend out of memory")
 
 
@@ -28,12 +29,18 @@ def default_device() -> torch.device:
         ) from None
 
 
-def gpu_names() -> list[str]:
-    """List the GPUs to share work between: the one that was named, or else all."""
+def gpu_slots() -> list[str]:
+    """Name a GPU for each worker that would fit: the one that was chosen, or else all in turn.
+
+    Most of linking is work round the encoder, so one worker leaves a GPU mostly idle.
+    """
     device = default_device()
-    if device.type == "cuda" and ":" not in os.environ.get("QBUILD_DEVICE", ""):
-        return [f"cuda:{number}" for number in range(torch.cuda.device_count())]
-    return [] if device.type == "cpu" else [str(device)]
+    if device.type != "cuda":
+        return [] if device.type == "cpu" else [str(device)]
+    is_named = ":" in os.environ.get("QBUILD_DEVICE", "")
+    numbers = [device.index] if is_named else range(torch.cuda.device_count())
+    smallest = min(torch.cuda.get_device_properties(number).total_memory for number in numbers)
+    return [f"cuda:{number}" for number in numbers] * max(1, smallest // _WORKER_GPU_BYTES)
 
 
 def device_name(device: torch.device) -> str:

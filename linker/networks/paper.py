@@ -123,7 +123,9 @@ class PaperNetwork(Network[PaperInputs]):
         groups: dict[float, list[Tensor]] = {}
         for name, weights in self.named_parameters():
             groups.setdefault(rates.get(name.partition(".")[0], rate), []).append(weights)
-        return [{"params": members, "lr": lr, "weight_decay": 0.01} for lr, members in groups.items()]
+        return [
+            {"params": members, "lr": lr, "weight_decay": 0.01} for lr, members in groups.items()
+        ]
 
     def prepare(self, examples: Sequence[Example]) -> list[Prepared[PaperInputs]]:
         return [self._prepare_one(example) for example in examples if not example.is_bystander]
@@ -238,12 +240,12 @@ class PaperNetwork(Network[PaperInputs]):
             inputs["token_type_ids"] = (sides == 2).long()
         states = encoder(ids, **inputs)
         if isinstance(head, nn.Linear):
-            scores: Tensor = head(self.dropout(states[:, 0]))[:, 0]
-            return scores
+            first: Tensor = head(self.dropout(states[:, 0]))
+            return first[:, 0]
         is_shared = torch.zeros(ids.shape, dtype=torch.bool)
         for row, pair in zip(is_shared, pairs, strict=True):
             shared = head.shared_tokens(pair[description_side], pair[1 - description_side])
             row[[description_side * len(pair[0]) + position for position in shared]] = True
         in_description, in_text = sides == 1 + description_side, sides == 2 - description_side
-        scores = head(states, in_description, in_text, is_shared.to(self.device))
+        scores: Tensor = head(states, in_description, in_text, is_shared.to(self.device))
         return scores

@@ -101,7 +101,7 @@ class Loop:
                 seed = f"{self.settings.seed} {epoch}"
                 batches = batches_by_length(self.training, self.batch_size, seed)
                 for in_epoch in range(position.step - epoch * self.epoch_steps, self.epoch_steps):
-                    position.epoch_loss += self.step(self._share_of(batches, in_epoch))
+                    position.epoch_loss += self.step(self.batches_of_step(batches, in_epoch))
                     advance(1)
                     if time.monotonic() - saved_at > CHECKPOINT_SECONDS:
                         self._save(checkpoint)
@@ -116,7 +116,7 @@ class Loop:
             self.state.position.gradient_scaler = self.scaler.state_dict()
             self.state.save(checkpoint)
 
-    def _share_of(self, batches: list[Batch], step: int) -> list[Batch]:
+    def batches_of_step(self, batches: list[Batch], step: int) -> list[Batch]:
         """This process's batches. The last step wraps round, so that every process has some."""
         first = step * self.batches_per_step + self.accelerator.process_index
         places = range(first, (step + 1) * self.batches_per_step, self.accelerator.num_processes)

@@ -28,7 +28,8 @@ def warn_if_slow(network: Network[Any], threads: Sequence[Thread], job: Job) -> 
     chunks = example_chunks(sample, job.dataset.entities, settings, lambda example: example.priors)
     examples = [example for chunk in chunks for example in chunk if example.entities]
     prepared = network.prepare(examples[:: max(1, len(examples) // 32)])
-    tokens = sum(item.tokens for item in prepared) / max(1, len(prepared)) * learnable(threads)
+    read = [p.tokens * min(1, (settings.negatives + 1) / len(p.example.entities)) for p in prepared]
+    tokens = sum(read) / max(1, len(read)) * learnable(threads)
     # The backward pass costs twice the forward one.
     operations = 3 * tokens * max(encoder.operations_per_token() for encoder in encoders)
     speed = operations_per_second(network.device, mixed_precision=settings.mixed_precision)
@@ -71,6 +72,8 @@ def train_ranker(model: TrainedModel, job: Job, checkpoint: Path | None) -> None
     training = prepare_labelled(network, train, job)
     if not job.settings.nil:
         training = [item for item in training if item.example.mention.gold_index is not None]
+        # A lone candidate gives no gradient.
+        training = [item for item in training if len(item.example.entities) > 1] or training
     validation = prepare_labelled(network, dev, job)
     network.adapt(training)
     card.train_mentions, card.dev_mentions = len(training), len(gold_entities(dev))

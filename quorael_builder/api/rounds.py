@@ -12,7 +12,7 @@ from quorael_builder.api.prefill import prefill
 from quorael_builder.api.review import pull, push, send_for_adjudication
 from quorael_builder.choices import asked_detector, training_settings
 from quorael_builder.extras import needs
-from quorael_builder.workspace import Workspace, opened
+from quorael_builder.workspace import Workspace, language_of, opened
 
 if TYPE_CHECKING:
     from annotation.review.adjudication import Doubt
@@ -81,7 +81,12 @@ def audit(
         raise MissingStepError(
             "No training thread is reviewed yet. Review some, then run `qbuild review pull`."
         )
-    settings = training_settings(workspace, {"detect": False, "memory": False})
+    # The workspace's settings may be a larger preset's, too slow to train for each fold.
+    is_light = training_settings(workspace, {}).preset == "light"
+    flags = {"detect": False, "memory": False}
+    settings = training_settings(
+        workspace if is_light else None, flags, None, language_of(workspace)
+    )
     graded = list(grade_in_folds(Job(dataset, settings), folds))
     doubts = doubts_in(graded, confidence)
     return Audit(len(graded), doubts, send_for_adjudication(workspace, doubts) if send else None)

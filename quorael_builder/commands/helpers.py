@@ -5,10 +5,10 @@ from pathlib import Path
 from shutil import which
 from typing import Annotated
 
-from typer import Argument, Context
+from typer import Argument, Context, Option
 
 from quorael_builder.checkup import doctor as run_doctor
-from quorael_builder.commands.options import Json, qbuild, workspace_of
+from quorael_builder.commands.options import Device, Json, Preset, qbuild, workspace_of
 from quorael_builder.console import percent, quoted, show, table
 from quorael_builder.sample.demo import demo as run_demo
 
@@ -35,8 +35,18 @@ def demo(
     show(found, lines, f"{program} -w {quoted(folder)} review serve --push", as_json=as_json)
 
 
-def doctor(context: Context, as_json: Json = False) -> None:
-    """Check the libraries, GPU, models, knowledge base and Label Studio."""
-    findings = run_doctor(workspace_of(context))
-    rows = [("ok" if found.ok else "--", found.check, found.detail) for found in findings]
+def doctor(
+    context: Context,
+    preset: Preset = None,
+    dataset: Annotated[Path | None, Option(help="Time an epoch of this dataset.")] = None,
+    _device: Device = None,
+    as_json: Json = False,
+) -> None:
+    """Check the libraries, GPU, models, knowledge base and Label Studio.
+
+    With --device, --preset or --dataset, it also takes a few training steps, and says whether the
+    preset fits and how long an epoch will take.
+    """
+    findings = run_doctor(workspace_of(context), preset=preset, dataset=dataset)
+    rows = [("ok" if row.ok else "--", row.check, row.detail) for row in findings]
     show({"findings": findings}, table(rows), f"{qbuild(context)} status", as_json=as_json)

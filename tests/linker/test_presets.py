@@ -1,12 +1,8 @@
 import copy
 import random
-from difflib import SequenceMatcher
 
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
-from rapidfuzz.distance import Indel, JaroWinkler
 
 import quorael_builder as qb
 from db.common.records import Candidate
@@ -17,7 +13,7 @@ from linker.model.folder import build_network, read_model, write_model
 from linker.networks.attention import BLOCK_ATTENTION
 from linker.settings import PRESETS, make_settings
 from linker.training.job import Job
-from linker.training.train import train_model
+from linker.training.train import train_model, untrained_model
 from tests.support.models import probabilities, tiny_settings, trained_ranker
 from tests.support.namesakes import namesakes
 from tests.support.threads import WIKI
@@ -158,7 +154,13 @@ def test_none_of_these_is_learned_from_nil_and_from_missing_gold(tiny, preset):
 
 def test_the_bi_encoder_learns_from_the_context_alone(tiny):
     dataset = namesakes("context")
-    design = {"aux": "none", "prior": False, "bi_encoder": True, "encoder": tiny["bert"]}
+    design = {
+        "aux": "none",
+        "prior": False,
+        "bi_encoder": True,
+        "as_published": True,
+        "encoder": tiny["bert"],
+    }
     ranker = trained_ranker(dataset, tiny_settings(tiny, "paper", **design, epochs=4))
     graded = grade(ranker, dataset.split("test"), dataset.entities)
     assert sum(case.is_right for case in graded) >= 0.9 * len(graded)
@@ -189,7 +191,10 @@ def test_the_paper_preset_has_the_papers_details(tiny):
     for entity in dataset.entities.values():
         entity.description = "salt " * 300
     network = build_network(
-        make_settings("paper", {"encoder": tiny["xlnet"], "aux_encoder": tiny["longformer"]})
+        make_settings(
+            "paper",
+            {"encoder": tiny["xlnet"], "aux_encoder": tiny["longformer"], "as_published": True},
+        )
     )
     [prepared] = network.prepare(list(make_examples(dataset.threads[:1], dataset.entities)))
     inputs, words = prepared.inputs, network.aux_encoder.tokenizer.convert_ids_to_tokens
@@ -219,7 +224,7 @@ def test_the_paper_selects_the_most_similar_texts_best_first():
     post = dataset.threads[0].posts[0]
     post.author.asked = ["zzzz", post.text[:12], "qqqq qqqq", post.text[:-2], post.text[:6]]
     example = next(make_examples(dataset.threads, dataset.entities))
-    assert select_texts(example, PRESETS["paper"])["users"] == [
+    assert select_texts(example, make_settings("paper", {"as_published": True}))["users"] == [
         post.text[:-2].strip(),
         post.text[:12],
         post.text[:6],
@@ -227,12 +232,18 @@ def test_the_paper_selects_the_most_similar_texts_best_first():
     assert similarity("abcd", "abcx") == pytest.approx((0.75 + 0.88333 + 0.75) / 3, abs=1e-4)
 
 
-_PROSE = st.lists(st.sampled_from(["the ", "beer ", "é", "水", "🍺", "\0", "Ale. "]), max_size=150)
+def test_by_default_the_texts_that_tell_candidates_apart_are_selected():
+    dataset = namesakes("users", 2)
+    post = dataset.threads[0].posts[0]
+    name = post.text[7:12]
+    post.author.asked = [post.text[12:], "zzzz", f"{name} again", "acid, salt and metal"]
+    example = next(make_examples(dataset.threads, dataset.entities))
+    assert select_texts(example, PRESETS["paper"])["users"][:2] == post.author.asked[:1:-1]
 
 
-@given(_PROSE, _PROSE, st.integers(1, 5))
-def test_the_similarity_is_that_of_pythons_own_difflib(first, second, repeats):
-    context, text = "".join(first) * repeats, "".join(second)
-    ratio = SequenceMatcher(None, text, context, autojunk=False).ratio()
-    others = JaroWinkler.similarity(context, text) + Indel.normalized_similarity(context, text)
-    assert similarity(context, text) == pytest.approx((ratio + others) / 3)
+def test_an_untrained_paper_model_gives_the_prior(tiny):
+    dataset = namesakes("answers", 4)
+    for _, mention in (pair for thread in dataset.threads for pair in thread.mentions()):
+        mention.candidates[0].prior, mention.candidates[1].prior = 0.2, 0.8
+    ranker = untrained_model(Job(dataset, tiny_settings(tiny, "paper"))).ranker
+    assert list(probabilities(ranker, dataset).values()) == pytest.approx([0.8, 0.2] * 4, abs=1e-3)

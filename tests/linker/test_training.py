@@ -1,3 +1,4 @@
+import copy
 import os
 import signal
 import time
@@ -7,10 +8,15 @@ import torch
 from safetensors.torch import load_file
 
 import quorael_builder as qb
+from db.common.records import mentions_of
 from linker.model.card import read_card
+from linker.model.folder import write_model
 from linker.networks.light import LightNetwork
+from linker.training.job import Job
 from linker.training.loop import Loop, rate_factor
+from linker.training.train import train_model
 from tests.support.launching import launch
+from tests.support.models import tiny_settings
 from tests.support.namesakes import namesakes
 from tests.support.shared import run_until
 
@@ -29,7 +35,8 @@ def weights(folder):
     }
 
 
-def test_a_killed_training_resumes_to_the_same_weights(cli, tiny, dataset, tmp_path):
+def test_a_killed_training_resumes_to_the_same_weights(cli, tiny, dataset, tmp_path, monkeypatch):
+    monkeypatch.setenv("QBUILD_DEVICE", "cpu")
     command = [
         "train",
         dataset,
@@ -50,7 +57,7 @@ def test_a_killed_training_resumes_to_the_same_weights(cli, tiny, dataset, tmp_p
         in cli(*command, "--out", "resumed", "--seed", 1).err
     )
     assert "Going on from step" in cli(*command, "--out", "resumed").err
-    assert "on the CPU" in cli(*command, "--out", "clean").err or torch.cuda.is_available()
+    assert "on the CPU" in cli(*command, "--out", "clean").err
     cli(*command, "--out", "other", "--seed", 1)
     assert (
         weights(tmp_path / "resumed") == weights(tmp_path / "clean") != weights(tmp_path / "other")
@@ -94,6 +101,24 @@ def test_the_best_epoch_is_kept(tiny, dataset, tmp_path, monkeypatch):
     qb.train(dataset, tmp_path / "model", preset="light", encoder=tiny["bert"], epochs=4)
     assert read_card(tmp_path / "model").history[-1].dev_accuracy == 0.5
     assert qb.evaluate(dataset, tmp_path / "model", split="dev").accuracy == 1
+
+
+@pytest.mark.parametrize("preset", ["light", "fast", "paper"])
+def test_a_training_that_does_harm_leaves_the_starting_weights(tiny, preset, tmp_path):
+    dataset = namesakes("answers", 60)
+    for thread in dataset.threads:
+        [mention] = thread.posts[0].mentions
+        for candidate in mention.candidates:
+            candidate.prior = 0.7 if candidate.entity == mention.gold else 0.3
+    first = train_model(Job(copy.deepcopy(dataset), tiny_settings(tiny, preset, epochs=1)))
+    assert first.card.dev_accuracy == 1
+    write_model(first, tmp_path)
+    for mention in mentions_of(dataset.split("train")):
+        mention.entity = mention.candidates[1 - mention.gold_index].entity
+    settings = tiny_settings(tiny, preset, epochs=4, memory=False)
+    card = train_model(Job(dataset, settings, init=tmp_path)).card
+    assert card.history[-1].dev_loss > card.start.dev_loss
+    assert (card.best_epoch, card.dev_accuracy) == (0, 1)
 
 
 def test_the_rate_warms_up_over_a_tenth():

@@ -16,6 +16,7 @@ from linker.model.assembly import assemble, plain_line
 from linker.model.card import ModelCard
 from linker.model.filling import fill_in
 from linker.model.folder import finished_card
+from linker.processes import join_processes
 from linker.settings import LinkerSettings, without_reader
 from linker.training.job import Job
 from linker.training.pretraining import samples as sources
@@ -93,6 +94,7 @@ def pretrain_model(
         raise BadInputError("`paper` needs links to learn from. For a catalogue, use `light`.")
     if mentions < 1:
         raise BadInputError("Pretraining needs --mentions 1 or more.")
+    join_processes()
     finished_card(out)
     samples = _gather(
         kb, corpus, _labeller(kb, corpus, settings, options), random.Random(settings.seed)
