@@ -1,16 +1,18 @@
 """Teach the span scorer what a mention is."""
 
 import copy
+import math
 import random
-from collections.abc import Iterator, Sequence
-from itertools import accumulate
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from itertools import cycle, repeat
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from db.common.batches import batched
+from db.common.batches import batched, bounded_batches
 from db.common.errors import MissingStepError
 from db.common.progress import progress, track
 from db.common.records import Post, Span, Thread, mentions_of
@@ -22,18 +24,19 @@ from linker.model.card import DetectorCard
 from linker.model.folder import TrainedModel
 from linker.networks.span_scorer import SpanInputs, SpanScorer
 from linker.pipeline import Proposed
-from linker.spans import Selection, searchable
+from linker.spans import Selection, searchable, word_spans
 from linker.training.job import Job, learned_threads
 from linker.training.loop import rate_factor
 from linker.training.thresholds import THRESHOLDS, Tuning, with_complete_posts
 
-# Word states are held in memory, at about 1.5 kB each.
-MAX_CHARACTERS = 1_500_000
+# Word states take about 1.5 kB each, so more text than this is encoded a shard at a time.
+SHARD_CHARACTERS = 1_500_000
 MIN_MENTIONS, CAUTIOUS_MENTIONS = 20, 100
 # With a smaller dev split, the threshold is chosen by cross-validation, on so much text at most.
 ENOUGH_DEV_MENTIONS, FOLDS, ENOUGH_CHARACTERS = 200, 4, 60_000
-EPOCHS = 10
-MIN_STEPS, MAX_STEPS = 200, 1500
+# A large set needs fewer passes, and gets them once it has had this many steps.
+MIN_EPOCHS, EPOCHS = 3, 10
+MIN_STEPS, ENOUGH_STEPS = 200, 1500
 BATCH_WORDS = 300
 LEARNING_RATE = 2e-3
 WEIGHT_DECAY = 0.1
@@ -72,8 +75,7 @@ def teaching_posts(threads: Sequence[Thread], least: int = MIN_MENTIONS) -> list
         return []
     useful = [post for post in posts if post.complete or post.rejected or post.mentions]
     random.Random(0).shuffle(useful)
-    totals = accumulate(len(post.text) for post in useful)
-    return useful[: max(1, sum(total <= MAX_CHARACTERS for total in totals))]
+    return useful
 
 
 def _lessons(reader: SpanReader, posts: Sequence[Post]) -> Iterator[Lesson]:
@@ -83,24 +85,27 @@ def _lessons(reader: SpanReader, posts: Sequence[Post]) -> Iterator[Lesson]:
                 yield Lesson(post, inputs, torch.tensor(span_targets(post, inputs.spans)))
 
 
-def _batches(lessons: list[Lesson], shuffler: random.Random) -> Iterator[list[Lesson]]:
+def _batches(shards: Iterable[list[Lesson]], rng: random.Random) -> Iterator[list[Lesson]]:
     batch: list[Lesson] = []
-    while True:
-        for lesson in shuffler.sample(lessons, len(lessons)):
+    for lessons in shards:
+        for lesson in rng.sample(lessons, len(lessons)):
             batch.append(lesson)
             if sum(len(taken.inputs.states) for taken in batch) >= BATCH_WORDS:
                 yield batch
                 batch = []
 
 
-def _fit(scorer: SpanScorer, lessons: list[Lesson], seed: int) -> SpanScorer:
-    words = sum(len(lesson.inputs.states) for lesson in lessons)
-    steps = min(MAX_STEPS, max(MIN_STEPS, EPOCHS * words // BATCH_WORDS))
+def _steps(posts: Iterable[Post], min_epochs: int) -> int:
+    epoch = sum(len(word_spans(searchable(post))) for post in posts) / BATCH_WORDS
+    return math.ceil(max(MIN_STEPS, min(ENOUGH_STEPS, EPOCHS * epoch), min_epochs * epoch))
+
+
+def _fit(scorer: SpanScorer, shards: Iterable[list[Lesson]], steps: int, seed: int) -> SpanScorer:
     scorer.train()
     optimizer = torch.optim.AdamW(scorer.parameters(), LEARNING_RATE, weight_decay=WEIGHT_DECAY)
     torch.manual_seed(seed)
     with progress("Training the detector", steps) as advance:
-        for step, batch in zip(range(steps), _batches(lessons, random.Random(seed)), strict=False):
+        for step, batch in zip(range(steps), _batches(shards, random.Random(seed)), strict=False):
             optimizer.param_groups[0]["lr"] = LEARNING_RATE * rate_factor(step, steps)
             logits = scorer([lesson.inputs for lesson in batch])
             targets = torch.cat([lesson.targets for lesson in batch])
@@ -124,7 +129,8 @@ def _out_of_fold(
         ids = {id(post) for thread in fold for post in thread.posts}
         held = [lesson for lesson in lessons if id(lesson.post) in ids]
         if held and (rest := [lesson for lesson in lessons if id(lesson.post) not in ids]):
-            trained = _fit(copy.deepcopy(scorer), rest, seed)
+            steps = _steps((lesson.post for lesson in rest), 1)
+            trained = _fit(copy.deepcopy(scorer), repeat(rest), steps, seed)
             spans = score_spans(trained, [lesson.inputs for lesson in held], THRESHOLDS[0])
             proposed |= zip((searchable(lesson.post) for lesson in held), spans, strict=True)
         if sum(map(len, proposed)) > ENOUGH_CHARACTERS:
@@ -156,7 +162,10 @@ def train_detector(model: TrainedModel, job: Job) -> Tuning | None:
         reads_memory=bool(model.memory.traces),
         is_wide=needs_wide_spans(names),
     )
-    lessons, scorer = list(_lessons(span_reader(model, job.kb), posts)), model.detector.scorer
+    reader, scorer = span_reader(model, job.kb), model.detector.scorer
+    shards = list(bounded_batches(posts, lambda post: len(post.text), SHARD_CHARACTERS, len(posts)))
+    read_shard = lru_cache(maxsize=1)(lambda number: list(_lessons(reader, shards[number])))
+    lessons = read_shard(0)
     dev = with_complete_posts(job.dataset.split("dev"))
     dev = dev or with_complete_posts([thread for thread in threads if thread.split == "dev"])
     tuning = Tuning(dev)
@@ -165,5 +174,6 @@ def train_detector(model: TrainedModel, job: Job) -> Tuning | None:
         scored = [t for t in train if any(searchable(post) in proposed for post in t.posts)]
         tuning = Tuning(dev + with_complete_posts(scored), proposed)
     if lessons:
-        _fit(scorer, lessons, card.settings.seed)
+        steps = _steps(posts, 1 if card.pretrained else MIN_EPOCHS)
+        _fit(scorer, map(read_shard, cycle(range(len(shards)))), steps, card.settings.seed)
     return tuning
