@@ -1,18 +1,25 @@
 """What a model remembers of its labels: each labelled name, and what people made of it."""
 
 import copy
+import logging
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple, Self
 
+from msgspec.structs import replace
+
 from db.common.characters import plain
 from db.common.names import name_key
-from db.common.records import Span, Thread
+from db.common.records import Dataset, Span, Thread
+from db.kb.pins import Follower, Pin, pin_of
+from db.kb.store import KnowledgeBase
 from linker.provenance import thread_digests
 from linker.spans import Run, searchable, word_runs, word_spans
 from linker.traces import Trace, judged_spans, marked_traces, spelling, unmarked
+
+logger = logging.getLogger(__name__)
 
 # A name's labels weigh against what the model believes without them, as if that were so many.
 BELIEF_WEIGHT = 0.25
@@ -48,10 +55,25 @@ class _Tallies:
         return counts
 
 
+def _references(titles: set[str], dataset: Dataset, kb: KnowledgeBase | None) -> dict[str, Pin]:
+    """Start from the dataset's ids, since the knowledge base may have changed after the export."""
+    exported = [
+        Pin(e.title, e.page_id, None, e.wikidata, e.id) for e in map(dataset.entity, titles)
+    ]
+    references = {pin.title: pin for pin in exported if pin.page_id or pin.entity_id}
+    if kb:
+        follower = Follower(kb, lambda: exported)
+        current = {pin.title: follower.title(pin) for pin in exported}
+        listed = kb.entities(current.values())
+        references |= {old: pin_of(kb, title) for old, title in current.items() if title in listed}
+    return references
+
+
 class Memory:
     def __init__(self, traces: Sequence[Trace] = ()) -> None:
         self.traces = traces
         self._owners: dict[str, set[str]] = {}
+        self._has_warned = False
 
     def with_threads(self, threads: Sequence[Thread]) -> "Memory":
         """Add the threads' labels, in place of any that they had before."""
@@ -60,6 +82,53 @@ class Memory:
         traces += [trace for thread in threads for trace in marked_traces(thread)]
         marked = Memory(traces)
         return Memory(traces + [trace for t in threads for trace in marked._passed_over(t)])
+
+    def with_references(self, dataset: Dataset, kb: KnowledgeBase | None) -> "Memory":
+        """Record the source and id of each entity that has none yet."""
+        titles = {trace.entity for trace in self.traces if trace.entity and not trace.reference}
+        references = _references(titles, dataset, kb)
+        return Memory(
+            [
+                replace(t, reference=t.reference or references.get(t.entity or ""))
+                for t in self.traces
+            ]
+        )
+
+    def in_knowledge_base(self, kb: KnowledgeBase) -> "Memory":
+        """Give the entities their titles in `kb`. One that it no longer has is not offered.
+
+        A label may name a Wikipedia page that was never in the knowledge base, and that one stays.
+        """
+        references = {
+            (trace.entity, trace.reference): trace.reference or Pin(trace.entity)
+            for trace in self.traces
+            if trace.entity
+        }
+        follower = Follower(kb, references.values)
+        titles = {key: follower.title(reference) for key, reference in references.items()}
+        listed = kb.entities(titles.values())
+        missing = {
+            key
+            for key, title in titles.items()
+            if (kb.is_retired(title) if title in listed else kb.is_catalogue or key[1])
+        }
+        if missing and not self._has_warned:
+            self._has_warned = True
+            logger.warning(
+                f"The knowledge base lacks {len(missing)} entities that the model remembers, such "
+                f"as {min(title for title, _ in missing)!r}, so they are not offered."
+            )
+
+        def current(trace: Trace) -> Trace:
+            if not trace.entity:
+                return trace
+            if (key := (trace.entity, trace.reference)) in missing:
+                return replace(trace, verdict="unlinked", entity=None)
+            return replace(trace, entity=titles[key])
+
+        memory = Memory(list(map(current, self.traces)))
+        memory._owners = self._owners
+        return memory
 
     def _passed_over(self, thread: Thread) -> Iterator[Trace]:
         """Where a complete post has a remembered name and no label, that name was no mention."""

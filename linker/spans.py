@@ -17,6 +17,8 @@ from db.common.names import MAX_NAME_WORDS, name_key, without_possessive
 from db.common.records import Post, Span
 from linker.formulas import formula_spans
 
+# The score of a span that people have settled.
+CERTAIN = 1.0
 # The tags of values and not names: OntoNotes', and the short ones of other languages' corpora.
 VALUE_TAGS = frozenset(
     "DATE TIME PERCENT MONEY QUANTITY ORDINAL CARDINAL "
@@ -75,7 +77,8 @@ class Selection(Struct, frozen=True):
     ranker_weight: float = 0.0
 
     def merit(self, score: float, confidence: float) -> float:
-        return score * (1 - self.ranker_weight * (1 - confidence))
+        """A certain span stays even if it is NIL, in which the ranker has no confidence."""
+        return score if score == CERTAIN else score * (1 - self.ranker_weight * (1 - confidence))
 
     def choose(self, proposals: Iterable[tuple[Span, float, float]]) -> list[Span]:
         """Take spans with their scores and the ranker's confidence. Keep the best that fit."""

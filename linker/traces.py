@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from db.common.characters import plain
 from db.common.records import Mention, Post, Span, Thread
+from db.kb.pins import Pin
 from linker.abbreviations import spelled_out_names
 from linker.provenance import thread_digests
 
@@ -17,6 +18,7 @@ class Trace(Struct, frozen=True, omit_defaults=True):
     """`thread` and `contents` are its thread's two digests.
 
     `meant` is the name with its abbreviations spelled out. A "part" stood inside a longer mention.
+    `reference` has the entity's source and id, which outlast its title.
     """
 
     thread: str
@@ -25,6 +27,7 @@ class Trace(Struct, frozen=True, omit_defaults=True):
     verdict: Verdict
     entity: str | None = None
     meant: str = ""
+    reference: Pin | None = None
 
 
 def spelling(text: str, span: Span) -> str:

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from db.common.errors import ResourceError
 
 EXTRAS = {
-    "store": ("sqlalchemy", "alembic", "loky", "openpyxl"),
+    "store": ("sqlalchemy", "alembic", "loky", "openpyxl", "wordfreq"),
     "crawl": (
         "scrapy",
         "extruct",

@@ -38,8 +38,6 @@ def _use_one_thread() -> None:
     """OpenMP's threads do not survive a fork, and a worker would wait for them for ever."""
     if torch := sys.modules.get("torch"):
         torch.set_num_threads(1)
-    if faiss := sys.modules.get("faiss"):
-        faiss.omp_set_num_threads(1)
 
 
 class Component:

@@ -22,8 +22,6 @@ _LIKENESS_RANGE = (0.75, 0.95)
 # A phrase is encoded only if one of its words alone comes this near to being a mention.
 _WORD_MARGIN = 0.25
 _BONUS_FOR_A_WORD = 0.02
-# The index keeps the vectors of removed names, so this many may have to be skipped.
-_FORMER_NAMES = 4
 _SAMPLED_NAMES, _RIVALS = 300, 40
 
 
@@ -63,12 +61,11 @@ class MeaningDetector:
         index = self._near.by_meaning
         for batch in batched(sorted(keys - self._known.keys()), 2000):
             vectors = self.encoder.written(batch)
-            near = index.nearest(vectors, _FORMER_NAMES + 1)
-            names = self._names.texts({number for ids in near for number in ids})
-            nearest = [next(filter(names.__contains__, ids), ids[0]) for ids in near]
+            nearest = [ids[0] for ids in index.nearest(vectors, 1)]
+            names = self._names.texts(nearest)
             cosines = (index.vectors(nearest) * vectors).sum(1)
             for key, number, cosine in zip(batch, nearest, cosines.tolist(), strict=True):
-                name = names.get(number, "")
+                name = names[number]
                 is_other = numbers_differ(key, name)
                 self._known[key] = 0 if is_other else blend(letter_likeness(key, name), cosine)
 

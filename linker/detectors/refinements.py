@@ -8,11 +8,11 @@ from db.common.records import overlaps
 from db.kb.store import KnowledgeBase
 from linker.abbreviations import uses
 from linker.memory import Memory
-from linker.spans import ScoredSpan, longest_first, opens_sentence
+from linker.spans import CERTAIN, ScoredSpan, longest_first, opens_sentence
 
 # A name is settled where this share of its uses agree. It is then kept or dropped for certain.
 _SETTLED_SHARE = 0.75
-_SETTLED_SCORE, _LIKELY = 0.9, 0.5
+_LIKELY = 0.5
 
 
 def with_abbreviations(text: str, spans: list[ScoredSpan]) -> list[ScoredSpan]:
@@ -73,7 +73,6 @@ class SettledNames:
             rivals = [span for span in scores if overlaps(span, (start, end))]
             # The name may be a part of a longer one here.
             if not any(b - a > end - start and scores[a, b] >= _LIKELY for a, b in rivals):
-                score = max(scores.get((start, end), 0), _SETTLED_SCORE)
                 scores |= {span: min(scores[span], _LIKELY) for span in rivals}
-                scores[start, end] = score
+                scores[start, end] = CERTAIN
         return [ScoredSpan(*span, score) for span, score in sorted(scores.items())]

@@ -17,15 +17,17 @@ class NameEncoder:
     frozen: FrozenEncoder
     adapter: torch.Tensor | None = None
 
-    def _embed(self, pieces: Sequence[Piece]) -> Vector:
+    def _embed(self, names: Sequence[str], *, is_entity: bool) -> Vector:
+        # A cased encoder puts a name in capitals far from the same name in lower case.
+        pieces = [Piece(name.casefold(), is_entity=is_entity) for name in names]
         vectors = self.frozen.embed(pieces)
         return np.stack([vectors[piece] for piece in pieces])
 
     def listed(self, names: Sequence[str]) -> Vector:
-        return self._embed([Piece(name, is_entity=True) for name in names])
+        return self._embed(names, is_entity=True)
 
     def written(self, names: Sequence[str]) -> Vector:
-        return self._embed(list(map(Piece, names)))
+        return self._embed(names, is_entity=False)
 
     def compare(self, written: str, listed: Vector) -> Vector:
         """Give the cosine of a written name with each of some listed ones."""

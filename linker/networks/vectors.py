@@ -38,6 +38,12 @@ class Reading(NamedTuple):
         return total
 
 
+def _uncapitalised(text: str) -> str:
+    """Put a text that is all capitals in lower case, which a cased encoder reads far better."""
+    # "İ" is the one letter that would grow, and move the offsets.
+    return text.replace("İ", "I").lower() if text.isupper() else text
+
+
 class FrozenEncoder:
     """Not a torch module, which keeps its weights out of optimisers and checkpoints.
 
@@ -126,7 +132,10 @@ class FrozenEncoder:
         budget = _CPU_BATCH_TOKENS if self.encoder.device.type == "cpu" else _GPU_BATCH_TOKENS
         for some in batched(texts, 4096):
             encoded = self.encoder.tokenizer(
-                [prompt + text[: limit * 12] if is_entity else prompt + text for text in some],
+                [
+                    prompt + _uncapitalised(text[: limit * 12] if is_entity else text)
+                    for text in some
+                ],
                 truncation=True,
                 max_length=limit,
                 return_offsets_mapping=True,

@@ -6,16 +6,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from db.common.batches import batched
+from db.common.names import fold_words
 from db.kb.own_names import OwnNames
 from db.kb.store import KnowledgeBase
-from linker.inputs.comparison import Vector
 from linker.inputs.likeness import blend
-from linker.retrievers.letters import letter_likeness, letter_vectors, numbers_differ
+from linker.retrievers.letters import letter_likeness, numbers_differ
+from linker.retrievers.vector_index import LetterIndex, VectorIndex
 
 if TYPE_CHECKING:
     from linker.networks.name_encoder import NameEncoder
-    from linker.retrievers.vector_index import VectorIndex
 
+MAX_INDEXED_DESCRIPTIONS = 20_000
 _NEAREST = 64
 _OTHER_NUMBER_WEIGHT = 0.3
 
@@ -63,23 +64,22 @@ class NearNames:
         self.names, self.encoder, self.folder = names, encoder, folder
         self._nearest: dict[str, list[int]] = {}
 
-    def _index(self, name: str, embed: Callable[[Sequence[str]], Vector]) -> "VectorIndex":
-        from linker.retrievers.vector_index import VectorIndex
-
-        def embed_ids(ids: Sequence[int]) -> Vector:
-            texts = self.names.texts(ids)
-            return embed([texts[number] for number in ids])
-
-        return VectorIndex(self.names.ids(), embed_ids, self.folder and self.folder / name)
+    def _texts(self, ids: Sequence[int]) -> list[str]:
+        texts = self.names.texts(ids)
+        return [texts[number] for number in ids]
 
     @cached_property
-    def by_letters(self) -> "VectorIndex":
-        return self._index("letters.faiss", letter_vectors)
+    def by_letters(self) -> LetterIndex:
+        return LetterIndex(
+            self.names.ids(), self._texts, self.folder and self.folder / "letters.npz"
+        )
 
     @cached_property
-    def by_meaning(self) -> "VectorIndex":
-        assert self.encoder
-        return self._index(f"{self.encoder.frozen.fingerprint}.faiss", self.encoder.listed)
+    def by_meaning(self) -> VectorIndex:
+        encoder = self.encoder
+        assert encoder
+        path = self.folder and self.folder / f"{encoder.frozen.fingerprint}.npz"
+        return VectorIndex(self.names.ids(), lambda ids: encoder.listed(self._texts(ids)), path)
 
     def nearest(self, queries: Collection[str]) -> dict[str, list[int]]:
         """Give the ids of the names that are worth comparing with each query."""
@@ -88,7 +88,7 @@ class NearNames:
         for new in batched(
             [query for query in dict.fromkeys(queries) if query not in self._nearest]
         ):
-            found = self.by_letters.nearest(letter_vectors(new), _NEAREST)
+            found = [self.by_letters.nearest(query, _NEAREST) for query in new]
             if self.encoder:
                 more = self.by_meaning.nearest(self.encoder.written(new), _NEAREST)
                 found = [own + others for own, others in zip(found, more, strict=True)]
@@ -96,18 +96,30 @@ class NearNames:
         return {query: self._nearest[query] for query in queries}
 
     def compare(self, query: str, ids: Iterable[int]) -> dict[int, Likeness]:
-        texts = self.names.texts(ids)
+        """Score those of the names that are indexed."""
+        texts = self.names.texts(filter(self.by_letters.__contains__, ids))
         cosines = []
         if self.encoder and texts:
             cosines = self.encoder.compare(query, self.by_meaning.vectors(list(texts))).tolist()
         found = {}
         for at, (number, text) in enumerate(texts.items()):
             weight = _OTHER_NUMBER_WEIGHT if numbers_differ(query, text) else 1.0
-            meaning = weight * cosines[at] if cosines else None
+            # The same words mean the same, whatever an encoder makes of their accents.
+            is_same = fold_words(query) == fold_words(text)
+            meaning = (1.0 if is_same else weight * cosines[at]) if cosines else None
             found[number] = Likeness(weight * letter_likeness(query, text), meaning)
         return found
 
 
+class _CatalogueNames(OwnNames):
+    def ids(self) -> list[int]:
+        """Descriptions are most of an encoder's work, so only a small catalogue's are indexed."""
+        [(descriptions,)] = self.kb.query("SELECT count(*) FROM own_names WHERE NOT is_name")
+        if descriptions <= MAX_INDEXED_DESCRIPTIONS:
+            return super().ids()
+        return [number for (number,) in self.kb.query("SELECT id FROM own_names WHERE is_name")]
+
+
 def near_own_names(kb: KnowledgeBase, encoder: "NameEncoder | None") -> NearNames:
     """Nothing is read until it is searched."""
-    return NearNames(OwnNames(kb), encoder, kb.path.with_name(f"{kb.path.name}.index"))
+    return NearNames(_CatalogueNames(kb), encoder, kb.path.with_name(f"{kb.path.name}.index"))

@@ -42,25 +42,18 @@ class Remembered:
         encoder: "NameEncoder | None",
         kinds: Collection[str],
     ) -> None:
-        self._memory, self._kb, self._across_posts = memory, kb, "answers" in kinds
-        self._names = memory.linked_names if encoder else []
+        self._memory = memory.in_knowledge_base(kb) if kb else memory
+        self._across_posts = "answers" in kinds
+        self._names = self._memory.linked_names if encoder else []
         self._near = NearNames(_Numbered(self._names), encoder, None)
-        self._current = lru_cache(maxsize=2**14)(self._current_title)
         self._likenesses = lru_cache(maxsize=2**12)(self._compare)
-
-    def _current_title(self, title: str) -> str | None:
-        current = self._kb.current_title(title) if self._kb else title
-        return None if self._kb and self._kb.is_retired(current) else current
 
     def _compare(self, query: str) -> dict[int, Likeness]:
         return self._near.compare(query, self._near.nearest([query])[query]) if self._names else {}
 
     def _entities(self, name: str, hidden: Threads) -> Counter[str]:
-        counts = Counter[str]()
-        for title, count in self._memory.meanings(name, hidden).items():
-            if current := title and self._current(title):
-                counts[current] += count
-        return counts
+        meanings = self._memory.meanings(name, hidden)
+        return Counter({title: count for title, count in meanings.items() if title})
 
     def _offers(self, query: str, listed: list[str], hidden: Threads) -> list[Candidate]:
         labels, nil_labels = (
@@ -77,9 +70,6 @@ class Remembered:
             for title, count in counts.items():
                 votes[title] = votes.get(title, 0) + weight * count
         near = [title for title in best if best[title].blended >= _MIN_LIKENESS][:_MAX_NEAR]
-        if self._kb and self._kb.is_catalogue:
-            # The model may have learned them in another catalogue.
-            near = list(filter(self._kb.entities(near).__contains__, near))
         offered, offers = [title for title, _ in labels.most_common()] + near, []
         for title in dict.fromkeys(offered + listed):
             scores = {

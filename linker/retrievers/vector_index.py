@@ -1,11 +1,15 @@
-"""Find the vectors nearest to others: exactly among few, and approximately among many."""
+"""Two exact indexes of names: by their letter trigrams, and by an encoder's vectors.
+
+Both are plain arrays. An approximate library would bring a second OpenMP runtime, which crashes
+beside torch's on macOS.
+"""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+import zipfile
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-import faiss
 import numpy as np
 from numpy.typing import NDArray
 
@@ -14,79 +18,105 @@ from db.common.errors import first_line
 from db.common.files import replacing
 from db.common.progress import track
 from linker.inputs.comparison import Vector
+from linker.retrievers.letters import trigrams
 
 logger = logging.getLogger(__name__)
 
-Embed = Callable[[Sequence[int]], Vector]
+Arrays = dict[str, NDArray[Any]]
+Texts = Callable[[Sequence[int]], list[str]]
 
-MAX_EXACT = 300_000
-# Beyond that, a vector is kept in this many bytes, in one of many lists of which a few are read.
-_CODE_BYTES, _LISTS, _LISTS_READ, _TRAINING_VECTORS = 96, 1024, 48, 50_000
 _BATCH = 5000
+_SEARCHED_ROWS = 8192
 
 
-def _read(path: Path | None) -> Any:
-    """The file only saves time, so one that is damaged is made again."""
+def _read(path: Path | None) -> Arrays:
+    """The file only saves time, so one that is missing or damaged is made again."""
     try:
-        return faiss.read_index(str(path)) if path and path.exists() else None
-    except RuntimeError:
-        return None
+        return dict(np.load(path)) if path else {}
+    except (OSError, ValueError, EOFError, zipfile.BadZipFile):
+        return {}
 
 
-def _empty(ids: NDArray[np.int64], embed: Embed) -> Any:
-    width = embed(ids[:1].tolist()).shape[1]
-    if len(ids) <= MAX_EXACT:
-        return faiss.index_factory(width, "IDMap2,Flat", faiss.METRIC_INNER_PRODUCT)
-    parts = max(size for size in range(1, _CODE_BYTES + 1) if width % size == 0)
-    index = faiss.index_factory(
-        width, f"IDMap2,IVF{_LISTS},PQ{parts}np", faiss.METRIC_INNER_PRODUCT
-    )
-    index.train(np.concatenate([embed(some) for some in _batches(ids[:_TRAINING_VECTORS])]))
-    lists = faiss.extract_index_ivf(index)
-    lists.nprobe = _LISTS_READ
-    lists.make_direct_map()
-    return index
+def _write(path: Path | None, arrays: Arrays) -> None:
+    if path is None:
+        return
+    try:
+        with replacing(path) as scratch, scratch.open("wb") as stream:
+            np.savez(stream, allow_pickle=False, **arrays)
+    except OSError as error:
+        logger.warning("%s cannot be kept (%s), so it is made each time.", path, first_line(error))
 
 
-def _batches(ids: NDArray[np.int64]) -> Iterator[list[int]]:
+def _batches(ids: NDArray[np.int64]) -> Iterable[list[int]]:
     batches = list(batched(ids.tolist(), _BATCH))
-    return iter(track(batches, "Indexing names") if len(batches) > 1 else batches)
+    return track(batches, "Indexing names") if len(batches) > 1 else batches
 
 
-def _is_outworn(index: Any, stored: NDArray[np.int64], wanted: NDArray[np.int64]) -> bool:
-    """Vectors are never removed, so those of former names slowly crowd the others out."""
-    is_exact = faiss.try_extract_index_ivf(index) is None
-    former = len(stored) - np.isin(stored, wanted, assume_unique=True).sum()
-    return bool(former > len(stored) / 5) or (is_exact and len(wanted) > MAX_EXACT)
+class LetterIndex:
+    """An inverted index. `postings` packs a trigram and the row of a name, and is sorted."""
+
+    def __init__(self, ids: Sequence[int], texts: Texts, path: Path | None) -> None:
+        self._ids, stored = np.unique(np.array(ids, np.int64)), _read(path)
+        old_ids = stored.get("ids", self._ids[:0])
+        postings = stored.get("postings", np.zeros(0, np.uint64))
+        if not np.array_equal(old_ids, self._ids):
+            postings = postings[np.isin(old_ids, self._ids)[postings.astype(np.uint32)]]
+            rows = np.searchsorted(self._ids, old_ids).astype(np.uint64)
+            parts = [postings >> 32 << 32 | rows[postings.astype(np.uint32)]]
+            for batch in _batches(np.setdiff1d(self._ids, old_ids, assume_unique=True)):
+                names = zip(np.searchsorted(self._ids, batch).tolist(), texts(batch), strict=True)
+                packed = [gram << 32 | row for row, text in names for gram in trigrams(text)]
+                parts.append(np.array(packed, np.uint64))
+            postings = np.sort(np.concatenate(parts))
+            _write(path, {"ids": self._ids, "postings": postings})
+        self._trigrams, self._rows = (postings >> 32).astype(np.uint32), postings.astype(np.uint32)
+        self._norms = np.sqrt(np.bincount(self._rows, minlength=len(self._ids)))
+
+    def __contains__(self, number: int) -> bool:
+        row = self._ids.searchsorted(number)
+        return bool(row < len(self._ids) and self._ids[row] == number)
+
+    def nearest(self, query: str, count: int) -> list[int]:
+        grams = np.array(sorted(trigrams(query)), np.uint32)
+        starts, ends = (np.searchsorted(self._trigrams, grams, side) for side in ("left", "right"))
+        matches = [self._rows[start:end] for start, end in zip(starts, ends, strict=True)]
+        rows, shared = np.unique(np.concatenate([self._rows[:0], *matches]), return_counts=True)
+        best = np.argsort(-shared / self._norms[rows], kind="stable")[:count]
+        nearest: list[int] = self._ids[rows[best]].tolist()
+        return nearest
 
 
 class VectorIndex:
-    """Holds a vector for each of `ids`. Those that the file at `path` lacks are added to it."""
+    """Holds a vector for each of `ids`. Only those that the file at `path` lacks are computed."""
 
-    def __init__(self, ids: Sequence[int], embed: Embed, path: Path | None) -> None:
-        wanted, self._index = np.unique(ids), _read(path)
-        stored = faiss.vector_to_array(self._index.id_map) if self._index else wanted[:0]
-        if self._index is None or _is_outworn(self._index, stored, wanted):
-            self._index, stored = _empty(wanted, embed), wanted[:0]
-        missing = np.setdiff1d(wanted, stored, assume_unique=True)
-        for batch in _batches(missing):
-            self._index.add_with_ids(embed(batch), np.array(batch))
-        if path and len(missing):
-            self._write(path)
-
-    def _write(self, path: Path) -> None:
-        try:
-            with replacing(path) as scratch:
-                faiss.write_index(self._index, str(scratch))
-        except (OSError, RuntimeError) as error:
-            logger.warning(
-                "%s cannot be kept (%s), so it is made each time.", path, first_line(error)
-            )
+    def __init__(
+        self, ids: Sequence[int], embed: Callable[[Sequence[int]], Vector], path: Path | None
+    ) -> None:
+        self._ids, stored = np.unique(np.array(ids, np.int64)), _read(path)
+        old_ids = stored.get("ids", self._ids[:0])
+        self._vectors = stored.get("vectors", np.zeros((0, 0), np.float16))
+        if not np.array_equal(old_ids, self._ids):
+            is_kept = np.isin(old_ids, self._ids)
+            new_ids = np.setdiff1d(self._ids, old_ids, assume_unique=True)
+            parts = [self._vectors[is_kept]] if len(old_ids) else []
+            parts += [embed(batch).astype(np.float16) for batch in _batches(new_ids)]
+            order = np.argsort(np.concatenate([old_ids[is_kept], new_ids]))
+            self._vectors = np.concatenate(parts)[order]
+            _write(path, {"ids": self._ids, "vectors": self._vectors})
 
     def nearest(self, queries: Vector, count: int) -> list[list[int]]:
-        _, ids = self._index.search(queries, count)
-        return [[number for number in row if number >= 0] for row in ids.tolist()]
+        import torch
+
+        scores = torch.zeros(len(queries), 0)
+        rows = scores.long()
+        for start in range(0, len(self._ids), _SEARCHED_ROWS):
+            block = torch.from_numpy(self._vectors[start : start + _SEARCHED_ROWS]).float()
+            best = (torch.from_numpy(queries) @ block.T).topk(min(count, len(block)))
+            scores = torch.cat([scores, best.values], 1)
+            scores, kept = scores.topk(min(count, scores.shape[1]))
+            rows = torch.cat([rows, best.indices + start], 1).gather(1, kept)
+        nearest: list[list[int]] = self._ids[rows.numpy()].tolist()
+        return nearest
 
     def vectors(self, ids: Sequence[int]) -> Vector:
-        found: Vector = self._index.reconstruct_batch(np.array(ids, np.int64))
-        return found
+        return self._vectors[np.searchsorted(self._ids, ids)].astype(np.float32)

@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 
 from db.common.errors import BadInputError
-from db.common.records import Dataset, Thread
+from db.common.records import Thread
 from linker.inputs.features import select_features
 from linker.memory import Memory
 from linker.model.assembly import assemble
@@ -77,18 +77,12 @@ def untrained_model(job: Job) -> TrainedModel:
     return model
 
 
-def _remember(model: TrainedModel, dataset: Dataset) -> None:
+def _remember(model: TrainedModel, job: Job) -> None:
     """Until the training ends, no thread sees its own labels, or they would seem infallible."""
     if model.card.settings.memory and not model.card.pretrained:
-        model.memory = model.memory.with_threads(learned_threads(dataset.threads)).blind_to(
-            dataset.threads
-        )
+        memory = model.memory.with_threads(learned_threads(job.dataset.threads))
+        model.memory = memory.with_references(job.dataset, job.kb).blind_to(job.dataset.threads)
     model.card.remembered_labels = len(model.memory.traces)
-
-
-def _learn_synonyms(model: TrainedModel, job: Job) -> None:
-    if model.name_encoder and job.kb and job.kb.has_own_entities:
-        train_name_encoder(model.name_encoder, job.kb, model.memory, job.settings.seed)
 
 
 def _revisions(model: TrainedModel) -> dict[str, str]:
@@ -102,9 +96,9 @@ def train_model(job: Job, checkpoint: Path | None = None) -> TrainedModel:
     logger.info("Training the %s preset on the %s.", job.settings.preset, _device())
     model, threads = untrained_model(job), learned_threads(job.dataset.threads)
     warn_if_slow(model.ranker.network, threads, job)
-    if not job.init:
-        _learn_synonyms(model, job)
-    _remember(model, job.dataset)
+    if model.name_encoder and job.kb and job.kb.has_own_entities:
+        train_name_encoder(model.name_encoder, job.kb, job.settings.seed)
+    _remember(model, job)
     if not model.card.pretrained:
         fill_for_model(job.dataset, model, job.kb, job.options)
     tuning = train_detector(model, job) if job.settings.detect else None
@@ -115,9 +109,6 @@ def train_model(job: Job, checkpoint: Path | None = None) -> TrainedModel:
         tune_selection(model, tuning, job)
     model.memory = Memory(model.memory.traces)
     model.card.revisions = model.card.revisions | _revisions(model)
-    # This comes last, or the ranker would learn from likenesses that give its labels away.
-    if model.memory.traces and teaches_ranker(job):
-        _learn_synonyms(model, job)
     return model
 
 

@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -10,10 +11,17 @@ from msgspec.structs import replace
 
 import quorael_builder as qb
 from db.common.records import Rejection
+from db.kb.store import KnowledgeBase
 from linker.abbreviations import definitions, spelled_out_names, uses
 from linker.detectors.refinements import SettledNames, with_abbreviations
+from linker.inputs.comparison import Piece
 from linker.memory import Memory
 from linker.model.card import read_card
+from linker.networks.name_encoder import NameEncoder
+from linker.networks.vectors import FrozenEncoder
+from linker.retrievers.letters import letter_likeness
+from linker.retrievers.namesakes import Namesakes
+from linker.retrievers.vector_index import LetterIndex, VectorIndex
 from linker.spans import ScoredSpan, Selection
 from tests.support.namesakes import namesakes
 from tests.support.threads import write_rows
@@ -136,23 +144,90 @@ def test_the_index_follows_imports_and_is_made_again_if_damaged(clinic, tmp_path
             [],
             ["Migrainous attack"],
         )
-        Path(f"{clinic.kb_path}.index", "letters.faiss").write_bytes(b"cut")
+        Path(f"{clinic.kb_path}.index", "letters.npz").write_bytes(b"cut")
 
 
-def test_a_large_catalogue_is_searched_approximately(monkeypatch, tmp_path):
-    from benchmarks.name_index import Invented
-    from linker.retrievers import vector_index
-    from linker.retrievers.near_names import NearNames
+_NAMES = st.lists(st.text("abc ", max_size=9), min_size=1, max_size=12)
 
-    for name, value in {"MAX_EXACT": 500, "_LISTS": 8, "_CODE_BYTES": 24}.items():
-        monkeypatch.setattr(vector_index, name, value)
-    names = Invented(1000)
-    NearNames(names, None, tmp_path).nearest(["build"])
-    assert (tmp_path / "letters.faiss").stat().st_size < 1000 * 384 * 4 / 3
-    names.count, wanted = 1100, names.texts([3, 1099])
-    near = NearNames(names, None, tmp_path)
-    assert all(n in near.nearest([name[1:]])[name[1:]] for n, name in wanted.items())
-    assert near.by_letters.vectors([3, 1099]).shape == (2, 384)
+
+@given(_NAMES, st.data())
+def test_the_indexes_are_exact_after_names_come_and_go(tmp_path_factory, names, data):
+    folder, rng = tmp_path_factory.mktemp("index"), np.random.default_rng(0)
+    vectors = rng.normal(size=(len(names), 8)).astype(np.float16).astype(np.float32)
+    for _ in range(3):
+        ids = data.draw(st.lists(st.sampled_from(range(len(names))), min_size=1, unique=True))
+        query = data.draw(st.sampled_from(names))
+        letters = LetterIndex(ids, lambda some: [names[n] for n in some], folder / "letters.npz")
+        cosines = {n: letter_likeness(query, names[n]) for n in ids}
+        assert [cosines[n] for n in letters.nearest(query, 3)] == pytest.approx(
+            sorted(filter(None, cosines.values()), reverse=True)[:3]
+        )
+        meanings = VectorIndex(ids, vectors.__getitem__, folder / "vectors.npz")
+        nearest = sorted(ids, key=lambda n: -vectors[n] @ vectors[0])[:3]
+        assert meanings.nearest(vectors[:1], 3) == [nearest]
+        assert (meanings.vectors(ids) == vectors[ids]).all()
+
+
+def test_a_large_catalogue_is_indexed_without_its_descriptions(clinic, monkeypatch):
+    assert [c.entity for c in qb.lookup(clinic, "an electric kettle").candidates] == ["Osprey"]
+    monkeypatch.setattr("linker.retrievers.near_names.MAX_INDEXED_DESCRIPTIONS", 0)
+    assert qb.lookup(clinic, "an electric kettle").candidates == []
+    assert qb.lookup(clinic, "Osprey").candidates[0].scores["letters"] == 1
+
+
+def test_a_remembered_name_follows_its_id_and_is_dropped_where_that_is_gone(clinic, tiny, cli):
+    labels = [thread(n, f"On day {n}, brain zaps.", {"brain zaps": "Nausea"}) for n in "12"]
+    qb.write_dataset(qb.Dataset("two", labels, {}), "two")
+    qb.train("two", "model", workspace=clinic, encoder=tiny["bert"], epochs=1)
+
+    def link(workspace):
+        text = ["brain zaps", "--span", "0:10", "--model", "model", "--json"]
+        result = cli("-w", workspace.path, "link", *text)
+        [link] = result.json["links"]
+        return [c["id"] for c in link["candidates"] if c["scores"].get("labels")], result.err
+
+    rows = [{"id": "C2", "title": "Queasiness"}, {"id": "Z9", "title": "Nausea"}]
+    qb.import_entities(clinic, write_rows(Path("list.jsonl"), rows), catalogue="list")
+    assert link(clinic)[0] == ["C2"]
+    rows = [{"id": "C2", "title": "Bolt"}, {"id": "X", "title": "Nausea"}]
+    qb.import_entities(other := qb.Workspace("other"), write_rows(Path("parts.jsonl"), rows))
+    offered, warning = link(other)
+    assert not offered and "lacks 1 entities that the model remembers" in warning
+
+
+def test_a_name_that_people_settled_as_nil_is_kept_whatever_the_ranker_thinks():
+    memory = Memory().with_threads([thread(n, f"Zorb {n}", {"Zorb": None}) for n in "123"])
+    [(start, end, score)] = SettledNames(memory, 2)("My Zorb hums.", [])
+    assert Selection(0.8, ranker_weight=0.75).choose([((start, end), score, 0.0)]) == [(3, 7)]
+
+
+def test_names_in_a_history_point_to_the_namesake_that_is_described_like_them(workspace, tmp_path):
+    towns = [("Milford", "Ohio"), ("Milford", "Utah"), ("Provo", "Utah"), ("Akron", "Ohio")]
+    rows = [
+        {"id": str(n), "title": town, "description": f"A town in {state}."}
+        for n, (town, state) in enumerate(towns)
+    ]
+    qb.import_entities(workspace, write_rows(tmp_path / "towns.jsonl", rows))
+    asked = thread("t", "Snow in Milford", {"Milford": None})
+    asked.posts[0].author = qb.Author("a", ["Provo opens a school"])
+    asked.topics = [qb.Topic("weather", ["Is Akron cold?"])]
+    with KnowledgeBase(workspace.kb_path) as kb:
+        [offers], [blind] = (Namesakes(kb, k).retrieve(asked) for k in (["users", "topics"], []))
+    assert {offer.entity: list(offer.scores) for offer in offers} == {
+        "Milford (0)": ["linked in topics"],
+        "Milford (1)": ["linked in users"],
+    }
+    assert blind == []
+
+
+def test_a_cased_encoder_reads_capitals_as_it_reads_lower_case(tiny):
+    frozen = FrozenEncoder(tiny["bert"], mixed_precision=False)
+    frozen.encoder.tokenizer.backend_tokenizer.normalizer, frozen.keeping = None, "nothing"
+    title, upper, lower = (Piece(text) for text in ("Acid Salt", "ACID SALT", "acid salt"))
+    vectors = frozen.embed([title, upper, lower])
+    assert vectors[upper] @ vectors[lower] > 0.999 > vectors[title] @ vectors[lower]
+    encoder = NameEncoder(frozen)
+    assert encoder.compare("Acid SALT", encoder.listed(["ACID salt"])) > 0.999
 
 
 def test_code_chooses_among_more_namesakes_than_a_list_holds(workspace, tmp_path):

@@ -61,7 +61,13 @@ FEATURES = [
         named=_score("named in post", math.log1p),
     ),
     *define("answers", _whole, named=_score("named in answers", math.log1p)),
-    *define("topics", _whole, named=_score("named in topics", math.log1p)),
+    *define(
+        "topics",
+        _whole,
+        named=_score("named in topics", math.log1p),
+        linked=_score("linked in topics", math.log1p),
+    ),
+    *define("users", _whole, linked=_score("linked in users", math.log1p)),
     *define(
         "memory",
         _whole,
