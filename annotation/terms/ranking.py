@@ -19,8 +19,10 @@ from db.kb.store import KnowledgeBase
 # The phrase at this place by its evidence counts as an entity with a probability of one half.
 _EVEN_ODDS_RANK = 100
 _SAMPLED_NAMES = 50_000
-# On the Zipf scale. Wikipedia would have a page for an everyday word, if that named anything.
 _EVERYDAY_ZIPF = 2
+# A knowledge base that lists this share of the everyday words is a general one, as Wikipedia is.
+# It would list the others too, if they named anything.
+_GENERAL_SHARE = 0.2
 
 
 def _log_ratios(
@@ -45,7 +47,10 @@ class _Evidence:
         vocabulary: Vocabulary,
     ) -> None:
         self.terms, self.known, self.vocabulary = terms, known, vocabulary
-        self.has_wikipedia = bool(kb and kb.wiki)
+        everyday = [key in known for key in terms if self._is_everyday_word(key)]
+        self.generality = min(1, sum(everyday) / (len(everyday) + 1) / _GENERAL_SHARE)
+        # A catalogue of one field shows by itself whether its names take capitals.
+        self.capital_weight = 1 + 2 * self.generality if kb else 3
         self.in_longest, self.in_known = Counter[Key](), Counter[Key]()
         for key, term in terms.items():
             for start, end in combinations(range(len(key) + 1), 2):
@@ -65,6 +70,10 @@ class _Evidence:
             self._compare(lambda key: key[-1][-3:], names)
             self._compare(lambda key: terms[key].capital_share > 0.5, known)
             self._compare(len, known)
+
+    def _is_everyday_word(self, key: Key) -> bool:
+        is_plain_word = len(key) == 1 and self.terms[key].capital_share < 0.5
+        return is_plain_word and self.vocabulary.zipf(key[0]) > _EVERYDAY_ZIPF
 
     def _context_ratios(self) -> dict[Hashable, float]:
         """Every phrase has one vote, however often it is used."""
@@ -100,12 +109,9 @@ class _Evidence:
         elsewhere = max(sum(zipfs) - 9 * (len(zipfs) - 1), min(zipfs) - 2.5)
         keyness = log10(term.mentions / max(self.word_count, 1)) + 9 - elsewhere
         odds = min(3, 5 - min(zipfs)) + (len(key) > 1) - 0.5 * max(0, 2.3 - keyness)
-        # A catalogue shows by itself whether its names take capitals.
-        odds += term.capital_share * (1 if self.name_ratios else 3)
+        odds += self.capital_weight * term.capital_share
         odds -= any(word.isdigit() or vocabulary.word(word).is_function_word for word in words[1:])
-        if self.has_wikipedia and len(key) == 1 and zipfs[0] > _EVERYDAY_ZIPF:
-            odds -= 3 * (1 - term.capital_share)
-        return odds
+        return odds - 3 * self.generality * self._is_everyday_word(key)
 
     def resemblance(self, key: Key) -> float:
         """A term stands beside the same words as listed names, and begins and ends as they do."""
