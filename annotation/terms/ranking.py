@@ -17,7 +17,9 @@ from db.kb.own_names import OwnNames
 from db.kb.store import KnowledgeBase
 
 # The phrase at this place by its evidence counts as an entity with a probability of one half.
+# In a small corpus, the place is earlier.
 _EVEN_ODDS_RANK = 100
+_PHRASES_PER_ENTITY = 20
 _SAMPLED_NAMES = 50_000
 _EVERYDAY_ZIPF = 2
 # A knowledge base that lists this share of the everyday words is a general one, as Wikipedia is.
@@ -136,7 +138,8 @@ def entity_probabilities(
         for key, term in terms.items()
         if key not in known and _could_be_name(term.name)
     }
-    even = min(heapq.nlargest(_EVEN_ODDS_RANK, odds.values()), default=0)
+    rank = min(_EVEN_ODDS_RANK, 1 + len(odds) // _PHRASES_PER_ENTITY)
+    even = min(heapq.nlargest(rank, odds.values()), default=0)
     return {key: 1 / (1 + exp(even - value)) for key, value in odds.items()}
 
 

@@ -30,6 +30,8 @@ _REAL_WORD_ZIPF = 2.3
 _UNLISTED_ZIPF = 1.0
 _MIN_LETTERS_FOR_TYPO = 6
 _ACRONYM = re.compile(r"([A-Z][A-Z\d]{1,4})s?")
+# As in "growlers" and "Teichpumpen".
+_PLURAL_ENDING = re.compile(r"(?<=\w\w[^s])s$|(?<=\w{4}e)n$")
 _SPACE_OUTSIDE_NUMBER = re.compile(r"(?<!\d) | (?!\d)")
 
 Key = tuple[str, ...]
@@ -69,6 +71,9 @@ class Vocabulary:
         english = is_english(self.language)
         inflects = english or has_lemmas(self.language)
         base = lemma_key(word, self.language) if inflects else name_key(word)
+        if self.zipf(base) < _REAL_WORD_ZIPF:
+            # The lemmatiser leaves a word that it does not know as it is.
+            base = _PLURAL_ENDING.sub("", base)
         is_listed = english and not FUNCTION_WORDS.isdisjoint([base, word.lower()])
         return Word(base, is_listed or not base or self.zipf(word) >= _FUNCTION_WORD_ZIPF)
 

@@ -1,6 +1,7 @@
-"""How much the corpus holds."""
+"""Count what the corpus holds, for `status` and the report on a workspace."""
 
 from collections import Counter
+from datetime import UTC
 
 from sqlalchemy import SelectBase, func, select
 
@@ -72,8 +73,10 @@ def count_unsettled(stores: Stores) -> Counter[str]:
     counts = Counter[str]()
     for thread in stores.corpus.threads(unsettled_thread_ids(stores.corpus)):
         resolver = stores.resolver(thread)
-        for found in (resolver.resolve(each, ["review"]) for each in thread.revisions.values()):
-            counts.update(disagreements=len(found.disputes), undecided=len(found.undecided))
+        for revision in thread.revisions.values():
+            resolution = resolver.resolve(revision, ["review"])
+            counts["disagreements"] += len(resolution.disputes)
+            counts["undecided"] += len(resolution.undecided)
     return counts
 
 
@@ -83,6 +86,14 @@ def count_labels(corpus: Corpus) -> dict[str, int]:
     query = query.where(~LabelRow.withdrawn, LabelRow.state.in_(["linked", "nil"]))
     with corpus.reading() as session:
         return {row[0]: row[1] for row in session.execute(query.order_by(LabelRow.source))}
+
+
+def last_review_time(corpus: Corpus) -> float:
+    """Return the timestamp at which a person's label was last stored, or 0."""
+    is_reviewed = LabelRow.source.in_(["review", "adjudication"])
+    with corpus.reading() as session:
+        stored = session.scalar(select(func.max(LabelRow.created_at)).where(is_reviewed))
+    return stored.replace(tzinfo=UTC).timestamp() if stored else 0
 
 
 def count_list_sizes(corpus: Corpus) -> Counter[int]:

@@ -88,7 +88,7 @@ def test_each_stage_names_the_one_it_needs_and_the_next(cli, kb_file):
             "topics": 2,
             "users": 3,
             "mentions": 1,
-            "next_step": "qbuild prefill",
+            "next_step": "qbuild pretrain --out first-model",
         }.items()
     )
     assert "review serve" in cli("prefill", "--detector", "dictionary").out
