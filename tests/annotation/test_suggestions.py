@@ -132,7 +132,7 @@ def test_terms_from_a_sample_and_a_pruned_table_are_counted_in_every_thread(work
             "Aquavolt",
         ),
         ("zh", ["我的水泵是新的。", "这个水泵很好。"], "水泵"),
-        ("sw", ["Nina Aquavolt mpya.", "Je, Aquavolt ni nzuri?"], "Aquavolt"),
+        ("mt", ["Għandi Aquavolt ġdid.", "Dan Aquavolt tajjeb?"], "Aquavolt"),
     ],
 )
 def test_other_languages(workspace, language, texts, title):
