@@ -1,11 +1,9 @@
 """The report on a dataset."""
 
 from collections import Counter
-from pathlib import Path
 
 from db.common.records import Dataset, Mention, mentions_of
 from db.datasets.card import size_table, split_table
-from db.datasets.formats.registry import read_format
 from db.datasets.tally import Tally
 from db.kb.store import KnowledgeBase
 from linker.model.assembly import plain_line
@@ -49,24 +47,8 @@ def _ambiguity(mentions: list[Mention]) -> Section:
     return Section("Ambiguity", rows, plots.ambiguity_plot(sizes))
 
 
-def is_parquet_export(path: Path) -> bool:
-    """Tell a `huggingface` export, as a folder or one file, by its table of entities."""
-    if path.is_dir():
-        return (path / "entities.parquet").exists()
-    return path.suffix.lower() == ".parquet" and path.with_suffix(".entities.parquet").exists()
-
-
-def _read(path: Path) -> Dataset:
-    if is_parquet_export(path):
-        from db.datasets.formats.parquet_reader import read_export
-
-        return read_export(path)
-    return read_format(path)[0].in_memory()
-
-
-def dataset_page(path: Path, kb: KnowledgeBase | None) -> Page:
-    """Report on a dataset in any format that can be read. `kb`'s candidates replace its own."""
-    dataset = _read(path)
+def dataset_page(dataset: Dataset, kb: KnowledgeBase | None) -> Page:
+    """Report on a dataset. Given `kb`, its candidates stand in for the dataset's own."""
     mentions = mentions_of(dataset.threads)
     if kb:
         for mention in mentions:

@@ -16,6 +16,8 @@ from annotation.outcomes import ListedMention
 from linker.evaluation.mistakes import SHOWN_CANDIDATES, Mistake
 from quorael_builder.reports.plots import as_data_uri
 
+PURPOSE = "a report"
+
 
 @dataclass
 class Section:
