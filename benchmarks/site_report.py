@@ -15,11 +15,11 @@ from annotation.site_links.rows import SiteLink
 from benchmarks.measuring import measure
 from tests.support.browser import loopback_page
 
-POSTS_IN_A_THREAD, LINKS_IN_A_POST, ENTITIES, TOPICS = 3, 6, 200_000, 2000
+POSTS_IN_A_THREAD, LINKS_IN_A_POST, ENTITIES, TOPICS = 3, 3, 200_000, 2000
 
 
 def generate(posts):
-    """Entities, topics and authors follow Zipf's law. A thread's subject is in each of its posts."""
+    """Entities, topics and authors follow Zipf's law. A thread's subject is in all its posts."""
     rng, threads = random.Random(0), posts // POSTS_IN_A_THREAD
     weights = list(accumulate(1 / rank for rank in range(1, ENTITIES + 1)))
 
@@ -55,6 +55,11 @@ def generate(posts):
                 )
 
 
+def cpu_seconds_to_report(links, out):
+    qb.report(links, out)
+    return time.process_time()
+
+
 def seconds_to_open(path):
     with loopback_page() as page:
         started = time.perf_counter()
@@ -71,10 +76,10 @@ def main():
             links, out = Path(folder, "links.jsonl"), Path(folder, "report.html")
             with links.open("wb") as stream:
                 stream.writelines(msgspec.json.encode(link) + b"\n" for link in generate(posts))
-            run = measure(qb.report, links, out)
+            run = measure(cpu_seconds_to_report, links, out)
             print(
                 f"{posts:,} posts ({links.stat().st_size / 2**20:,.0f} MiB of links): "
-                f"{run.seconds:.0f} s and {run.mebibytes:.0f} MiB; the page has "
+                f"{run.result:.0f} s of CPU and {run.mebibytes:.0f} MiB; the page has "
                 f"{out.stat().st_size / 2**20:.1f} MiB and opens in {seconds_to_open(out):.1f} s",
                 flush=True,
             )

@@ -190,7 +190,7 @@ def sample_site(workspace, tmp_path):
     threads, wiki = write_sample(tmp_path / "sample")
     posts = [json.loads(line) for line in threads.read_text().splitlines()]
     for post in posts:
-        post["created"] = f"{2019 + post['thread'] % 6}-{1 + post['thread'] // 6:02}-01"
+        post["date"] = f"{2019 + post['thread'] % 6}-{1 + post['thread'] // 6:02}-01"
         post["url"] = f"https://example.org/{post['thread']}/{post['id']}"
     qb.crawl(workspace, write_rows(threads, posts), site="example.org")
     qb.build_kb(workspace, wiki)
