@@ -15,9 +15,10 @@ _EXAMPLES_OF_A_LABEL = 3
 
 @dataclass
 class NameUse:
-    """`labels` counts mentions, and a disputed one under each opinion on it.
+    """How people labelled one name.
 
-    `examples` has a few mentions of each label, other than those that only an author linked.
+    `labels` counts mentions, and a disputed one under each opinion on it. `examples` has a few
+    mentions of each label, other than those that only an author linked.
     """
 
     spellings: Counter[str] = field(default_factory=Counter)
@@ -34,7 +35,7 @@ class NameUse:
 
 
 class Frequencies:
-    """`entities` has, for each title, the spellings that were linked to it."""
+    """Counts a corpus's labels. `entities` has the spellings that were linked to each title."""
 
     def __init__(self, stores: Stores) -> None:
         self.entities: dict[str, Counter[str]] = defaultdict(Counter)

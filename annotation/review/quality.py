@@ -20,7 +20,7 @@ FASTEST_CHARACTERS_PER_SECOND = 60
 
 
 class Reviewer(Struct):
-    """`too_quick` lists the threads accepted unchanged in less time than reading takes."""
+    """One reviewer's work. `too_quick` lists threads accepted in less time than reading takes."""
 
     threads: int
     mentions: int
@@ -30,7 +30,7 @@ class Reviewer(Struct):
 
 
 class Prelinks(Struct):
-    """Precision and recall are of spans; accuracy is of the links on the spans that were kept."""
+    """A draft's scores: precision and recall of spans, and accuracy of the kept spans' links."""
 
     mentions: int
     precision: float | None
@@ -39,7 +39,7 @@ class Prelinks(Struct):
 
 
 class Quality(Struct):
-    """`drafts` scores each source's own labels against the reviewers'."""
+    """What the reviews show. `drafts` scores each source's labels against the reviewers'."""
 
     prelinked: AgreementByPair
     blind: AgreementByPair
@@ -186,7 +186,7 @@ class _Survey:
 
 
 def review_quality(stores: Stores, *, named: bool = False) -> Quality:
-    """Reviewers are numbered, unless they are to be `named` by their e-mail addresses."""
+    """Survey all reviews. Reviewers are numbered, unless they are to be `named` by e-mail."""
     survey = _Survey(stores)
     for thread in stores.corpus.threads(reviewed_thread_ids(stores.corpus)):
         survey.add_thread(thread)

@@ -35,10 +35,11 @@ class Page(Struct):
 
 
 class Mistake(Struct):
-    """`posts` is the question, then the mention's own post if that is an answer.
+    """One error of a linker, with its texts and candidates.
 
-    `pages` describes the gold entity and the best candidates. From raw text, `gold_span` is where
-    the label stands, and a missed mention's `link` has no candidates.
+    `posts` is the question, then the mention's own post if that is an answer. `pages` describes
+    the gold entity and the best candidates. From raw text, `gold_span` is where the label stands,
+    and a missed mention's `link` has no candidates.
     """
 
     kind: ErrorKind | Correction
@@ -125,8 +126,8 @@ def mistakes(graded: Sequence[Graded], dataset: Dataset) -> Iterator[Mistake]:
             yield _mistake(kind, case.mention.gold, case.link, case.thread, case.post, dataset)
 
 
-def raw_text_mistakes(found: EndToEnd, dataset: Dataset) -> Iterator[Mistake]:
-    for thread, post, (kind, gold, link) in found.edits:
+def raw_text_mistakes(result: EndToEnd, dataset: Dataset) -> Iterator[Mistake]:
+    for thread, post, (kind, gold, link) in result.edits:
         if link is None:
             assert gold
             link = Link(

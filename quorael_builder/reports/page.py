@@ -21,7 +21,7 @@ PURPOSE = "a report"
 
 @dataclass
 class Section:
-    """The first of `rows` is the table's header.
+    """A heading with a table, a plot and notes. The first of `rows` is the table's header.
 
     `examples` are mentions by label, shown under the row whose first cell is their key.
     """
@@ -59,6 +59,8 @@ class Errors:
 
 @dataclass
 class Page:
+    """A report made of sections, and of lists of errors."""
+
     title: str
     sections: list[Section]
     errors: list[Errors] = field(default_factory=list)

@@ -27,6 +27,7 @@ def _axes(x_label: str, y_label: str = "") -> tuple[Figure, Axes]:
 
 
 def as_data_uri(figure: Figure) -> str:
+    """Turn a plot into an image that a page can hold in itself."""
     image = io.BytesIO()
     with matplotlib.rc_context({"svg.hashsalt": "qbuild"}):
         figure.savefig(image, format="svg", metadata={"Date": None})
@@ -34,6 +35,7 @@ def as_data_uri(figure: Figure) -> str:
 
 
 def share_bars(shares: Mapping[str, float], x_label: str) -> Figure:
+    """Draw one bar for each share from 0 to 1."""
     figure, axes = _axes(x_label)
     bars = axes.barh(list(shares), list(shares.values()), color=BLUE, height=0.6)
     axes.bar_label(bars, [f"{share:.0%}" for share in shares.values()], padding=3)
@@ -44,6 +46,7 @@ def share_bars(shares: Mapping[str, float], x_label: str) -> Figure:
 
 
 def ambiguity_plot(sizes: Counter[int]) -> Figure:
+    """Draw how many mentions have each number of candidates."""
     figure, axes = _axes("Candidates", "Mentions")
     axes.bar(list(sizes), list(sizes.values()), color=BLUE)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
@@ -51,6 +54,7 @@ def ambiguity_plot(sizes: Counter[int]) -> Figure:
 
 
 def effort_plot(rounds: Sequence[RoundEffort]) -> Figure:
+    """Draw the corrections per 100 mentions of each round."""
     figure, axes = _axes("Round", "Corrections per 100 mentions")
     rates = {effort.round: effort.corrections_per_100 or 0 for effort in rounds if effort.mentions}
     axes.plot(list(rates), list(rates.values()), "o-", color=BLUE)
@@ -60,6 +64,7 @@ def effort_plot(rounds: Sequence[RoundEffort]) -> Figure:
 
 
 def training_plot(history: Sequence[Epoch]) -> Figure:
+    """Draw the losses and the dev accuracy by epoch."""
     figure, axes = _axes("Epoch", "Loss")
     epochs = [epoch.epoch for epoch in history]
     lines = axes.plot(
@@ -79,6 +84,7 @@ def training_plot(history: Sequence[Epoch]) -> Figure:
 
 
 def calibration_plot(bins: Sequence[CalibrationBin]) -> Figure:
+    """Draw a reliability diagram, whose dots grow with their mentions."""
     figure, axes = _axes("Probability of the best candidate", "How often it is right")
     most = max((step.mentions for step in bins), default=1)
     axes.plot([0, 1], [0, 1], ":", color=GREY)
@@ -98,6 +104,7 @@ def _gains(rows: Sequence[Row]) -> tuple[list[float], list[list[float]]]:
 
 
 def k_plot(rows: Sequence[Row]) -> Figure:
+    """Draw the gain by the number of auxiliary texts."""
     figure, axes = _axes("k, the texts selected of each kind", "Points over k = 0, 95% interval")
     axes.axhline(0, color=GREY, linestyle=":")
     axes.errorbar(range(len(rows)), *_gains(rows), fmt="o-", color=BLUE, capsize=3)
@@ -105,6 +112,7 @@ def k_plot(rows: Sequence[Row]) -> Figure:
 
 
 def ablation_plot(rows: Sequence[Row]) -> Figure:
+    """Draw each variant's gain over the first, with its interval."""
     figure, axes = _axes(f'Points over "{rows[0].variant}", 95% interval')
     gains, errors = _gains(rows[1:])
     axes.axvline(0, color=GREY, linestyle=":")

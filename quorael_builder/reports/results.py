@@ -29,24 +29,29 @@ def _read_mistakes(path: Path) -> list[Mistake]:
 
 
 def evaluation_page(folder: Path) -> Page:
-    found = read_json(folder / EVALUATION_FILE, Evaluation)
+    """Report on the folder that `evaluate` wrote: the scores, and every error."""
+    evaluation = read_json(folder / EVALUATION_FILE, Evaluation)
     note = (
         "On the dotted line, probabilities come true as often as they say. Larger dots hold more "
         "mentions."
     )
     page = Page(
-        f"Evaluation: {found.model} on {found.dataset} ({found.split})",
+        f"Evaluation: {evaluation.model} on {evaluation.dataset} ({evaluation.split})",
         [
-            Section("Scores", [("", "Score", ""), *score_rows(found)], notes=found.warnings),
-            Section("Calibration", plot=plots.calibration_plot(found.calibration), notes=[note]),
+            Section(
+                "Scores", [("", "Score", ""), *score_rows(evaluation)], notes=evaluation.warnings
+            ),
+            Section(
+                "Calibration", plot=plots.calibration_plot(evaluation.calibration), notes=[note]
+            ),
         ],
     )
-    if found.training:
-        page.sections.append(Section("Training", plot=plots.training_plot(found.training)))
+    if evaluation.training:
+        page.sections.append(Section("Training", plot=plots.training_plot(evaluation.training)))
     given = _read_mistakes(folder / ERRORS_FILE)
-    wrong = found.mentions - found.correct
+    wrong = evaluation.mentions - evaluation.correct
     note = (
-        f"{wrong} of the {found.mentions} linked mentions have a wrong best candidate. In "
+        f"{wrong} of the {evaluation.mentions} linked mentions have a wrong best candidate. In "
         f"{len(given) - wrong} more, of the kind NIL, the linker abstained on a right one or "
         "linked what has no page."
     )
@@ -58,10 +63,11 @@ def evaluation_page(folder: Path) -> Page:
 
 
 def experiment_page(folder: Path) -> Page:
-    found = read_json(folder / EXPERIMENT_FILE, Experiment)
-    sections = [Section("Method", notes=[method_line(found), *found.warnings])]
-    for study, rows in found.tables.items():
+    """Report on the folder that `experiment` wrote: a table and a plot for each study."""
+    experiment = read_json(folder / EXPERIMENT_FILE, Experiment)
+    sections = [Section("Method", notes=[method_line(experiment), *experiment.warnings])]
+    for study, rows in experiment.tables.items():
         plot = plots.k_plot(rows) if study == "k" else plots.ablation_plot(rows)
         notes = [curve_advice(rows)] if study == "curve" else []
         sections.append(Section(_STUDY_HEADINGS[study], study_table(rows), plot, notes))
-    return Page(f"Experiment: {found.preset} on {found.dataset}", sections)
+    return Page(f"Experiment: {experiment.preset} on {experiment.dataset}", sections)

@@ -20,33 +20,33 @@ def _interval(ends: tuple[float, float] | None, spell: Callable[[float], str] = 
     return f"95% interval {spell(ends[0])} to {spell(ends[1])}"
 
 
-def score_rows(found: Evaluation) -> Rows:
-    """These rows need no header."""
-    abstaining, hard = found.abstaining, found.prior_wrong
-    right = f"{found.correct} right of {found.mentions}; {_interval(found.interval)}"
-    among = f"{found.among_candidates} mentions"
+def score_rows(evaluation: Evaluation) -> Rows:
+    """List an evaluation's scores as name, value and note. These rows need no header."""
+    abstaining, hard = evaluation.abstaining, evaluation.prior_wrong
+    right = f"{evaluation.correct} right of {evaluation.mentions}; {_interval(evaluation.interval)}"
+    among = f"{evaluation.among_candidates} mentions"
     rows: Rows = [
-        ("Accuracy", percent(found.accuracy), right),
-        ("The prior's accuracy", percent(found.prior_accuracy), ""),
-        ("Gold among the candidates", percent(found.candidate_recall), among),
-        ("Accuracy on those", percent(found.accuracy_among_candidates), ""),
+        ("Accuracy", percent(evaluation.accuracy), right),
+        ("The prior's accuracy", percent(evaluation.prior_accuracy), ""),
+        ("Gold among the candidates", percent(evaluation.candidate_recall), among),
+        ("Accuracy on those", percent(evaluation.accuracy_among_candidates), ""),
         ("Where the prior is wrong", percent(hard.accuracy), f"{hard.mentions} mentions"),
     ]
-    if found.nil_mentions and (with_nil := found.with_nil):
+    if evaluation.nil_mentions and (with_nil := evaluation.with_nil):
         rows.append(("Accuracy with NIL", percent(with_nil.value), _interval(with_nil.interval)))
-    if unseen := found.unseen_entities:
+    if unseen := evaluation.unseen_entities:
         rows.append(("On unseen entities", percent(unseen.accuracy), f"{unseen.mentions} mentions"))
-    if own := found.drafted:
-        note = f"{own.mentions} mentions, counted nowhere else"
-        rows.append(("On threads that it drafted", percent(own.accuracy), note))
+    if drafted := evaluation.drafted:
+        note = f"{drafted.mentions} mentions, counted nowhere else"
+        rows.append(("On threads that it drafted", percent(drafted.accuracy), note))
     rows += [
         (f"On the type {name}", percent(share.accuracy), f"{share.mentions} mentions")
-        for name, share in found.by_type.items()
+        for name, share in evaluation.by_type.items()
     ]
     note = f"{abstaining.abstained} times; recall {percent(abstaining.recall)}"
     rows.append(("Precision of abstaining", percent(abstaining.precision), note))
-    rows.append(("Calibration error", percent(found.calibration_error), ""))
-    return rows + _end_to_end_rows(found)
+    rows.append(("Calibration error", percent(evaluation.calibration_error), ""))
+    return rows + _end_to_end_rows(evaluation)
 
 
 def _score_row(name: str, scores: Scores) -> tuple[str, str, str]:
@@ -58,20 +58,29 @@ def _score_row(name: str, scores: Scores) -> tuple[str, str, str]:
     return f"{name} F1", percent(scores.f1), f"{interval}; {parts}"
 
 
-def _end_to_end_rows(found: Evaluation) -> Rows:
-    if not (found.detection and found.linking):
+def _end_to_end_rows(evaluation: Evaluation) -> Rows:
+    if not (evaluation.detection and evaluation.linking):
         return []
     rows: Rows = [
-        ("From raw text", "", f"spans by {found.detector}; {found.complete_posts} complete posts")
+        (
+            "From raw text",
+            "",
+            f"spans by {evaluation.detector}; {evaluation.complete_posts} complete posts",
+        )
     ]
-    rows += [_score_row("Detection", found.detection), _score_row("Linking", found.linking)]
-    if found.corrections_per_100 is not None:
-        interval = _interval(found.corrections_interval, "{:.1f}".format)
-        rows.append(("Corrections per 100 mentions", f"{found.corrections_per_100:.1f}", interval))
     rows += [
-        (f"Errors: {kind}", count, "") for kind, count in (found.errors or {}).items() if count
+        _score_row("Detection", evaluation.detection),
+        _score_row("Linking", evaluation.linking),
     ]
-    if found.complete_posts and (others := found.incomplete_posts):
+    if evaluation.corrections_per_100 is not None:
+        interval = _interval(evaluation.corrections_interval, "{:.1f}".format)
+        rows.append(
+            ("Corrections per 100 mentions", f"{evaluation.corrections_per_100:.1f}", interval)
+        )
+    rows += [
+        (f"Errors: {kind}", count, "") for kind, count in (evaluation.errors or {}).items() if count
+    ]
+    if evaluation.complete_posts and (others := evaluation.incomplete_posts):
         rows.append(_score_row("In incomplete posts, detection", others.detection))
         rows.append(_score_row("In incomplete posts, linking", others.linking))
     return rows
@@ -87,32 +96,36 @@ def _headed(rows: Rows, *header: str) -> Rows:
 
 
 def agreement_rows(quality: "Quality") -> Rows:
+    """How far reviewers agree, overall and by pair."""
     rows: Rows = []
     for name, measured in (("pre-linked", quality.prelinked), ("blind", quality.blind)):
-        for who, each in {"all": measured.overall, **measured.pairs}.items():
-            if each.spans:
-                shares = percent(each.span_f1), percent(each.link_agreement)
-                rows.append((name, who, each.spans, *shares, _decimal(each.alpha, 3)))
+        for who, agreement in {"all": measured.overall, **measured.pairs}.items():
+            if agreement.spans:
+                shares = percent(agreement.span_f1), percent(agreement.link_agreement)
+                rows.append((name, who, agreement.spans, *shares, _decimal(agreement.alpha, 3)))
     return _headed(rows, "Threads", "Reviewers", "Spans", "Span F1", "Same link", "Alpha")
 
 
 def reviewer_rows(quality: "Quality") -> Rows:
+    """Each reviewer's amount of work, pace and share of changes."""
     rows: Rows = []
-    for name, each in quality.reviewers.items():
-        pace, changed = _decimal(each.seconds_per_mention, 1), percent(each.share_changed)
-        rows.append((name, each.threads, pace, changed, len(each.too_quick)))
+    for name, reviewer in quality.reviewers.items():
+        pace, changed = _decimal(reviewer.seconds_per_mention, 1), percent(reviewer.share_changed)
+        rows.append((name, reviewer.threads, pace, changed, len(reviewer.too_quick)))
     return _headed(rows, "Reviewer", "Threads", "Seconds a mention", "Changed", "Too quick")
 
 
 def draft_rows(quality: "Quality") -> Rows:
+    """Each source of pre-links, scored against the reviewers' labels."""
     rows: Rows = [
-        (source, each.mentions, *map(percent, (each.precision, each.recall, each.accuracy)))
-        for source, each in quality.drafts.items()
+        (source, draft.mentions, *map(percent, (draft.precision, draft.recall, draft.accuracy)))
+        for source, draft in quality.drafts.items()
     ]
     return _headed(rows, "Draft", "Reviewed mentions", "Precision", "Recall", "Accuracy")
 
 
 def round_rows(rounds: Sequence[RoundEffort]) -> Rows:
+    """The corrections that each round of review needed."""
     rows: Rows = []
     for effort in rounds:
         rate = _decimal(effort.corrections_per_100, 0)

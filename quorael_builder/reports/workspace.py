@@ -57,33 +57,36 @@ def _entities(frequencies: Frequencies) -> Section:
 
 
 def workspace_page(workspace: Workspace) -> Page:
+    """Report on a corpus's progress, the quality of its review, and its names."""
     with opened(workspace) as stores:
         sizes = count_list_sizes(stores.corpus)
         quality = review_quality(stores)
         frequencies = Frequencies(stores)
-    found = status(workspace)
-    threads = max(1, found.threads)
+    overview = status(workspace)
+    threads = max(1, overview.threads)
     amounts = [
         (name.replace("_", " ").capitalize(), f"{count:,}")
-        for name, count in asdict(found).items()
+        for name, count in asdict(overview).items()
         if isinstance(count, int)
     ]
-    amounts += [(f"Labels from {source}", f"{count:,}") for source, count in found.labels.items()]
+    amounts += [
+        (f"Labels from {source}", f"{count:,}") for source, count in overview.labels.items()
+    ]
     stages = {
-        "Pre-linked": found.threads_prefilled,
-        "Sent": found.threads_pushed,
-        "Reviewed": found.threads_reviewed,
+        "Pre-linked": overview.threads_prefilled,
+        "Sent": overview.threads_pushed,
+        "Reviewed": overview.threads_reviewed,
     }
     coverage = {
-        "Threads with\ntopics' questions": found.threads_with_topic_questions / threads,
-        "Answers with\na history": found.answers_with_history / max(1, found.answers),
+        "Threads with\ntopics' questions": overview.threads_with_topic_questions / threads,
+        "Answers with\na history": overview.answers_with_history / max(1, overview.answers),
     }
     progress = plots.share_bars(
         {name: count / threads for name, count in stages.items()}, "Threads"
     )
     sections = [
         Section(
-            "Review progress", [("", "Count"), *amounts], progress, [f"Next: {found.next_step}"]
+            "Review progress", [("", "Count"), *amounts], progress, [f"Next: {overview.next_step}"]
         ),
         Section("Coverage of auxiliary data", plot=plots.share_bars(coverage, "Share")),
     ]

@@ -241,7 +241,7 @@ def test_every_error_can_be_found_and_read(dataset, tmp_path, opened, page):
     (first := errors.locator(".mistake:visible").first).locator("summary").click()
     for words in ("A rival.", "ball match league", "None of these", "0.75", MARKUP):
         assert words in first.inner_text()
-    links = first.locator("a").evaluate_all("all => all.map(each => each.href)")
+    links = first.locator("a").evaluate_all("all => all.map(link => link.href)")
     assert [each.split("/")[2] for each in links] == ["example.org", "en.wikipedia.org"]
     assert page.title().startswith("Evaluation")
 
