@@ -23,19 +23,19 @@ create table posts (
 create table entities (
     id integer primary key, title text unique, entity_id, wikidata, threads, about
 );
-create table links (entity integer, thread integer, post integer, name text, in_title);
+create table links (entity integer, thread integer, post integer, name text, in_title, is_answer);
 create table uses (
     entity integer, thread integer, first_post, mentions, in_title, is_about,
     primary key (entity, thread)
 ) without rowid;
 """
 # A row of `uses` is an entity in a thread. The thread is about it if the title names it, or if
-# most posts do, three times or more in all.
+# most posts do: the question and an answer among them, or three times in all.
 _COUNTING = """
-create index links_by_entity on links (entity, thread, post, in_title, name);
+create index links_by_entity on links (entity, thread, post, in_title, is_answer, name);
 insert into uses
 select entity, thread, min(post), count(*), max(in_title), max(in_title) or (
-    count(*) >= 3
+    (count(*) >= 3 or count(distinct is_answer) = 2)
     and 2 * count(distinct post) > (select count(*) from posts where thread = links.thread)
 )
 from links group by entity, thread;
@@ -80,8 +80,8 @@ class _Loader:
     def _add_post(self, thread: int, links: list[SiteLink]) -> None:
         first = links[0]
         author = (first.author_id or first.author, first.author)
-        facts = (first.post, first.url, first.kind == "answer", first.score, *author)
-        post = self._add(_ADD_POST, thread, *facts)
+        is_answer = first.kind == "answer"
+        post = self._add(_ADD_POST, thread, first.post, first.url, is_answer, first.score, *author)
         # A question's text begins with its thread's title.
         title_end = len(first.title or "") if first.kind == "question" else 0
         rows = [
@@ -91,11 +91,12 @@ class _Loader:
                 post,
                 link.text,
                 link.end <= title_end,
+                is_answer,
             )
             for link in links
             if link.entity and link.probability >= self.min_probability
         ]
-        self.index.executemany("insert into links values (?, ?, ?, ?, ?)", rows)
+        self.index.executemany("insert into links values (?, ?, ?, ?, ?, ?)", rows)
 
     def add_all(self, links: Iterable[SiteLink]) -> None:
         with progress("Reading threads", None) as advance:

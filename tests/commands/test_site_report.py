@@ -10,7 +10,13 @@ import pytest
 from playwright.sync_api import expect
 
 import quorael_builder as qb
+from annotation.review.sampling import queue_sample
+from annotation.studio.push import build_tasks
+from db.corpus.tasks import tasks_of_kind
 from quorael_builder.sample import write_sample
+from quorael_builder.workspace import opened
+from tests.support.reviews import submit
+from tests.support.studio import corrected
 from tests.support.threads import write_rows
 
 MARKUP = '"><img src=x onerror=document.title=1></script>'
@@ -84,7 +90,7 @@ def test_the_figures_of_a_site(rows, figures):
         ("Cider", 10, 30),
         ("Time", 0, 40),
         ("Oats", 0, 20),
-        ("Drink", 170, 201),
+        ("Drink", 191, 201),
     ]
     assert site["ubiquitous"] == ["Drink"] and site["links"] == len(rows)
     assert site["topics"] == [
@@ -110,6 +116,22 @@ def test_the_figures_of_a_site(rows, figures):
     assert [thread["url"] for thread in stout["threads_in_passing"]] == [
         "https://example.org/200/1"
     ]
+
+
+@pytest.mark.parametrize(
+    ("title", "posts", "is_about"),
+    [
+        ("Ale", ["a: ", "b: Oats", "c: Oats"], True),
+        ("", ["a: Ale", "b: Ale", "c: Oats"], True),
+        ("", ["a: Ale, Ale, Ale"], True),
+        ("", ["a: Ale"], False),
+        ("", ["a: Oats", "b: Ale", "c: Ale"], False),
+        ("", ["a: Oats", "b: Ale, Ale, Ale", "c: Oats"], False),
+    ],
+)
+def test_which_threads_are_about_an_entity(figures, title, posts, is_about):
+    [ale] = figures(thread_rows(1, title, *posts), "--entity", "Ale")["entities"]
+    assert (ale["about"], len(ale["threads_in_passing"])) == (is_about, not is_about)
 
 
 def test_the_counts_hold_for_rows_in_any_order(figures):
@@ -186,11 +208,12 @@ def test_users_text_stays_text_and_the_page_needs_no_network(figures, page):
 
 @pytest.fixture
 def sample_site(workspace, tmp_path):
-    """The demo's invented threads, with invented dates."""
+    """The demo's invented threads, with invented dates and a licence that credits authors."""
     threads, wiki = write_sample(tmp_path / "sample")
     posts = [json.loads(line) for line in threads.read_text().splitlines()]
     for post in posts:
         post["date"] = f"{2019 + post['thread'] % 6}-{1 + post['thread'] // 6:02}-01"
+        post["license"] = "CC BY 4.0"
         post["url"] = f"https://example.org/{post['thread']}/{post['id']}"
     qb.crawl(workspace, write_rows(threads, posts), site="example.org")
     qb.build_kb(workspace, wiki)
@@ -211,20 +234,36 @@ def test_from_a_crawl_to_who_says_what(sample_site, cli, page):
     if path := os.environ.get("SCREENSHOT"):
         page.screenshot(path=path)
 
-    page.get_by_label("Search").fill("language python")
+    page.get_by_label("Search").fill("river amazon")
     page.locator(".results a:visible").first.click()
-    assert entity.locator("h3").inner_text() == "Python (programming language)"
-    assert "coder2" in entity.locator(".answerers").inner_text()
-    thread = entity.get_by_role("link", name="Which language should I learn first?")
-    assert thread.get_attribute("href") == "https://example.org/1/0"
-    entity.get_by_role("link", name="Linux", exact=True).click()
-    expect(entity.locator("h3")).to_have_text("Linux")
+    assert entity.locator("h3").inner_text() == "Amazon River"
+    assert "keeper2" in entity.locator(".answerers").inner_text()
+    thread = entity.get_by_role("link", name="Which big cat has the strongest bite?")
+    assert thread.get_attribute("href") == "https://example.org/8/1"
+    entity.get_by_role("link", name="Jaguar", exact=True).click()
+    expect(entity.locator("h3")).to_have_text("Jaguar")
     page.go_back()
     page.reload()
-    expect(entity.locator("h3")).to_have_text("Python (programming language)")
-    assert page.get_by_label("Search").input_value() == "language python"
+    expect(entity.locator("h3")).to_have_text("Amazon River")
+    assert page.get_by_label("Search").input_value() == "river amazon"
 
     page.set_viewport_size({"width": 360, "height": 700})
     entity.get_by_role("link", name="Close").click()
     expect(entity).to_have_count(0)
     assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+
+def test_a_judged_sample_puts_its_precision_on_the_page(crawled, cli, page):
+    links = crawled.path / "links.jsonl"
+    cli("-w", crawled.path, "link", "--model", "prior", "--detector", "dictionary", "--out", links)
+    assert cli("report", links, "--json").json["precision"] is None
+    with opened(crawled, write=True) as stores:
+        queue_sample(stores, links, 100)
+        keys = {task.key for task in tasks_of_kind(stores.corpus, "sample")}
+        threads = list(stores.corpus.threads(stores.corpus.thread_ids()))
+        tasks = [built.task for built in build_tasks(stores, threads, keys)]
+    submit(crawled, "ann", [(task, corrected(task, {"Linux": "NONE"})) for task in tasks])
+    page.goto(qb.report(links).resolve().as_uri())
+    page.get_by_role("link", name="67% of the model's links are right").click()
+    text = page.inner_text("#precision")
+    assert "Of 6 links" in text and "30.0% to 90.3%" in text and "not a mention\t2" in text
