@@ -9,7 +9,7 @@ import heapq
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from itertools import combinations
-from math import exp, log, log10
+from math import exp, log, log2, log10
 
 from annotation.terms.counting import Term
 from annotation.terms.vocabulary import Key, Vocabulary
@@ -113,7 +113,11 @@ class _Evidence:
         odds = min(3, 5 - min(zipfs)) + (len(key) > 1) - 0.5 * max(0, 2.3 - keyness)
         odds += self.capital_weight * term.capital_share
         odds -= any(word.isdigit() or vocabulary.word(word).is_function_word for word in words[1:])
-        return odds - 3 * self.generality * self._is_everyday_word(key)
+        if self._is_everyday_word(key):
+            # A word that threads are about comes again and again in them, as "clicker" does.
+            repeats = log2(term.mentions / term.threads)
+            odds += 3 * self.generality * (min(repeats, 1.5) - 1)
+        return odds
 
     def resemblance(self, key: Key) -> float:
         """A term stands beside the same words as listed names, and begins and ends as they do."""
