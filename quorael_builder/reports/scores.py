@@ -25,8 +25,9 @@ def score_rows(evaluation: Evaluation) -> Rows:
     abstaining, hard = evaluation.abstaining, evaluation.prior_wrong
     right = f"{evaluation.correct} right of {evaluation.mentions}; {_interval(evaluation.interval)}"
     among = f"{evaluation.among_candidates} mentions"
+    headline = "Accuracy on pre-linked threads" if evaluation.prelinked else "Accuracy"
     rows: Rows = [
-        ("Accuracy", percent(evaluation.accuracy), right),
+        (headline, percent(evaluation.accuracy), right),
         ("The prior's accuracy", percent(evaluation.prior_accuracy), ""),
         ("Gold among the candidates", percent(evaluation.candidate_recall), among),
         ("Accuracy on those", percent(evaluation.accuracy_among_candidates), ""),
@@ -38,7 +39,7 @@ def score_rows(evaluation: Evaluation) -> Rows:
         rows.append(("On unseen entities", percent(unseen.accuracy), f"{unseen.mentions} mentions"))
     if drafted := evaluation.drafted:
         note = f"{drafted.mentions} mentions, counted nowhere else"
-        rows.append(("On threads that it drafted", percent(drafted.accuracy), note))
+        rows.append(("On pre-linked threads", percent(drafted.accuracy), note))
     rows += [
         (f"On the type {name}", percent(share.accuracy), f"{share.mentions} mentions")
         for name, share in evaluation.by_type.items()
@@ -61,17 +62,15 @@ def _score_row(name: str, scores: Scores) -> tuple[str, str, str]:
 def _end_to_end_rows(evaluation: Evaluation) -> Rows:
     if not (evaluation.detection and evaluation.linking):
         return []
+    note = f"spans by {evaluation.detector}; {evaluation.complete_posts} complete posts"
     rows: Rows = [
-        (
-            "From raw text",
-            "",
-            f"spans by {evaluation.detector}; {evaluation.complete_posts} complete posts",
-        )
-    ]
-    rows += [
+        ("From raw text", "", note),
         _score_row("Detection", evaluation.detection),
         _score_row("Linking", evaluation.linking),
     ]
+    if per_post := evaluation.per_post:
+        rows.append(_score_row("Each name once a post, detection", per_post.detection))
+        rows.append(_score_row("Each name once a post, linking", per_post.linking))
     if evaluation.corrections_per_100 is not None:
         interval = _interval(evaluation.corrections_interval, "{:.1f}".format)
         rows.append(

@@ -216,6 +216,8 @@ def test_every_error_can_be_found_and_read(dataset, tmp_path, opened, page):
     table = {row[0]: row[1:] for row in cells(page)}
     assert table["The prior's accuracy"][0] == f"{found.prior_accuracy:.1%}" == "50.0%"
     assert table["Accuracy"][1].startswith(f"{found.correct} right of {found.mentions};")
+    once = table["Each name once a post, detection recall"][0]
+    assert once == f"{found.per_post.detection.recall:.1%}"
     errors, raw = page.locator(".errors").all()
     assert errors.locator(".mistake:visible").count() == found.mentions - found.correct == 300
     assert sorted(errors.locator("[name=kind] option").all_inner_texts()[1:]) == [
