@@ -27,7 +27,7 @@ def _start_of_full_form(letters: list[str], before: str) -> int:
 @lru_cache(maxsize=256)
 def definitions(text: str) -> dict[str, Span]:
     """Give each abbreviation the span of its full form."""
-    found: dict[str, Span] = {}
+    long_forms: dict[str, Span] = {}
     for match in _BRACKETED.finditer(text):
         short, offset = match[1], max(0, match.start() - _MAX_FULL_CHARACTERS)
         letters = [letter.lower()[0] for letter in short if letter.isalnum()]
@@ -36,8 +36,8 @@ def definitions(text: str) -> dict[str, Span]:
         full = before[start:] if start >= 0 else ""
         is_brief = len(full.split()) <= min(len(letters) + 5, 2 * len(letters))
         if short != short.lower() and len(full) > len(short) and is_brief and "\n" not in full:
-            found.setdefault(short, (offset + start, offset + len(before)))
-    return found
+            long_forms.setdefault(short, (offset + start, offset + len(before)))
+    return long_forms
 
 
 def uses(text: str) -> Iterator[tuple[Span, Span]]:

@@ -15,6 +15,8 @@ AUXILIARY_PLACES = 3
 
 
 class Retriever(Protocol):
+    """The stage that finds candidate entities for mentions."""
+
     def retrieve(self, thread: Thread) -> Iterable[Sequence[Candidate]]:
         """Offer candidates, the best first, for each of `thread.mentions()`.
 
@@ -24,8 +26,8 @@ class Retriever(Protocol):
         ...
 
 
-def _standing(candidate: Candidate) -> tuple[float, float, float, str]:
-    """Guesses that nothing else sets apart stay in the order of their turns."""
+def _sort_key(candidate: Candidate) -> tuple[float, float, float, str]:
+    """Order by prior, then similarity. Candidates that tie keep the order of their retrievers."""
     title = candidate.entity if candidate.prior else ""
     named = candidate.scores.get("named in post", 0)
     return -candidate.prior, -(likeness(candidate) or 0), -named, title
@@ -36,39 +38,41 @@ class _Offers:
 
     def __init__(self, given: Sequence[Candidate]) -> None:
         self.given = [candidate.entity for candidate in given]
-        self.found = {candidate.entity: candidate for candidate in given}
+        self.by_title = {candidate.entity: candidate for candidate in given}
         self.lists: list[Sequence[Candidate]] = []
 
     def add(self, offered: Sequence[Candidate]) -> None:
         """A new candidate's prior is taken out of the earlier ones'."""
         self.lists.append([offer for offer in offered if offer.via])
-        if taken := sum(offer.prior for offer in offered if offer.entity not in self.found):
-            for title, old in self.found.items():
-                self.found[title] = replace(old, prior=old.prior * max(0.0, 1 - taken))
+        if taken := sum(offer.prior for offer in offered if offer.entity not in self.by_title):
+            for title, old in self.by_title.items():
+                self.by_title[title] = replace(old, prior=old.prior * max(0.0, 1 - taken))
         for offer in offered:
-            old = self.found.get(offer.entity, offer)
+            old = self.by_title.get(offer.entity, offer)
             scores = old.scores | (offer.scores or {offer.via: offer.prior})
-            self.found[offer.entity] = replace(old, scores=scores)
+            self.by_title[offer.entity] = replace(old, scores=scores)
 
     def chosen(self, *, keeps_places_free: bool) -> list[Candidate]:
-        """The retrievers take turns, each with its best candidate that is left."""
-        own = {title: self.found[title].via for title in self.given}
+        """Make the mention's list. The retrievers take turns to add their best candidate."""
+        via_by_title = {title: self.by_title[title].via for title in self.given}
         turns = [offer for offer in chain.from_iterable(zip_longest(*self.lists)) if offer]
         for offer in (offer for offer in turns if offer.via not in AUX_KINDS):
-            first = self.found[offer.entity].via
-            own.setdefault(offer.entity, offer.via if first in AUX_KINDS else first)
-        ranked = list(own.items())
+            first = self.by_title[offer.entity].via
+            via_by_title.setdefault(offer.entity, offer.via if first in AUX_KINDS else first)
+        ranked = list(via_by_title.items())
         room = max(len(self.given), MAX_CANDIDATES - AUXILIARY_PLACES)
         kept = dict(ranked[:room])
         last = [(offer.entity, offer.via) for offer in turns if offer.via in AUX_KINDS]
         is_open = bool(self.given) or not keeps_places_free
-        last += [(title, via) for title, via in ranked[room:] if is_open or self.found[title].prior]
+        last += [
+            (title, via) for title, via in ranked[room:] if is_open or self.by_title[title].prior
+        ]
         for title, via in last:
             if len(kept) < min(MAX_CANDIDATES, len(ranked[:room]) + AUXILIARY_PLACES):
                 kept.setdefault(title, via)
-        listed = [replace(self.found[title], via=via) for title, via in kept.items()]
+        listed = [replace(self.by_title[title], via=via) for title, via in kept.items()]
         is_changed = len(listed) > len(self.given)
-        return sorted(listed, key=_standing) if is_changed else listed
+        return sorted(listed, key=_sort_key) if is_changed else listed
 
 
 def _with_mentions(thread: Thread, wanted: set[int]) -> Thread:
@@ -87,10 +91,11 @@ def add_candidates(
     *,
     keeps_places_free: bool,
 ) -> None:
-    """`retrievers` are asked about the mentions that have no candidates, `further` about all.
+    """Fill in the candidates of a thread's mentions.
 
-    A list that `keeps_places_free` gives its last places to no guess from the name. Auxiliary data
-    then displaces no guess, so a ranker that must not read such data cannot tell from the list.
+    `retrievers` are asked about the mentions that have no candidates, and `further` about all. With
+    `keeps_places_free`, the last places are left for candidates from auxiliary data. Those then
+    displace no other, so a ranker that must not read such data cannot tell from the list.
     """
     mentions: list[Mention] = mentions_of([thread])
     mentions += [neighbour for post in thread.posts for neighbour in post.neighbours or ()]
@@ -101,6 +106,6 @@ def add_candidates(
         for retriever in asked if wanted else ():
             for mention, offered in zip(mentions_of([view]), retriever.retrieve(view), strict=True):
                 offers[id(mention)].add(offered)
-                mention.candidates = list(offers[id(mention)].found.values())
+                mention.candidates = list(offers[id(mention)].by_title.values())
     for mention in mentions:
         mention.candidates = offers[id(mention)].chosen(keeps_places_free=keeps_places_free)

@@ -2,6 +2,7 @@
 
 import copy
 import logging
+import math
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
@@ -22,9 +23,11 @@ from linker.traces import Trace, judged_spans, marked_traces, spelling, unmarked
 logger = logging.getLogger(__name__)
 
 # A name's labels weigh against what the model believes without them, as if that were so many.
-BELIEF_WEIGHT = 0.25
+PSEUDO_COUNT = 0.25
 # A text that more threads share, such as "Thanks!", belongs to none of them in particular.
 _MAX_OWNERS = 4
+# How many numbers `span_features` gives.
+MEMORY_FEATURES = 7
 
 Threads = Collection[str]
 
@@ -50,8 +53,8 @@ class _Tallies:
     def count(self, subject: Hashable, hidden: Threads) -> Counter[str | None]:
         counts = self.totals.get(subject) or Counter()
         for thread in hidden:
-            if own := self.by_thread.get((subject, thread)):
-                counts = counts - own
+            if in_thread := self.by_thread.get((subject, thread)):
+                counts = counts - in_thread
         return counts
 
 
@@ -70,6 +73,8 @@ def _references(titles: set[str], dataset: Dataset, kb: KnowledgeBase | None) ->
 
 
 class Memory:
+    """Counts of how people labelled each name, which all three stages of the pipeline ask."""
+
     def __init__(self, traces: Sequence[Trace] = ()) -> None:
         self.traces = traces
         self._owners: dict[str, set[str]] = {}
@@ -131,7 +136,7 @@ class Memory:
         return memory
 
     def _passed_over(self, thread: Thread) -> Iterator[Trace]:
-        """Where a complete post has a remembered name and no label, that name was no mention."""
+        """Record the remembered names that a complete post left unmarked, as "no mention"."""
         digests = thread_digests(thread)
         for post in filter(lambda post: post.complete, thread.posts):
             judged, text = judged_spans(post), searchable(post)
@@ -157,14 +162,14 @@ class Memory:
         return keys
 
     def _thread_keys(self, thread: Thread) -> set[str]:
-        """The same texts may be remembered under another id."""
+        """Give the keys under which a thread is remembered. Its texts may have had another id."""
         key, contents = thread_digests(thread)
         return {key, *self._by_contents.get(contents, ())}
 
     def hidden_from(self, thread: Thread) -> Threads:
         return self._thread_keys(thread) if self._owners else ()
 
-    def hidden_from_text(self, text: str) -> Threads:
+    def _hidden_from_text(self, text: str) -> Threads:
         return self._owners.get(text, ())
 
     @cached_property
@@ -205,21 +210,27 @@ class Memory:
         counts = self._tallies.count(subject, hidden)
         return Uses(counts["mention"], counts["other"])
 
-    def spelling_uses(self, text: str, span: Span, hidden: Threads) -> Uses:
-        return self._uses(("spelling", spelling(text, span)), hidden)
-
-    def uses_alone(self, text: str, span: Span, hidden: Threads) -> Uses:
-        """Count a spelling's uses outside longer mentions."""
-        return self._uses(("alone", spelling(text, span)), hidden)
-
     def key_uses(self, key: str, hidden: Threads) -> Uses:
         return self._uses(("key", key), hidden)
 
-    def edge_uses(self, key: str, hidden: Threads) -> tuple[int, int]:
-        """Count the mentions that begin with a name's first word, and that end with its last."""
-        first = self._uses(("first word", key.partition(" ")[0]), hidden)
-        last = self._uses(("last word", key.rpartition(" ")[2]), hidden)
-        return first.mention, last.mention
+    def was_mention(self, text: str, key: str) -> bool:
+        """Tell whether people marked this name, in another text than this one."""
+        return self.key_uses(key, self._hidden_from_text(text)).mention > 0
+
+    def uses_alone(self, text: str, span: Span) -> Uses:
+        """Count a spelling's uses outside longer mentions."""
+        return self._uses(("alone", spelling(text, span)), self._hidden_from_text(text))
+
+    def span_features(self, text: str, run: Run) -> tuple[float, ...]:
+        """Tell the detector how often a span, and its first and last words, were marked."""
+        hidden = self._hidden_from_text(text)
+        uses = self.key_uses(run.key, hidden)
+        spelled = self._uses(("spelling", spelling(text, run.span)), hidden) if any(uses) else uses
+        first = self._uses(("first word", run.key.partition(" ")[0]), hidden)
+        last = self._uses(("last word", run.key.rpartition(" ")[2]), hidden)
+        counts = (*uses, first.mention, last.mention)
+        leads = [(mention - other) / (mention + other + 1) for mention, other in (uses, spelled)]
+        return *(math.log1p(count) / 2 for count in counts), *leads, uses.mention > 0
 
     def meanings(self, name: str, hidden: Threads) -> Counter[str | None]:
         """Count a name's entities; None is NIL. "Apple" is asked about before "apple"."""

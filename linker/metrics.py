@@ -14,6 +14,8 @@ _ARTICLE = re.compile(r"(?:a|an|the) ", re.IGNORECASE)
 
 
 class Edit(NamedTuple):
+    """One correction that a reviewer would have to make."""
+
     kind: Correction
     gold: Mention | None
     link: Link | None

@@ -1,4 +1,4 @@
-"""The line that every command runs: find spans, retrieve candidates, rank them."""
+"""The pipeline that every command runs: detect spans, retrieve candidates, rank them."""
 
 import copy
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -39,13 +39,17 @@ Refinement = Callable[[str, list[ScoredSpan]], list[ScoredSpan]]
 
 
 class Detector(Protocol):
+    """The stage that finds the mentions in raw text."""
+
     def find(self, texts: Sequence[str]) -> list[list[ScoredSpan]]:
-        """List the mentions of each text. Code and addresses have been blanked out of it."""
+        """List the mentions of each text. Code and URLs have been blanked out of it."""
         ...
 
 
 @runtime_checkable
 class Ranker(Protocol):
+    """The stage that gives each candidate, and NIL, a probability."""
+
     def rank(self, threads: Iterable[Thread], entities: Mapping[str, Entity]) -> Iterator[Link]:
         """Yield one link for every mention, in the threads' order."""
         ...
@@ -75,9 +79,10 @@ def passes(threads: Iterable[Thread]) -> Iterator[list[Thread]]:
 
 @dataclass
 class Finder:
-    """With a `selection`, the detector proposes overlapping spans, and the ranker helps choose.
+    """A detector, with the steps that refine its spans.
 
-    Each of the `refinements` in turn may add to a text's spans, drop some, or change their scores.
+    With a `selection`, the detector proposes overlapping spans, and the ranker helps choose. Each
+    of the `refinements` in turn may add spans, drop some, or change their scores.
     """
 
     make_detector: Callable[[], Detector]
@@ -86,7 +91,7 @@ class Finder:
 
     @cached_property
     def detector(self) -> Detector:
-        """Loading one is slow and may fail, and text with given spans needs none."""
+        """It is loaded on first use, since text with given spans needs none."""
         return self.make_detector()
 
     def refine(self, text: str, spans: list[ScoredSpan]) -> list[ScoredSpan]:
@@ -96,12 +101,12 @@ class Finder:
 
     def _find(self, posts: Sequence[Post], proposed: Proposed) -> Iterator[list[ScoredSpan]]:
         for texts in bounded_batches(map(searchable, posts), len, CHARACTERS_PER_PASS):
-            found = iter(self.detector.find([text for text in texts if text not in proposed]))
+            detected = iter(self.detector.find([text for text in texts if text not in proposed]))
             for text in texts:
-                yield self.refine(text, proposed[text] if text in proposed else next(found))
+                yield self.refine(text, proposed[text] if text in proposed else next(detected))
 
     def new_mentions(self, posts: Sequence[Post], proposed: Proposed) -> Iterator[list[Mention]]:
-        """None overlaps a mention that is given, or a rejected span."""
+        """Detect each post's mentions, except where one is given or was rejected."""
         for post, spans in zip(posts, self._find(posts, proposed), strict=True):
             scores = {(start, end): score for start, end, score in sorted(spans)}
             free = post.free(scores)
@@ -113,12 +118,12 @@ class Finder:
 
 @dataclass
 class Pipeline:
-    """`linker.model.assembly` makes it. The threads that it is given are filled in place.
+    """Links threads, which it fills in place. `linker.model.assembly` builds it.
 
-    `neighbour_finder` is what found the other mentions of the threads that the ranker learned from.
-    `retrievers` find candidates for mentions without any, and `further` ones add to any list.
-    `describe` gives the entities of some titles. The lists of a line that `is_plain` must suit any
-    model that is later trained on them.
+    `neighbour_finder` detects the context mentions of posts whose spans are given. `retrievers`
+    find candidates for mentions without any, and `further` ones add to any list. `describe` gives
+    the entities of some titles. If it `is_plain`, its lists suit any model that is later trained on
+    them.
     """
 
     finder: Finder
@@ -130,7 +135,7 @@ class Pipeline:
     is_plain: bool = True
 
     def find_spans(self, posts: Sequence[Post], proposed: Proposed | None = None) -> None:
-        """The detector is not asked about the texts in `proposed`."""
+        """Add the detected mentions to the posts. Texts in `proposed` have their spans already."""
         for post, new in zip(posts, self.finder.new_mentions(posts, proposed or {}), strict=True):
             post.mentions = sorted(post.mentions + new, key=lambda mention: mention.span)
 
@@ -149,6 +154,7 @@ class Pipeline:
         return thread.posts[0].mentions[0].candidates
 
     def retrieve(self, threads: Sequence[Thread]) -> Mapping[str, Entity]:
+        """Add candidates to the threads' mentions, and give their entities."""
         for thread in threads:
             self.add_candidates(thread)
         return self.describe(candidate_titles(threads))
@@ -190,7 +196,7 @@ class Pipeline:
 
 
 def lacks_candidates(threads: Iterable[Thread]) -> bool:
-    """An empty list among full ones is a result, and filling it would change a benchmark."""
+    """Tell whether no mention has candidates. One empty list among full ones is a result."""
     return not any(mention.candidates for thread in threads for _, mention in thread.mentions())
 
 

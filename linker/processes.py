@@ -20,12 +20,12 @@ def process_count() -> int:
 
 
 def is_leader() -> bool:
-    """The leader alone writes and prints."""
+    """Tell whether this is the main process, which alone writes and prints."""
     return process_count() == 1 or not int(os.environ.get("RANK") or 0)
 
 
 def join_processes() -> None:
-    """Call before a model is loaded, so that each process takes its own device."""
+    """Join the launch's group. Call it before loading a model, to take this process's device."""
     if process_count() == 1:
         return
     from accelerate import PartialState
@@ -62,7 +62,7 @@ def worker_settings(*, is_network: bool) -> list[dict[str, str]]:
 
 
 def from_leader(work: Callable[[], Result]) -> Result:
-    """Give every process the leader's result or error. Other machines may lack its files."""
+    """Run `work` in the main process, and give every process its result or error."""
     if process_count() == 1:
         return work()
     from accelerate.utils import broadcast_object_list
@@ -80,13 +80,13 @@ def from_leader(work: Callable[[], Result]) -> Result:
 
 
 def share(work: Callable[[Piece], Result], pieces: Iterable[Piece]) -> Iterator[Result]:
-    """Every process must give the same pieces. Each does its part, and gets all the results."""
+    """Deal work among the processes. Each gives the same pieces, and gets all the results."""
     if process_count() == 1:
         yield from map(work, pieces)
         return
     from accelerate import PartialState
     from accelerate.utils import gather_object
 
-    own = PartialState().process_index
+    rank = PartialState().process_index
     for round_ in batched(pieces, process_count()):
-        yield from gather_object(list(map(work, round_[own : own + 1])))
+        yield from gather_object(list(map(work, round_[rank : rank + 1])))

@@ -22,7 +22,7 @@ SMALL_MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-Mini
 
 
 class LinkerSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """docs/linker.md describes each field."""
+    """Everything that can be set about a linker. docs/linker.md describes each field."""
 
     preset: Preset
     encoder: str
@@ -111,7 +111,7 @@ _BEYOND_ENGLISH: dict[Preset, dict[str, Any]] = {
 
 
 def without_paths(settings: LinkerSettings) -> LinkerSettings:
-    """A card is published, so it knows an encoder's folder by its last name alone."""
+    """Replace encoders' folders by their last names, since a card is published."""
 
     def public(name: str) -> str:
         return Path(name).resolve().name if name and Path(name).exists() else name
@@ -158,20 +158,20 @@ def make_settings(
 ) -> LinkerSettings:
     """Return a preset with some fields changed. A change to None is no change.
 
-    A model of the same preset to go on from lends its settings, but not its schedule.
+    An `init` model of the same preset lends its settings, but not its schedule.
     """
-    start = next((found for name, found in PRESETS.items() if name == preset.lower()), None)
+    start = next((defaults for name, defaults in PRESETS.items() if name == preset.lower()), None)
     if start is None:
         raise BadInputError(f"There is no preset {preset!r}. Choose paper, fast or light.")
     if not is_english(language):
         start = msgspec.structs.replace(start, **_BEYOND_ENGLISH[start.preset])
     if init and init.preset == start.preset:
         kept = ("epochs", "learning_rate", "detect", "memory")
-        own = {name: getattr(start, name) for name in kept}
-        start = msgspec.structs.replace(init, **own)
+        schedule = {name: getattr(start, name) for name in kept}
+        start = msgspec.structs.replace(init, **schedule)
     given = {name: value for name, value in changes.items() if value is not None}
     if init:
-        # Its detector reads no other encoder, whichever preset goes on from it.
+        # Its detector reads no other encoder, whichever preset starts from it.
         given.setdefault("detector_encoder", init.detector_encoder)
     elif given.keys() & {"encoder", "aux_encoder"}:
         # The preset's own may not suit the text that these were chosen for, or be on the machine.

@@ -54,7 +54,7 @@ _word_key = lru_cache(maxsize=2**15)(name_key)
 
 
 class ScoredSpan(NamedTuple):
-    """`score` is the detector's confidence, from 0 to 1."""
+    """A detected span, with the detector's confidence from 0 to 1."""
 
     start: int
     end: int
@@ -76,15 +76,17 @@ class Selection(Struct, frozen=True):
     threshold: float = 0.5
     ranker_weight: float = 0.0
 
-    def merit(self, score: float, confidence: float) -> float:
-        """A certain span stays even if it is NIL, in which the ranker has no confidence."""
+    def combined_score(self, score: float, confidence: float) -> float:
+        """Weigh a span's score by the ranker's confidence. A certain span stays, even as NIL."""
         return score if score == CERTAIN else score * (1 - self.ranker_weight * (1 - confidence))
 
     def choose(self, proposals: Iterable[tuple[Span, float, float]]) -> list[Span]:
         """Take spans with their scores and the ranker's confidence. Keep the best that fit."""
-        merits = {span: self.merit(score, confidence) for span, score, confidence in proposals}
-        good = [span for span, merit in merits.items() if merit >= self.threshold]
-        return first_that_fit(sorted(good, key=lambda span: (-merits[span], span[0] - span[1])))
+        scores = {
+            span: self.combined_score(score, confidence) for span, score, confidence in proposals
+        }
+        good = [span for span, score in scores.items() if score >= self.threshold]
+        return first_that_fit(sorted(good, key=lambda span: (-scores[span], span[0] - span[1])))
 
 
 def _blanked(text: str, spans: Iterable[Span]) -> str:
@@ -97,7 +99,7 @@ def _blanked(text: str, spans: Iterable[Span]) -> str:
 
 
 def searchable(post: Post) -> str:
-    """Blank out code, addresses and formulas with line ends, which no name crosses."""
+    """Blank out code, URLs and formulas with line ends, which no name crosses."""
     text = _blanked(post.text, post.code or ())
     if _ADDRESS_SIGN.search(text):
         text = _blanked(text, (match.span() for match in _ADDRESS.finditer(text)))

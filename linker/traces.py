@@ -15,10 +15,11 @@ Verdict = Literal["linked", "nil", "unlinked", "no mention", "part"]
 
 
 class Trace(Struct, frozen=True, omit_defaults=True):
-    """`thread` and `contents` are its thread's two digests.
+    """One label in a model's memory.
 
-    `meant` is the name with its abbreviations spelled out. A "part" stood inside a longer mention.
-    `reference` has the entity's source and id, which outlast its title.
+    `thread` and `contents` are its thread's two digests. `meant` is the name with its abbreviations
+    spelled out. A "part" stood inside a longer mention. `reference` has the entity's source and id,
+    which outlast its title.
     """
 
     thread: str
@@ -46,6 +47,7 @@ def unmarked(post: Post, span: Span) -> Verdict:
 
 
 def marked_traces(thread: Thread) -> Iterator[Trace]:
+    """Make an entry for each mention and each rejected span of a thread."""
     digests, full_names = thread_digests(thread), spelled_out_names(thread, across_posts=True)
     for (post, mention), meant in zip(thread.mentions(), full_names, strict=True):
         name = spelling(post.text, mention.span)

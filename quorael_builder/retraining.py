@@ -32,6 +32,6 @@ def retrain(workspace: Workspace) -> str | None:
     settings = training_settings(workspace, {}, init)
     (folder / CHECKPOINT_FILE).unlink(missing_ok=True)
     with optional_kb(workspace, None) as kb:
-        job = Job(dataset, settings, kb, line_options(workspace), init, is_cautious=True)
+        job = Job(dataset, settings, kb, line_options(workspace), init, skips_small_sets=True)
         train_into(folder, job, overwrite=True)
     return str(folder)

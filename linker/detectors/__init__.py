@@ -15,7 +15,7 @@ DETECTORS = {
 
 
 class LineOptions(NamedTuple):
-    """What a workspace's settings say about the line."""
+    """What a workspace's settings say about the pipeline."""
 
     stanza_dir: Path | None = None
     ner_model: str = "dslim/bert-base-NER"

@@ -36,7 +36,11 @@ def _phrases(text: str, language: str) -> list[Run]:
 
 
 class MeaningDetector:
-    """It encodes every likely phrase, which is slow. `pretrain` has it teach a quicker one."""
+    """Detects phrases whose embedding is near a listed name's.
+
+    It encodes every likely phrase, which is slow, so `pretrain` trains a quicker detector on its
+    output.
+    """
 
     def __init__(self, kb: KnowledgeBase, options: LineOptions, near: NearNames) -> None:
         assert near.encoder
@@ -46,7 +50,10 @@ class MeaningDetector:
 
     @cached_property
     def threshold(self) -> float:
-        """A phrase must be nearer to a name than four names in five are to another entity's."""
+        """The least similarity that makes a phrase a mention.
+
+        A phrase must be nearer to a name than four names in five are to another entity's.
+        """
         index, sample = self._near.by_meaning, sorted(self._names.ids())[:_SAMPLED_NAMES]
         vectors, cosines = index.vectors(sample), []
         for number, vector, near in zip(
@@ -83,17 +90,17 @@ class MeaningDetector:
         self._learn({run.key for runs in phrases for run in runs if run.first == run.last})
         phrases = list(map(self._promising, phrases))
         self._learn({run.key for runs in phrases for run in runs})
-        found = []
+        detected = []
         for text, runs, named in zip(texts, phrases, self.dictionary.find(texts), strict=True):
             scores = {run.span: self._known[run.key] for run in runs}
             scores = {span: score for span, score in scores.items() if score >= self.threshold}
-            found.append(_best(text, scores | {(start, end): 1.0 for start, end, _ in named}))
-        return found
+            detected.append(_best(text, scores | {(start, end): 1.0 for start, end, _ in named}))
+        return detected
 
 
 def _best(text: str, scores: dict[Span, float]) -> list[ScoredSpan]:
-    def merit(span: Span) -> float:
+    def score_of(span: Span) -> float:
         return scores[span] + _BONUS_FOR_A_WORD * len(fold_words(text[slice(*span)]))
 
-    kept = first_that_fit(sorted(scores, key=merit, reverse=True))
+    kept = first_that_fit(sorted(scores, key=score_of, reverse=True))
     return [ScoredSpan(*span, min(1.0, scores[span])) for span in kept]

@@ -13,6 +13,8 @@ _MAX_REMEMBERED = 200_000
 
 
 class NameFacts:
+    """Gives a span's dictionary features, such as its link probability and its number of senses."""
+
     def __init__(self, kb: KnowledgeBase) -> None:
         self.kb = kb
         self._known: dict[str, Facts] = {}
@@ -22,11 +24,11 @@ class NameFacts:
         if len(self._known) > _MAX_REMEMBERED:
             self._known.clear()
         new = self.kb.link_probabilities(key for key in keys if key not in self._known)
-        senses = {key: own for key, own in self.kb.senses(new).items() if own}
-        tops = {key: _likeliest(own) for key, own in senses.items()}
+        senses = {key: meanings for key, meanings in self.kb.senses(new).items() if meanings}
+        tops = {key: _likeliest(meanings) for key, meanings in senses.items()}
         entities = self.kb.entities(title for title, _ in tops.values())
-        for key, own in senses.items():
-            (title, weight), total = tops[key], sum(sense.weight for sense in own)
+        for key, meanings in senses.items():
+            (title, weight), total = tops[key], sum(sense.weight for sense in meanings)
             entity, probability = entities.get(title), new[key] or 0.0
             self._known[key] = (
                 1.0,
@@ -34,9 +36,9 @@ class NameFacts:
                 math.log(probability + 1e-4) / 5 + 1 if probability else 0.0,
                 math.log1p(total) / 3,
                 weight / total,
-                math.log(len({sense.title for sense in own})) / 2,
+                math.log(len({sense.title for sense in meanings})) / 2,
                 float(name_key(title) == key),
-                sum(s.weight for s in own if s.name.islower() and s.weight >= 1) / (total + 1),
+                sum(s.weight for s in meanings if s.name.islower() and s.weight >= 1) / (total + 1),
                 math.log1p(entity.links if entity else 0) / 3,
                 math.log1p(entity.aliases if entity else 0) / 2,
                 float(entity is not None and key in entity.description),

@@ -1,6 +1,5 @@
 """Turn texts into what the span scorer reads: word states, and the spans worth scoring."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -14,16 +13,15 @@ from db.common.records import Span
 from linker.detectors.lexicon import Lexicon
 from linker.detectors.name_facts import UNKNOWN, Facts, NameFacts
 from linker.inputs.examples import split_passages
-from linker.memory import Memory, Threads
+from linker.memory import MEMORY_FEATURES, Memory
 from linker.networks.span_scorer import SpanInputs
 from linker.networks.vectors import FrozenEncoder, Reading
 from linker.spans import Run, opens_sentence, word_runs, word_spans
 
 # A longer phrase is scored only if it is a known name, or is capitalised at both ends.
 _MAX_UNKNOWN_WORDS = 3
-_MEMORY_FEATURES = 7
 WORD_SHAPES = 7
-SPAN_FEATURES = 2 * len(UNKNOWN) + 11 + _MEMORY_FEATURES
+SPAN_FEATURES = 2 * len(UNKNOWN) + 11 + MEMORY_FEATURES
 
 _Bases = Callable[[str, Run], list[str]]
 
@@ -72,7 +70,10 @@ def _is_function_word(word: str) -> bool:
 
 @dataclass
 class SpanReader:
-    """`names` is None without a knowledge base. If `is_wide`, every short phrase is scored."""
+    """Turns texts into the span scorer's inputs.
+
+    `names` is None without a knowledge base. If `is_wide`, every short phrase is scored.
+    """
 
     frozen: FrozenEncoder
     names: NameFacts | None
@@ -83,40 +84,33 @@ class SpanReader:
     def _language(self) -> str:
         return self.names.kb.language if self.names else "en"
 
-    def _remembered(self, text: str, run: Run, hidden: Threads) -> tuple[float, ...]:
-        uses = self.memory.key_uses(run.key, hidden)
-        spelled = self.memory.spelling_uses(text, run.span, hidden) if any(uses) else uses
-        counts = (*uses, *self.memory.edge_uses(run.key, hidden))
-        leads = [(mention - other) / (mention + other + 1) for mention, other in (uses, spelled)]
-        return *(math.log1p(count) / 2 for count in counts), *leads, uses.mention > 0
-
     def _inputs(
         self, text: str, words: list[Span], runs: list[Run], facts: dict[str, Facts]
     ) -> tuple[list[Run], torch.Tensor, torch.Tensor]:
         shapes = [_shape(text, *word) for word in words]
         is_small = [_is_function_word(text[start:end]) for start, end in words]
-        bases, hidden = _base_forms_in(self._language), self.memory.hidden_from_text(text)
+        bases = _base_forms_in(self._language)
         kept, rows, is_lower = [], [], text.islower()
         for run in runs:
             first, last, (start, end), key = run
-            own = facts.get(key, UNKNOWN)
+            as_written = facts.get(key, UNKNOWN)
             singular = next((facts[base] for base in bases(text, run) if base in facts), UNKNOWN)
             size, is_elided = last - first + 1, start > words[first][0]
             has_capital = text[start].isupper() if is_elided else shapes[first][0]
             is_capitalised = has_capital and (size == 1 or shapes[last][0])
-            if own is UNKNOWN and singular is UNKNOWN:
+            if as_written is UNKNOWN and singular is UNKNOWN:
                 is_short = size <= _MAX_UNKNOWN_WORDS and not is_small[first]
                 is_plausible = not is_small[last] and (is_short or is_capitalised)
             else:
                 is_plausible = size > 1 or not is_small[first]
-            if not (is_plausible or self.is_wide or self.memory.key_uses(key, hidden).mention):
+            if not (is_plausible or self.is_wide or self.memory.was_mention(text, key)):
                 continue
             kept.append(run)
             sizes = (size == 1, size == 2, size == 3, size > 3)
             edges = (is_small[first], is_small[last], end < words[last][1], is_capitalised)
             is_name = has_capital and (is_elided or not shapes[first][4])
             looks = (*sizes, *edges, is_name, is_lower, len(key) < 3)
-            rows.append((*own, *singular, *looks, *self._remembered(text, run, hidden)))
+            rows.append((*as_written, *singular, *looks, *self.memory.span_features(text, run)))
         return (
             kept,
             torch.from_numpy(np.array(shapes, np.float32).reshape(-1, WORD_SHAPES)),
@@ -127,30 +121,29 @@ class SpanReader:
         """Give each text's short phrases, and its known names however long or punctuated."""
         listed = Lexicon(self.names.kb).scan(texts) if self.names else [[] for _ in texts]
         all_runs = []
-        for text, own_words, own_listed in zip(texts, words, listed, strict=True):
-            runs = {run.span: run for run in word_runs(text, own_words, language=self._language)}
-            hidden = self.memory.hidden_from_text(text)
-            remembered = (
-                r for r in self.memory.scan(text) if self.memory.key_uses(r.key, hidden).mention
-            )
-            for run in (*(phrase.run for phrase in own_listed), *remembered):
+        for text, text_words, text_names in zip(texts, words, listed, strict=True):
+            runs = {run.span: run for run in word_runs(text, text_words, language=self._language)}
+            remembered = (r for r in self.memory.scan(text) if self.memory.was_mention(text, r.key))
+            for run in (*(phrase.run for phrase in text_names), *remembered):
                 runs.setdefault(run.span, run)
             all_runs.append(list(runs.values()))
         return all_runs
 
     def read(self, texts: Sequence[str]) -> list[SpanInputs]:
         passages = list(map(split_passages, texts))
-        readings = self.frozen.read(passage for own in passages for passage in own.values())
+        readings = self.frozen.read(passage for of_text in passages for passage in of_text.values())
         words = list(map(word_spans, texts))
         runs, bases = self._runs(texts, words), _base_forms_in(self._language)
-        all_runs = ((text, run) for text, own in zip(texts, runs, strict=True) for run in own)
+        all_runs = (
+            (text, run) for text, of_text in zip(texts, runs, strict=True) for run in of_text
+        )
         keys = {key for text, run in all_runs for key in (run.key, *bases(text, run))}
         facts = self.names.of(keys) if self.names else {}
         inputs = []
-        for text, own_words, own_runs, pieces in zip(texts, words, runs, passages, strict=True):
+        for text, text_words, text_runs, pieces in zip(texts, words, runs, passages, strict=True):
             placed = {start: readings[passage] for start, passage in pieces.items()}
-            states = _word_states(own_words, placed, 2 * self.frozen.encoder.width)
-            kept, shapes, features = self._inputs(text, own_words, own_runs, facts)
+            states = _word_states(text_words, placed, 2 * self.frozen.encoder.width)
+            kept, shapes, features = self._inputs(text, text_words, text_runs, facts)
             edges = torch.tensor([(run.first, run.last) for run in kept], dtype=torch.long)
             spans = [run.span for run in kept]
             inputs.append(SpanInputs(spans, edges.view(-1, 2), features, states, shapes))

@@ -16,7 +16,7 @@ _LIKELY = 0.5
 
 
 def with_abbreviations(text: str, spans: list[ScoredSpan]) -> list[ScoredSpan]:
-    """An abbreviation that the text defines is as surely a mention as its full form."""
+    """Add the abbreviations that the text defines, with the scores of their full forms."""
     scores = {(start, end): score for start, end, score in spans}
     by_end = {end: score for _, end, score in sorted(spans, key=lambda span: span.score)}
     for span, (_, end) in uses(text):
@@ -61,10 +61,9 @@ class SettledNames:
 
     def __call__(self, text: str, spans: list[ScoredSpan]) -> list[ScoredSpan]:
         scores = {(start, end): score for start, end, score in spans}
-        hidden = self.memory.hidden_from_text(text)
         settled = []
         for span in {*scores, *(run.span for run in self.memory.scan(text))}:
-            mention, other = self.memory.uses_alone(text, span, hidden)
+            mention, other = self.memory.uses_alone(text, span)
             if mention >= max(self.enough, _SETTLED_SHARE * (mention + other)):
                 settled.append(span)
             elif other >= max(2, _SETTLED_SHARE * (mention + other)):

@@ -34,6 +34,8 @@ def _no_recogniser(language: str) -> BadInputError:
 
 
 class StanzaDetector:
+    """Detects the names that Stanza's recogniser tags."""
+
     def __init__(self, kb: KnowledgeBase, options: LineOptions) -> None:
         language, folder = language_code(kb.language), options.stanza_dir
         self.kb = kb
@@ -54,9 +56,9 @@ class StanzaDetector:
             raise _no_recogniser(language)
 
     def find(self, texts: Sequence[str]) -> list[list[ScoredSpan]]:
-        found = []
+        detected = []
         for text, document in zip(texts, self.pipeline.bulk_process(list(texts)), strict=True):
             names = [name for name in document.ents if name.type.upper() not in VALUE_TAGS]
             spans = (tagged_name(text, (name.start_char, name.end_char), self.kb) for name in names)
-            found.append([ScoredSpan(*span) for span in spans if span])
-        return found
+            detected.append([ScoredSpan(*span) for span in spans if span])
+        return detected

@@ -18,6 +18,8 @@ _OVERLAP = 1 / 8
 
 
 class TransformersDetector:
+    """Detects the names that a token-classification model tags."""
+
     def __init__(self, kb: KnowledgeBase | None, options: LineOptions) -> None:
         name = options.ner_model
         self.kb = kb

@@ -36,16 +36,18 @@ def score_spans(
 ) -> list[list[ScoredSpan]]:
     """Give every span that scores `floor` or more, even where they overlap."""
     scorer.eval()
-    found = []
+    detected = []
     for batch in batched(inputs, 16):
         scores = scorer(batch).sigmoid().mean(1).split([len(text.spans) for text in batch])
-        for text, own in zip(batch, scores, strict=True):
-            pairs = zip(text.spans, own.tolist(), strict=True)
-            found.append([ScoredSpan(*span, score) for span, score in pairs if score >= floor])
-    return found
+        for text, text_scores in zip(batch, scores, strict=True):
+            pairs = zip(text.spans, text_scores.tolist(), strict=True)
+            detected.append([ScoredSpan(*span, score) for span, score in pairs if score >= floor])
+    return detected
 
 
 class TrainedDetector(NamedTuple):
+    """Proposes every span that the span scorer puts at `floor` or above."""
+
     scorer: SpanScorer
     reader: SpanReader
     floor: float

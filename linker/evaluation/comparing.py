@@ -15,7 +15,9 @@ logger = logging.getLogger(__name__)
 
 
 class Standing(Struct):
-    """`difference` is from the first linker, with a paired interval.
+    """One linker's result in a comparison.
+
+    `difference` is from the first linker, with a paired interval.
 
     `wins` and `losses` count the mentions that only it, and only the first, got right.
     """
@@ -28,7 +30,10 @@ class Standing(Struct):
 
 
 class Difference(Struct):
-    """`answers` has each linker's best candidate, in their order."""
+    """A mention on which the linkers disagree.
+
+    `answers` has each linker's best candidate, in their order.
+    """
 
     id: str
     text: str
@@ -37,6 +42,8 @@ class Difference(Struct):
 
 
 class Compared(Struct):
+    """What `compare` reports."""
+
     dataset: str
     split: str
     mentions: int
@@ -47,6 +54,7 @@ class Compared(Struct):
 def compare_models(
     examiners: Sequence[Examiner], dataset: Dataset, split: str, *, all_threads: bool
 ) -> Compared:
+    """Score linkers on the same mentions, with paired intervals."""
     models = [examiner.model for examiner in examiners]
     test = choose_test_set(dataset, split, models, all_threads=all_threads)
     graded, warnings = [], test.warnings
@@ -62,11 +70,11 @@ def compare_models(
 def _compare(
     names: Sequence[str], graded: Sequence[Sequence[Graded]], *, dataset: str, split: str
 ) -> Compared:
-    linked = [[each for each in own if each.mention.gold] for own in graded]
+    linked = [[case for case in cases if case.mention.gold] for cases in graded]
     threads, standings = [case.thread.id for case in linked[0]], []
-    for name, own in zip(names, linked, strict=True):
-        gains = [new.is_right - old.is_right for new, old in zip(own, linked[0], strict=True)]
-        accuracy = estimate([each.is_right for each in own], threads)
+    for name, cases in zip(names, linked, strict=True):
+        gains = [new.is_right - old.is_right for new, old in zip(cases, linked[0], strict=True)]
+        accuracy = estimate([case.is_right for case in cases], threads)
         standings.append(
             Standing(name, accuracy, estimate(gains, threads), gains.count(1), gains.count(-1))
         )

@@ -45,8 +45,11 @@ def _forgetting_its_post(mention: Mention) -> Mention:
     """Take away what the retrievers learned from the whole post."""
     [mention] = _without([mention], ["post", "namesakes"])
     mention.candidates = [
-        replace(found, scores={k: v for k, v in found.scores.items() if k not in _SCORES_OF_POST})
-        for found in mention.candidates
+        replace(
+            candidate,
+            scores={k: v for k, v in candidate.scores.items() if k not in _SCORES_OF_POST},
+        )
+        for candidate in mention.candidates
     ]
     return mention
 

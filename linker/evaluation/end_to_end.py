@@ -13,7 +13,7 @@ from linker.results import Link
 
 
 class Scores(Struct):
-    """Shares from 0 to 1, and their 95% `intervals`. Incomplete posts give no precision."""
+    """Precision, recall and F1, with their 95% `intervals`. Incomplete posts give recall alone."""
 
     precision: float | None
     recall: float
@@ -29,12 +29,16 @@ class PerPost(Struct):
 
 
 class Recall(Struct):
+    """The scores of posts that are not complete."""
+
     mentions: int
     detection: Scores
     linking: Scores
 
 
 class EndToEnd(NamedTuple):
+    """The scores from raw text, with the corrections behind them."""
+
     detector: str
     complete_posts: int
     detection: Scores
@@ -57,6 +61,8 @@ class EndToEnd(NamedTuple):
 
 
 class Marked(NamedTuple):
+    """A labelled post, with the links that were predicted for it."""
+
     thread: Thread
     post: Post
     links: list[Link]
@@ -80,7 +86,7 @@ def _scores(
 
 
 def score_end_to_end(threads: Sequence[Thread], links: Iterable[Link], detector: str) -> EndToEnd:
-    """The scores are of the complete posts. Where there are none, they are of the others."""
+    """Score links against the complete posts, or against the others if there are none."""
     by_post = defaultdict(list)
     for link in links:
         by_post[link.thread, link.post].append(link)
@@ -94,9 +100,13 @@ def score_end_to_end(threads: Sequence[Thread], links: Iterable[Link], detector:
     scored = complete or others
     edits = [list(corrections(marked.post, marked.links)) for marked in scored]
     golds = [len(marked.post.mentions) for marked in scored]
-    effort = ratio([100 * len(own) for own in edits], golds, [m.thread.id for m in scored])
+    effort = ratio(
+        [100 * len(post_edits) for post_edits in edits], golds, [m.thread.id for m in scored]
+    )
     placed = [
-        (m.thread, m.post, edit) for m, own in zip(scored, edits, strict=True) for edit in own
+        (m.thread, m.post, edit)
+        for m, post_edits in zip(scored, edits, strict=True)
+        for edit in post_edits
     ]
     return EndToEnd(
         detector=detector,

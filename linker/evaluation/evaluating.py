@@ -77,7 +77,7 @@ def choose_test_set(
 
 @dataclass
 class Examiner:
-    """`name` is what the results call the model."""
+    """Scores one model. `name` is what the results call it."""
 
     model: Model
     name: str
@@ -85,7 +85,7 @@ class Examiner:
     options: LineOptions
 
     def grade(self, dataset: Dataset) -> list[Graded]:
-        """The dataset is filled in place with the candidates that the model finds."""
+        """Link the given spans. The dataset is filled in place with the model's candidates."""
         if not isinstance(self.model.ranker, Predictions):
             is_bare = lacks_candidates(dataset.threads)
             fill_for_model(dataset, self.model, self.kb, self.options)
@@ -101,18 +101,19 @@ class Examiner:
             yield f"{self.name} has no prediction for {missing} mentions, which count as wrong."
 
     def from_raw_text(self, dataset: Dataset, detector: str | Detector | None) -> EndToEnd | None:
+        """Hide the spans, and score detection and linking together."""
         ranker, threads = self.model.ranker, dataset.threads
         if isinstance(ranker, Predictions):
             predicted = predicted_threads(threads, ranker.scores)
             return score_end_to_end(threads, ranker.rank(predicted, dataset.entities), "the file")
         if detector is None:
             return None
-        line = assemble(self.model, self.kb, self.options, detector=detector)
-        links = line.stream(map(without_spans, threads))
+        pipeline = assemble(self.model, self.kb, self.options, detector=detector)
+        links = pipeline.stream(map(without_spans, threads))
         name = detector if isinstance(detector, str) else type(detector).__name__
-        found = score_end_to_end(threads, links, name.lower())
-        dataset.entities = {**line.describe(found.titles), **dataset.entities}
-        return found
+        scores = score_end_to_end(threads, links, name.lower())
+        dataset.entities = {**pipeline.describe(scores.titles), **dataset.entities}
+        return scores
 
     def evaluate(
         self, test: TestSet, detector: str | Detector | None, out: Path | None

@@ -84,7 +84,10 @@ def run_experiment(
     out: Path,
     context: str,
 ) -> Experiment:
-    """With no `studies`, those of the paper are run. `base` is another linker's scores."""
+    """Run studies by cross-validation, and write their tables to `out`.
+
+    With no `studies`, those of the paper are run. `base` is another linker's scores.
+    """
     if folds < 2 or seeds < 1:
         raise BadInputError("Cross-validation needs --folds 2 or more, and --seeds 1 or more.")
     reach = next((reach for reach in _CONTEXTS if reach == context.lower()), None)

@@ -38,10 +38,16 @@ def ratio(parts: Sequence[float], wholes: Sequence[float], thread_ids: Sequence[
 
 
 def estimate(values: Sequence[float], thread_ids: Sequence[str]) -> Estimate:
-    """For a paired interval, pass each mention's difference between two systems."""
+    """Estimate a mean over mentions.
+
+    For a paired interval, pass each mention's difference between two systems.
+    """
     return ratio(values, [1] * len(values), thread_ids)
 
 
-def in_points(found: Estimate, sign: str = "") -> str:
-    value, *ends = (f"{100 * share:{sign}.1f}" for share in (found.value, *(found.interval or ())))
+def in_points(measured: Estimate, sign: str = "") -> str:
+    """Write an estimate in percentage points, with its interval in brackets."""
+    value, *ends = (
+        f"{100 * share:{sign}.1f}" for share in (measured.value, *(measured.interval or ()))
+    )
     return f"{value} [{', '.join(ends)}]" if ends else value

@@ -44,13 +44,13 @@ def _outcomes(graded: Sequence[Graded], fold: Dataset) -> Iterator[Outcome]:
     labelled = (example for example in examples if example.mention.is_labelled)
     for case, example in zip(graded, labelled, strict=True):
         if gold := case.mention.gold:
-            found = {c.entity for c in case.mention.candidates if c.via in AUX_KINDS}
+            from_aux = {c.entity for c in case.mention.candidates if c.via in AUX_KINDS}
             yield Outcome(
                 thread=case.thread.id,
                 right=float(case.is_right),
                 kinds=[kind for kind in AUX_KINDS if example.view.aux_texts(kind)],
                 is_unseen=gold not in seen,
-                is_found_in_aux=gold in found,
+                is_found_in_aux=gold in from_aux,
                 is_question=example.post.kind == "question",
                 is_short=len(example.post.text) <= PAPER_CHARACTERS,
             )
@@ -58,7 +58,7 @@ def _outcomes(graded: Sequence[Graded], fold: Dataset) -> Iterator[Outcome]:
 
 @dataclass
 class Runs:
-    """`job` has the knowledge base, and the model to go on from."""
+    """Trains and scores an experiment's variants. `job` has the knowledge base and `--init`."""
 
     job: Job
     folds: list[Dataset]
@@ -79,7 +79,7 @@ class Runs:
 
     def untrained(self, ranker: Ranker) -> list[Outcome]:
         graded = (grade(ranker, fold.split("test"), fold.entities) for fold in self.folds)
-        return [outcome for own in map(_outcomes, graded, self.folds) for outcome in own]
+        return [outcome for group in map(_outcomes, graded, self.folds) for outcome in group]
 
     def _shown(self, variant: Variant, settings: LinkerSettings) -> Dataset:
         """Give the threads as the variant may read them. Each may become several of one id."""
@@ -121,7 +121,7 @@ class Runs:
     def _split(self, shown: Dataset, fold: Dataset, share: float) -> Dataset:
         training = sorted((t.id for t in fold.split("train")), key=partial(draw, "curve"))
         unused = set(training[max(2, round(share * len(training))) :])
-        pieces = {key: list(own) for key, own in groupby(shown.threads, attrgetter("id"))}
+        pieces = {key: list(group) for key, group in groupby(shown.threads, attrgetter("id"))}
         threads = [
             replace(piece, split=thread.split)
             for thread in fold.threads

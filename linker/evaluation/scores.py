@@ -40,7 +40,7 @@ class Graded(NamedTuple):
         named = (
             candidate for candidate in self.mention.candidates if candidate.via not in AUX_KINDS
         )
-        best = max(named, key=lambda each: each.prior, default=None)
+        best = max(named, key=lambda candidate: candidate.prior, default=None)
         return best.entity if best else None
 
     @property
@@ -65,12 +65,17 @@ class Graded(NamedTuple):
 
 
 class Share(Struct):
+    """The accuracy on a subset of the mentions."""
+
     mentions: int
     accuracy: float | None
 
 
 class Abstaining(Struct):
-    """Abstaining is right on NIL, and where the gold entity is no candidate."""
+    """How well a linker abstains.
+
+    Abstaining is right on NIL, and where the gold entity is no candidate.
+    """
 
     abstained: int
     precision: float | None
@@ -84,12 +89,14 @@ class CalibrationBin(Struct):
 
 
 class Evaluation(Struct, kw_only=True):
-    """`mentions` counts those with a gold entity, whether or not it is a candidate.
+    """What `evaluate` reports.
 
-    The fields up to `training` are for given spans. Those after it are from raw text. `drafted`
-    is the accuracy on the threads that were reviewed from pre-links, which count nowhere else.
-    Where no thread was reviewed blind, all the scores are of those, and `prelinked` is true.
-    `with_nil` is the accuracy over NIL mentions too, where abstaining is right on those alone.
+    `mentions` counts those with a gold entity, whether or not it is a candidate.
+
+    The fields up to `training` are for given spans. Those after it are from raw text. `drafted` is
+    the accuracy on the threads that were reviewed from pre-links, which count nowhere else. Where
+    no thread was reviewed blind, all the scores are of those, and `prelinked` is true. `with_nil`
+    is the accuracy over NIL mentions too, where abstaining is right on those alone.
     """
 
     version: int = 1
@@ -126,13 +133,13 @@ class Evaluation(Struct, kw_only=True):
     incomplete_posts: Recall | None = None
     warnings: list[str] = []
 
-    def add_end_to_end(self, found: EndToEnd) -> None:
-        self.detector, self.complete_posts = found.detector, found.complete_posts
-        self.detection, self.linking, self.errors = found.detection, found.linking, found.errors
-        self.per_post = found.per_post
-        if effort := found.corrections:
+    def add_end_to_end(self, scores: EndToEnd) -> None:
+        self.detector, self.complete_posts = scores.detector, scores.complete_posts
+        self.detection, self.linking, self.errors = scores.detection, scores.linking, scores.errors
+        self.per_post = scores.per_post
+        if effort := scores.corrections:
             self.corrections_per_100, self.corrections_interval = effort.value, effort.interval
-        if recall := found.incomplete_posts:
+        if recall := scores.incomplete_posts:
             self.incomplete_posts = recall
             self.warnings.append(
                 f"{recall.mentions} labels stand in posts that are not complete. An unlabelled "
@@ -143,6 +150,7 @@ class Evaluation(Struct, kw_only=True):
 def grade(
     ranker: Ranker, threads: Sequence[Thread], entities: Mapping[str, Entity]
 ) -> list[Graded]:
+    """Rank the candidates of each labelled mention, and pair the answer with the label."""
     places = [(thread, post, mention) for thread in threads for post, mention in thread.mentions()]
     graded = []
     with progress("Linking", len(places)) as advance:
@@ -164,19 +172,19 @@ def share_of(graded: Sequence[Graded]) -> Share:
 
 def _by_type(linked: Sequence[Graded], dataset: Dataset) -> dict[str, Share]:
     groups = defaultdict(list)
-    for each in linked:
-        groups[dataset.entity(each.mention.gold or "").type or _NO_TYPE].append(each)
+    for case in linked:
+        groups[dataset.entity(case.mention.gold or "").type or _NO_TYPE].append(case)
     has_types = groups.keys() != {_NO_TYPE}
-    return {name: share_of(own) for name, own in sorted(groups.items()) if has_types}
+    return {name: share_of(cases) for name, cases in sorted(groups.items()) if has_types}
 
 
 def _calibration(graded: Sequence[Graded]) -> list[CalibrationBin]:
     bins: dict[int, list[tuple[float, bool]]] = {}
-    for each in graded:
-        if each.link.candidates:
-            confidence = each.link.candidates[0].probability
+    for case in graded:
+        if case.link.candidates:
+            confidence = case.link.candidates[0].probability
             place = min(int(confidence * CALIBRATION_BINS), CALIBRATION_BINS - 1)
-            bins.setdefault(place, []).append((confidence, each.is_right))
+            bins.setdefault(place, []).append((confidence, case.is_right))
     return [
         CalibrationBin(
             len(pairs), *(sum(column) / len(pairs) for column in zip(*pairs, strict=True))
@@ -197,6 +205,7 @@ def _warnings(graded: Sequence[Graded]) -> Iterator[str]:
 def summarise(
     graded: Sequence[Graded], dataset: Dataset, split: str, model: str, card: ModelCard | None
 ) -> Evaluation:
+    """Compute accuracy, its breakdowns and the calibration from the scored mentions."""
     linked = [case for case in graded if case.mention.gold]
     listed = [case for case in linked if case.mention.gold_index is not None]
     accuracy = estimate([case.is_right for case in linked], [case.thread.id for case in linked])

@@ -157,9 +157,9 @@ def plan_study(study: str, settings: LinkerSettings, kinds: Sequence[AuxKind]) -
     raise BadInputError(f"There is no study {study!r}. Choose from {', '.join(STUDIES)}.")
 
 
-def make_row(variant: Variant, own: Sequence[Outcome], reference: Sequence[Outcome]) -> Row:
-    threads = [outcome.thread for outcome in own]
-    gains = [new.right - old.right for new, old in zip(own, reference, strict=True)]
+def make_row(variant: Variant, outcomes: Sequence[Outcome], reference: Sequence[Outcome]) -> Row:
+    threads = [outcome.thread for outcome in outcomes]
+    gains = [new.right - old.right for new, old in zip(outcomes, reference, strict=True)]
 
     def gain_among(wanted: Iterable[bool]) -> Estimate | None:
         if not (places := [at for at, is_wanted in enumerate(wanted) if is_wanted]):
@@ -167,16 +167,16 @@ def make_row(variant: Variant, own: Sequence[Outcome], reference: Sequence[Outco
         return estimate([gains[at] for at in places], [threads[at] for at in places])
 
     kinds = set(variant.settings.read_kinds if variant.settings else ())
-    pairs = zip(gains, own, strict=True)
+    pairs = zip(gains, outcomes, strict=True)
     through_aux = [gain * new.is_found_in_aux * bool(kinds) for gain, new in pairs]
     return Row(
         variant.name,
-        estimate([outcome.right for outcome in own], threads),
+        estimate([outcome.right for outcome in outcomes], threads),
         estimate(gains, threads),
         gain_among("answers" in outcome.kinds for outcome in reference),
         gain_among(outcome.is_unseen for outcome in reference),
         estimate(through_aux, threads),
-        sum(not kinds.isdisjoint(outcome.kinds) for outcome in own) if kinds else None,
+        sum(not kinds.isdisjoint(outcome.kinds) for outcome in outcomes) if kinds else None,
         gain_among(outcome.is_question for outcome in reference),
         gain_among(outcome.is_short for outcome in reference),
     )
@@ -184,4 +184,6 @@ def make_row(variant: Variant, own: Sequence[Outcome], reference: Sequence[Outco
 
 def tabulate(plan: Sequence[Variant], outcomes: Mapping[str, Sequence[Outcome]]) -> list[Row]:
     """`outcomes` are by recipe."""
-    return [make_row(each, outcomes[each.recipe], outcomes[plan[0].recipe]) for each in plan]
+    return [
+        make_row(variant, outcomes[variant.recipe], outcomes[plan[0].recipe]) for variant in plan
+    ]

@@ -32,12 +32,12 @@ def study_table(rows: Sequence[Row]) -> list[list[str]]:
     return table
 
 
-def method_line(found: Experiment) -> str:
-    seeds = f", mean of {found.seeds} seeds" if found.seeds > 1 else ""
+def method_line(experiment: Experiment) -> str:
+    seeds = f", mean of {experiment.seeds} seeds" if experiment.seeds > 1 else ""
     return (
-        f"{found.preset}, context: {found.context}, {found.folds} folds by thread{seeds}, "
-        f"{found.mentions:,} mentions "
-        f"({found.ambiguous_mentions:,} ambiguous). Brackets hold 95% intervals."
+        f"{experiment.preset}, context: {experiment.context}, "
+        f"{experiment.folds} folds by thread{seeds}, {experiment.mentions:,} mentions "
+        f"({experiment.ambiguous_mentions:,} ambiguous). Brackets hold 95% intervals."
     )
 
 
@@ -49,9 +49,9 @@ def curve_advice(rows: Sequence[Row]) -> str:
     return f"With half the labels, accuracy changes by {in_points(half, '+')} points: {verdict}."
 
 
-def as_markdown(found: Experiment) -> str:
-    lines = [method_line(found), *(f"\nWarning: {warning}" for warning in found.warnings)]
-    for study, rows in found.tables.items():
+def as_markdown(experiment: Experiment) -> str:
+    lines = [method_line(experiment), *(f"\nWarning: {warning}" for warning in experiment.warnings)]
+    for study, rows in experiment.tables.items():
         (_, *header), *body = study_table(rows)
         table = [[f"Study: {study}", *header], ["---"] * len(body[0]), *body]
         lines += ["", *(f"| {' | '.join(cells)} |" for cells in table)]
@@ -59,9 +59,9 @@ def as_markdown(found: Experiment) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _latex(found: Experiment) -> Iterator[str]:
-    yield from (_LATEX_MARK, f"% {method_line(found)}")
-    for study, rows in found.tables.items():
+def _latex(experiment: Experiment) -> Iterator[str]:
+    yield from (_LATEX_MARK, f"% {method_line(experiment)}")
+    for study, rows in experiment.tables.items():
         table = study_table(rows)
         header, *body = (" & ".join(cells).replace("%", r"\%") + r" \\" for cells in table)
         columns = "l" + "r" * (len(table[0]) - 1)
@@ -69,12 +69,12 @@ def _latex(found: Experiment) -> Iterator[str]:
         yield from (header, r"\midrule", *body, r"\bottomrule", r"\end{tabular}")
 
 
-def _csv_rows(found: Experiment) -> Iterator[list[str | float | None]]:
-    for study, rows in found.tables.items():
+def _csv_rows(experiment: Experiment) -> Iterator[list[str | float | None]]:
+    for study, rows in experiment.tables.items():
         for row in rows:
             cells: list[str | float | None] = [study, row.variant, row.coverage]
-            for each in (getattr(row, name) for name in ("accuracy", *_GAINS)):
-                cells += [each.value, each.low, each.high] if each else [None] * 3
+            for estimate in (getattr(row, name) for name in ("accuracy", *_GAINS)):
+                cells += [estimate.value, estimate.low, estimate.high] if estimate else [None] * 3
             yield cells
 
 
@@ -85,11 +85,11 @@ def require_own_experiment(folder: Path) -> None:
         refuse_to_replace([folder / "folds"], PURPOSE)
 
 
-def write_experiment(found: Experiment, folder: Path) -> None:
+def write_experiment(experiment: Experiment, folder: Path) -> None:
     estimates = [name + end for name in ("accuracy", *_GAINS) for end in ("", "_low", "_high")]
     header = ["study", "variant", "coverage", *estimates]
     with own_files(folder, PURPOSE) as scratch:
-        write_json(scratch / EXPERIMENT_FILE, found)
-        write_table(scratch / "tables.csv", header, _csv_rows(found))
-        write_text(scratch / "tables.md", as_markdown(found))
-        write_text(scratch / "tables.tex", "\n".join(_latex(found)) + "\n")
+        write_json(scratch / EXPERIMENT_FILE, experiment)
+        write_table(scratch / "tables.csv", header, _csv_rows(experiment))
+        write_text(scratch / "tables.md", as_markdown(experiment))
+        write_text(scratch / "tables.tex", "\n".join(_latex(experiment)) + "\n")

@@ -17,7 +17,7 @@ BaseScorer = Callable[[Example], Sequence[float]]
 
 def _with_base_scores(examples: list[Example], base: BaseScorer | None) -> list[Example]:
     for example in examples:
-        if base and example.entities and not example.is_bystander:
+        if base and example.entities and not example.is_context_mention:
             scores = [float(score) for score in base(example)]
             if len(scores) != len(example.entities) or not all(map(math.isfinite, scores)):
                 raise BadInputError(
@@ -37,7 +37,9 @@ def example_chunks(
     """Yield the examples of a few whole threads at a time, which bounds memory."""
     chunk: list[Example] = []
     for thread in threads:
-        examples = make_examples([thread], entities, kinds=settings.read_kinds, bystanders=True)
+        examples = make_examples(
+            [thread], entities, kinds=settings.read_kinds, with_context_mentions=True
+        )
         chunk += map(pruned, examples) if settings.prior else examples
         if len(chunk) >= CHUNK_MENTIONS:
             yield _with_base_scores(chunk, base)

@@ -66,14 +66,18 @@ def mention_piece(example: Example) -> Piece:
 
 
 class Comparison:
-    """`texts`, by group of features, and `neighbours` are filled in once all mentions exist."""
+    """One mention with its candidates' vectors and words: the input of every feature.
+
+    `texts`, by group of features, and `neighbours` are filled in once all of a thread's mentions
+    exist.
+    """
 
     def __init__(self, example: Example, vectors: Vectors, settings: LinkerSettings) -> None:
         self.example, self.known, self.settings = example, vectors, settings
         self.name = example.name.strip()
         self.key, self.phrase, self.words = name_key(self.name), phrase(self.name), stems(self.name)
-        self.profiles = [profile(each.title, each.description) for each in example.entities]
-        self.vectors = np.stack([vectors[each.piece] for each in self.profiles])
+        self.profiles = [profile(entity.title, entity.description) for entity in example.entities]
+        self.vectors = np.stack([vectors[entity.piece] for entity in self.profiles])
         self.mention_vector = vectors[mention_piece(example)]
         self.context = str(example.reading)
         self.texts: dict[str, Texts] = {}
@@ -84,7 +88,7 @@ class Comparison:
         """How likely each candidate is, as far as a neighbouring mention may know."""
         count = len(self.profiles)
         weights = self.example.priors if self.settings.prior else [1 / count] * count
-        return {each.title: weight for each, weight in zip(self.profiles, weights, strict=True)}
+        return {entity.title: weight for entity, weight in zip(self.profiles, weights, strict=True)}
 
     @cached_property
     def expected_vector(self) -> Vector:
@@ -94,11 +98,11 @@ class Comparison:
     def likeliest(self) -> Profile:
         return min(self.profiles, key=lambda p: (-self.weights[p.title], len(p.title), p.title))
 
-    def most_telling(self, pool: Texts) -> list[str]:
+    def select_texts(self, pool: Texts) -> list[str]:
         """Choose the k texts that name the mention, or suit one candidate more than the others."""
         if not pool.texts:
             return []
         similarities = self.vectors @ pool.vectors.T
-        names_it = np.array([self.phrase in each for each in pool.phrases])
+        names_it = np.array([self.phrase in text for text in pool.phrases])
         relevance = 2 * similarities.max(0) - similarities.mean(0) + 0.25 * names_it
         return [pool.texts[at] for at in np.argsort(-relevance, kind="stable")[: self.settings.k]]

@@ -1,4 +1,4 @@
-"""Embed what a thread holds, choose its telling texts, and work out each mention's features."""
+"""Embed a thread, select its auxiliary texts, and compute each mention's features."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ from linker.inputs.likeness import label_counts, likeness
 from linker.settings import AuxKind, LinkerSettings
 
 MAX_NEIGHBOURS = 64
-# A span that the detector doubts more than this tells its neighbours nothing.
+# A span with a lower score is no context mention.
 MIN_NEIGHBOUR_SCORE = 0.4
 AuxTexts = dict[AuxKind, list[str]]
 Embed = Callable[[Iterable[Piece]], dict[Piece, Vector]]
@@ -25,10 +25,11 @@ Embed = Callable[[Iterable[Piece]], dict[Piece, Vector]]
 
 @dataclass
 class Evidence:
-    """features: [candidates, features]; entities: [candidates, width]; mention: [width].
+    """What the feature ranker reads for one mention.
 
-    `labels` counts the name's remembered labels: those of each candidate, and then NIL. `doubt` is
-    the logit of "none of these" before any training.
+    `features` is [candidates, features], `entities` [candidates, width] and `mention` [width].
+    `labels` counts the name's remembered labels for each candidate, and then for NIL. `nil_logit`
+    is the logit of "none of these" before any training.
     """
 
     features: Tensor
@@ -36,7 +37,7 @@ class Evidence:
     mention: Tensor
     aux: AuxTexts
     labels: Tensor
-    doubt: float
+    nil_logit: float
 
 
 def _pieces(examples: Sequence[Example], settings: LinkerSettings) -> Iterator[Piece]:
@@ -50,22 +51,24 @@ def _pieces(examples: Sequence[Example], settings: LinkerSettings) -> Iterator[P
             yield from map(Piece, view.aux_texts(kind, in_passages=True))
 
 
-def _may_tell(other: Example, example: Example) -> bool:
+def _is_usable_neighbour(other: Example, example: Example) -> bool:
     if not isinstance(other.mention, Proposal):
         return True
     is_rival = other.view is example.view and overlaps(other.mention.span, example.mention.span)
     return other.mention.score >= MIN_NEIGHBOUR_SCORE and not is_rival
 
 
-def _introduce(thread: Sequence[Comparison], settings: LinkerSettings) -> None:
+def _attach_context(thread: Sequence[Comparison], settings: LinkerSettings) -> None:
     """Give each of a thread's mentions its neighbours, and the texts round its post."""
     for position, mention in enumerate(thread):
         near = (thread[at] for at in nearest(len(thread), position, MAX_NEIGHBOURS))
-        mention.neighbours = [other for other in near if _may_tell(other.example, mention.example)]
+        mention.neighbours = [
+            other for other in near if _is_usable_neighbour(other.example, mention.example)
+        ]
     for view, in_post in groupby(thread, lambda mention: mention.example.view):
         pools = {"context": view.passages}
         pools |= {kind: view.aux_texts(kind, in_passages=True) for kind in settings.read_kinds}
-        texts = {group: Texts(own, thread[0].known) for group, own in pools.items()}
+        texts = {group: Texts(pool, thread[0].known) for group, pool in pools.items()}
         for mention in in_post:
             mention.texts = texts
 
@@ -76,9 +79,9 @@ def _append_to_context(mention: Comparison, aux: AuxTexts) -> None:
     mention.texts = {"context": Texts(mention.example.view.passages + selected, mention.known)}
 
 
-def _doubt(candidates: Sequence[Candidate]) -> float:
-    """It is even where the nearest name is hardly alike, and high where all are mere guesses."""
-    cosines = [1.0 if found.prior else likeness(found) or 0.15 for found in candidates]
+def _initial_nil_logit(candidates: Sequence[Candidate]) -> float:
+    """Give 0 where the nearest name is hardly alike, and more where none is alike at all."""
+    cosines = [1.0 if candidate.prior else likeness(candidate) or 0.15 for candidate in candidates]
     return max(-2.5, 20 * (0.35 - max(cosines)))
 
 
@@ -88,23 +91,27 @@ def _evidence(mention: Comparison, aux: AuxTexts, features: Sequence[Feature]) -
     for column, feature in enumerate(features):
         if (subject := subjects[feature.subject]) is not None:
             matrix[:, column] = feature.value(subject)
-    entities, own = (torch.from_numpy(v).half() for v in (mention.vectors, mention.mention_vector))
+    entities, vector = (
+        torch.from_numpy(v).half() for v in (mention.vectors, mention.mention_vector)
+    )
     candidates = mention.example.mention.candidates
     labels = torch.tensor(label_counts(candidates), dtype=torch.float32)
-    return Evidence(torch.from_numpy(matrix), entities, own, aux, labels, _doubt(candidates))
+    return Evidence(
+        torch.from_numpy(matrix), entities, vector, aux, labels, _initial_nil_logit(candidates)
+    )
 
 
 def gather_evidence(
     examples: Sequence[Example], embed: Embed, settings: LinkerSettings, features: Sequence[Feature]
 ) -> list[Evidence]:
-    """Return the evidence of each but the bystanders. A thread's examples must stand together."""
+    """Compute the features of all but the context mentions. A thread's must stand together."""
     vectors = embed(_pieces(examples, settings))
     mentions = [Comparison(example, vectors, settings) for example in examples]
     circle = attrgetter("example.thread" if "answers" in settings.read_kinds else "example.view")
     for _, together in groupby(mentions, lambda mention: id(circle(mention))):
-        _introduce(list(together), settings)
-    mentions = [mention for mention in mentions if not mention.example.is_bystander]
-    selections = [{k: m.most_telling(m.texts[k]) for k in settings.read_kinds} for m in mentions]
+        _attach_context(list(together), settings)
+    mentions = [mention for mention in mentions if not mention.example.is_context_mention]
+    selections = [{k: m.select_texts(m.texts[k]) for k in settings.read_kinds} for m in mentions]
     pairs = list(zip(mentions, selections, strict=True))
     if settings.append_aux:
         for mention, aux in pairs:

@@ -29,12 +29,14 @@ _PASSAGE = re.compile(
 
 
 class Proposal(Mention):
-    """A span that a trained detector offers with some `score`. The line may yet drop it."""
+    """A span that a trained detector offers with some `score`. The pipeline may yet drop it."""
 
     score: float = 1.0
 
 
 class Context(NamedTuple):
+    """A mention's words, with the text on either side."""
+
     left: str
     name: str
     right: str
@@ -44,7 +46,7 @@ class Context(NamedTuple):
 
 
 def readable(text: str) -> str:
-    """Return text as a model reads it: no Wikipedia addresses, single spaces."""
+    """Return text as a model reads it: no Wikipedia URLs, single spaces."""
     # The bars keep a space at either end.
     return " ".join(f"|{mask_urls(text)}|".split())[1:-1]
 
@@ -102,13 +104,16 @@ class PostView:
 
 @dataclass(eq=False)
 class Example:
-    """A bystander is one of a post's `neighbours`: it is evidence, and gets no link."""
+    """A mention to rank, with its candidates' entities.
+
+    A context mention is one of a post's `neighbours`: it informs the others, and gets no link.
+    """
 
     view: PostView
     mention: Mention
     entities: list[Entity]
     base_scores: list[float] | None = None
-    is_bystander: bool = False
+    is_context_mention: bool = False
 
     @property
     def thread(self) -> Thread:
@@ -134,7 +139,7 @@ class Example:
     def reading(self) -> Context:
         """What a frozen encoder reads round the mention: its passage, or else a window."""
         passages, (start, end) = self.view.placed_passages, self.mention.span
-        if at := bisect_right(passages, start, key=lambda each: each[0]):
+        if at := bisect_right(passages, start, key=lambda passage: passage[0]):
             offset, text = passages[at - 1]
             if text[start - offset : end - offset] == self.name:
                 return Context(text[: start - offset], self.name, text[end - offset :])
@@ -178,19 +183,24 @@ def make_examples(
     entities: Mapping[str, Entity],
     *,
     kinds: Collection[str] = AUX_KINDS,
-    bystanders: bool = False,
+    with_context_mentions: bool = False,
 ) -> Iterator[Example]:
-    """Candidates that were found through a kind of data outside `kinds` are left out."""
+    """Make an example of each mention.
+
+    Candidates that were found through a kind of data outside `kinds` are left out.
+    """
     closed = {kind for kind in AUX_KINDS if kind not in kinds}
     for view in (view for thread in threads for view in _views(thread)):
         mentions = [(mention, False) for mention in view.post.mentions]
-        if bystanders and view.post.neighbours:
+        if with_context_mentions and view.post.neighbours:
             mentions += [(mention, True) for mention in view.post.neighbours]
-        for mention, is_bystander in mentions:
+        for mention, is_context_mention in mentions:
             allowed = [candidate for candidate in mention.candidates if candidate.via not in closed]
             known = [
                 entities.get(candidate.entity) or Entity(candidate.entity, "")
                 for candidate in allowed
             ]
-            own = mention if allowed == mention.candidates else replace(mention, candidates=allowed)
-            yield Example(view, own, known, is_bystander=is_bystander)
+            shown = (
+                mention if allowed == mention.candidates else replace(mention, candidates=allowed)
+            )
+            yield Example(view, shown, known, is_context_mention=is_context_mention)

@@ -12,11 +12,12 @@ LABELS, NIL_LABELS = "labels", "NIL labels"
 
 
 def blend(letters: float, meaning: float | None) -> float:
+    """Join the similarity by letters and that by embedding into one."""
     return letters if meaning is None else LETTERS_SHARE * letters + (1 - LETTERS_SHARE) * meaning
 
 
 def likeness(candidate: Candidate) -> float | None:
-    """That of its nearest listed or remembered name. None if it was found in another way."""
+    """Give the similarity of its nearest listed or remembered name, if it was found by one."""
     scores = candidate.scores
     if "letters" not in scores and candidate.via != "memory":
         return None
@@ -27,5 +28,5 @@ def likeness(candidate: Candidate) -> float | None:
 
 def label_counts(candidates: Sequence[Candidate]) -> list[float]:
     """Count the labels that the mention's name has for each candidate, and last those for NIL."""
-    nil = max((found.scores.get(NIL_LABELS, 0) for found in candidates), default=0)
-    return [*(found.scores.get(LABELS, 0) for found in candidates), nil]
+    nil = max((candidate.scores.get(NIL_LABELS, 0) for candidate in candidates), default=0)
+    return [*(candidate.scores.get(LABELS, 0) for candidate in candidates), nil]

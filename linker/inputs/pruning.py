@@ -7,16 +7,16 @@ from msgspec.structs import replace
 from db.common.records import Candidate
 from linker.inputs.examples import Example, Proposal
 
-_GUESSES_FROM_THE_NAME = {"acronym", "part", "run together", "typo", "words"}
-# A name without links keeps four guesses of each kind, and one with four links none.
-_MIN_PROMISE = 0.25
+_FUZZY_RETRIEVERS = {"acronym", "part", "run together", "typo", "words"}
+# A name without links keeps four fuzzy candidates of each kind; one with four links, none.
+_MIN_FUZZY_SCORE = 0.25
 
 
-def _is_hopeless(candidate: Candidate, links: int) -> bool:
-    """Whatever has a prior, or anything but its name to speak for it, has a chance."""
+def _is_unlikely(candidate: Candidate, links: int) -> bool:
+    """Tell whether a candidate has only a weak fuzzy match to speak for it."""
     scores = {source: score for source, score in candidate.scores.items() if score}
-    is_guess = not candidate.prior and {candidate.via, *scores} <= _GUESSES_FROM_THE_NAME
-    return is_guess and max(scores.values(), default=1) / (1 + links) < _MIN_PROMISE
+    is_fuzzy = not candidate.prior and {candidate.via, *scores} <= _FUZZY_RETRIEVERS
+    return is_fuzzy and max(scores.values(), default=1) / (1 + links) < _MIN_FUZZY_SCORE
 
 
 def _only(example: Example, places: Sequence[int]) -> Example:
@@ -27,11 +27,13 @@ def _only(example: Example, places: Sequence[int]) -> Example:
 
 
 def pruned(example: Example) -> Example:
-    """A neighbour speaks only through its priors. A span that was given keeps every candidate."""
+    """Drop the candidates that are not worth encoding. A span that was given keeps them all."""
     numbered = list(enumerate(example.mention.candidates))
-    if example.is_bystander:
+    if example.is_context_mention:
         return _only(example, [at for at, candidate in numbered if candidate.prior])
     if isinstance(example.mention, Proposal):
         links = sum(candidate.links for _, candidate in numbered)
-        return _only(example, [at for at, found in numbered if not _is_hopeless(found, links)])
+        return _only(
+            example, [at for at, candidate in numbered if not _is_unlikely(candidate, links)]
+        )
     return example

@@ -31,6 +31,7 @@ def phrase(text: str) -> str:
 
 @lru_cache(maxsize=2**14)
 def stems(text: str) -> Words:
+    """Give the stems of a text's content words."""
     # Thousands of texts are remembered, and they share most of their words.
     words = content_words(phrase(text).split())
     return frozenset(sys.intern(word[:STEM_LETTERS]) for word in words)
@@ -43,13 +44,14 @@ def name_stems(text: str) -> Words:
     return stems(" ".join(word for word in words if word[0].isupper()))
 
 
-def shares_found(wanted: Sequence[Words], found: Words) -> list[float]:
-    return [len(words & found) / len(words) if words else 0.0 for words in wanted]
+def overlap_ratios(word_sets: Sequence[Words], text_words: Words) -> list[float]:
+    """Give the share of each set of words that the text has."""
+    return [len(words & text_words) / len(words) if words else 0.0 for words in word_sets]
 
 
-def telling_overlaps(wanted: Sequence[Words], found: Words) -> list[float]:
+def weighted_overlaps(word_sets: Sequence[Words], text_words: Words) -> list[float]:
     """Score each candidate's words found; a word that many candidates share tells little."""
-    matches = [words & found for words in wanted]
+    matches = [words & text_words for words in word_sets]
     holders = Counter(word for words in matches for word in words)
     return [
         math.log1p(math.fsum(1 / holders[word] for word in words)) if words else 0.0

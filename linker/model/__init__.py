@@ -1,1 +1,1 @@
-"""All that was learned: its parts, its folder, and the line that is assembled from it."""
+"""All that was learned: its parts, its folder, and the pipeline that is assembled from it."""

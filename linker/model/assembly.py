@@ -1,4 +1,4 @@
-"""The one place that assembles the line, from a model and a knowledge base."""
+"""The one place that assembles the pipeline, from a model and a knowledge base."""
 
 from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 
 
 def default_detector(model: Model, kb: KnowledgeBase | None) -> str:
-    """Stanza knows people and places, and nothing of a catalogue."""
+    """Choose the detector for a caller who names none. Stanza knows nothing of a catalogue."""
     if kb and kb.is_catalogue:
         return "model" if model.detector or model.name_encoder else "dictionary"
     return "model" if model.detector else "stanza"
@@ -127,7 +127,7 @@ def _searchers(
 
 
 def _kinds(model: Model) -> Sequence[str]:
-    """The kinds of auxiliary data that may shape the scores. An export's must suit any model."""
+    """Give the kinds of auxiliary data that the retrievers may read. An export's read none."""
     return model.card.settings.read_kinds if model.card else ()
 
 
@@ -141,8 +141,9 @@ def assemble(
     entities: Mapping[str, Entity] | None = None,
     describe: Callable[[set[str]], Mapping[str, Entity]] | None = None,
 ) -> Pipeline:
-    """`detector` None is the model's default. `entities` describe a dataset's own candidates.
+    """Build the pipeline that every command runs.
 
+    A `detector` of None is the model's default. `entities` describe a dataset's own candidates.
     `describe` takes the place of both those and the knowledge base's descriptions.
     """
     near = near_own_names(kb, model.name_encoder) if kb else None
@@ -163,7 +164,7 @@ def assemble(
 
 
 def plain_line(kb: KnowledgeBase | None, options: LineOptions | None = None) -> Pipeline:
-    """The line with no model and no detector, which knows only what is listed."""
+    """Build the pipeline with no model and no detector, which knows only what is listed."""
     return assemble(Model(), kb, options or LineOptions())
 
 

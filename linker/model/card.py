@@ -26,6 +26,8 @@ _HUB_HEADER = (
 
 
 class Epoch(Struct):
+    """One epoch's training loss and dev scores."""
+
     epoch: int
     train_loss: float
     dev_loss: float
@@ -33,7 +35,9 @@ class Epoch(Struct):
 
 
 class DetectorCard(Struct):
-    """`dev_f1` is that of detection, on complete posts that it had not learned from.
+    """What `linker.json` says about the detector.
+
+    `dev_f1` is that of detection, on complete posts that it had not learned from.
 
     One that `reads_memory` was trained with it. One that `is_wide` scores every short phrase.
     """
@@ -46,7 +50,9 @@ class DetectorCard(Struct):
 
 
 class ModelCard(Struct, kw_only=True):
-    """A `pretrained` model has seen no reviewed label. `run` digests its data and settings.
+    """The contents of `linker.json`.
+
+    A `pretrained` model has seen no reviewed label. `run` digests its data and settings.
 
     `learned_threads` has the digests of the threads that it, or a model before it, learned from.
     `revisions` has the Hub's commit of each encoder that it started from. `start` has the dev
@@ -77,23 +83,26 @@ class ModelCard(Struct, kw_only=True):
 
     @property
     def dev_accuracy(self) -> float | None:
-        """None if this training left the ranker as it was, or had no thread to spare."""
+        """The accuracy of the epoch that was kept, if the ranker was trained and scored."""
         best = [self.start, *self.history][self.best_epoch]
         return best.dev_accuracy if best and self.dev_mentions else None
 
     @property
     def reads_likeness(self) -> bool:
-        """A ranker that never met near names among its candidates is not offered any."""
+        """Whether the ranker was trained on candidates from the indexes of names."""
         return "name.unlikeness" in self.features
 
     @property
     def id(self) -> str:
-        """What the threads that it pre-links know it by."""
+        """The id that threads record when this model pre-links them."""
         return json_digest(self.run, self.history)
 
 
 class Trained(Struct):
-    """`detector_f1` is None without a detector, or without complete dev posts to measure it on."""
+    """What `train` and `pretrain` report.
+
+    `detector_f1` is None without a detector, or without complete dev posts to measure it on.
+    """
 
     path: str
     preset: str

@@ -17,8 +17,10 @@ from linker.pipeline import Pipeline, lacks_candidates, passes
 
 
 def _titles_of_items(kb: KnowledgeBase, dataset: AnyDataset) -> dict[str, str]:
-    """Some formats give only a Wikidata id, or a name for display beside it."""
-    items = {each.wikidata: title for title, each in dataset.entities.items() if each.wikidata}
+    """Find the titles of entities that a dataset gives only by their Wikidata id."""
+    items = {
+        entity.wikidata: title for title, entity in dataset.entities.items() if entity.wikidata
+    }
     sql = "SELECT wikidata, title FROM pages WHERE wikidata IN (SELECT value FROM json_each(?))"
     return (
         {items[item]: title for item, title in kb.query(sql, json.dumps(list(items)))}
@@ -33,27 +35,30 @@ def _current(kb: KnowledgeBase, title: str, page_id: int | None, entity_id: str 
 
 def _describe(kb: KnowledgeBase, entities: Sequence[Entity]) -> int:
     """Return how many got a description."""
-    found, described = kb.entities(entity.title for entity in entities), 0
-    for own in entities:
-        known = found.get(own.title)
+    listed, described = kb.entities(entity.title for entity in entities), 0
+    for entity in entities:
+        known = listed.get(entity.title)
         if (
             known is None
-            or own.page_id not in (None, known.page_id)
-            or own.id not in (None, known.id)
+            or entity.page_id not in (None, known.page_id)
+            or entity.id not in (None, known.id)
         ):
-            current = _current(kb, own.title, own.page_id, own.id)
+            current = _current(kb, entity.title, entity.page_id, entity.id)
             known = kb.entities([current]).get(current)
         if known:
-            described += bool(known.description and not own.description)
-            own.description = own.description or known.description
-            own.page_id, own.wikidata = own.page_id or known.page_id, own.wikidata or known.wikidata
-            own.links, own.aliases = known.links, known.aliases
-            for name, value in (known.listing | own.listing).items():
-                setattr(own, name, value)
+            described += bool(known.description and not entity.description)
+            entity.description = entity.description or known.description
+            entity.page_id, entity.wikidata = (
+                entity.page_id or known.page_id,
+                entity.wikidata or known.wikidata,
+            )
+            entity.links, entity.aliases = known.links, known.aliases
+            for name, value in (known.listing | entity.listing).items():
+                setattr(entity, name, value)
     return described
 
 
-def fill_in(dataset: AnyDataset, kb: KnowledgeBase, line: Pipeline) -> Counter[str]:
+def fill_in(dataset: AnyDataset, kb: KnowledgeBase, pipeline: Pipeline) -> Counter[str]:
     """Add descriptions and ids, and candidates if the dataset has none. Returns what was filled.
 
     A label gets its page's current title, unless its mention's own candidates spell it its way.
@@ -72,7 +77,7 @@ def fill_in(dataset: AnyDataset, kb: KnowledgeBase, line: Pipeline) -> Counter[s
                 replaced.update({gold} - {mention.entity})
                 filled["current titles"] += mention.entity != gold
         if needs_candidates:
-            line.retrieve(threads)
+            pipeline.retrieve(threads)
             filled["candidate lists"] += sum(bool(mention.candidates) for mention in mentions)
         titles.update(candidate_titles(threads), (m.gold for m in mentions if m.gold))
         return threads
@@ -84,19 +89,19 @@ def fill_in(dataset: AnyDataset, kb: KnowledgeBase, line: Pipeline) -> Counter[s
         dataset.threads = list(threads)
     for title in replaced - titles:
         dataset.entities.pop(title, None)
-    own = [dataset.entities.setdefault(title, Entity(title, "")) for title in sorted(titles)]
-    filled["descriptions"] = _describe(kb, own)
+    entities = [dataset.entities.setdefault(title, Entity(title, "")) for title in sorted(titles)]
+    filled["descriptions"] = _describe(kb, entities)
     if needs_candidates or not dataset.about.get("knowledge_base"):
         dataset.about["knowledge_base"] = kb.info()
     return +filled
 
 
-def add_neighbours(dataset: Dataset, line: Pipeline) -> None:
-    """In use, a mention stands among all that the detector finds, so it must in a dataset too."""
+def add_neighbours(dataset: Dataset, pipeline: Pipeline) -> None:
+    """Add the detector's other mentions to incomplete posts, as they would have in use."""
     waiting = [t for t in dataset.threads if not all(post.complete for post in t.posts)]
     for batch in passes(track(waiting, "Finding neighbours")):
-        line.find_neighbours(batch)
-        dataset.entities = {**line.retrieve(batch), **dataset.entities}
+        pipeline.find_neighbours(batch)
+        dataset.entities = {**pipeline.retrieve(batch), **dataset.entities}
 
 
 def fill_for_model(
@@ -104,16 +109,18 @@ def fill_for_model(
 ) -> None:
     """Give a dataset the candidates that the model would find. Another linker's lists stay."""
     mentions = mentions_of(dataset.threads)
-    ours = [mention for mention in mentions if any(found.scores for found in mention.candidates)]
+    retrieved = [
+        mention for mention in mentions if any(candidate.scores for candidate in mention.candidates)
+    ]
     if kb and lacks_candidates(dataset.threads):
         fill_in(dataset, kb, assemble(model, kb, options))
         return
     # Without a catalogue, the knowledge base would give the same lists again.
-    searched = kb if kb and ours and kb.has_own_entities else None
-    for mention in ours if searched else ():
+    searched = kb if kb and retrieved and kb.has_own_entities else None
+    for mention in retrieved if searched else ():
         mention.candidates = []
-    line = assemble(model, searched, options)
+    pipeline = assemble(model, searched, options)
     for batch in passes(track(dataset.threads, "Finding candidates")):
-        line.retrieve(batch)
+        pipeline.retrieve(batch)
     titles = candidate_titles(dataset.threads) - dataset.entities.keys()
     dataset.entities = {**(kb.entities(titles) if kb else {}), **dataset.entities}

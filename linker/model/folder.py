@@ -48,6 +48,8 @@ _NETWORKS: dict[str, type[Network[Any]]] = {
 
 @dataclass(kw_only=True)
 class TrainedModel(Model):
+    """A model that has a folder: a trained ranker, and perhaps the other parts."""
+
     ranker: TrainedRanker
     card: ModelCard
 
@@ -57,7 +59,7 @@ class TrainedModel(Model):
 
 
 def around(network: Network[Any], card: ModelCard) -> TrainedModel:
-    """Make a model that has a ranker, and has learned nothing else."""
+    """Make a model from a ranking network alone. Its other parts are untrained."""
     encoder = NameEncoder(network.frozen) if network.frozen and card.reads_likeness else None
     ranker = TrainedRanker(network, card.calibration)
     return TrainedModel(ranker=ranker, card=card, name_encoder=encoder)
@@ -77,7 +79,10 @@ def _head_state(network: Network[Any]) -> dict[str, torch.Tensor]:
 
 
 def finished_card(folder: Path) -> ModelCard | None:
-    """Refuse a folder in which saving a model would replace what is no part of one."""
+    """Read the card of a finished model in the folder, if there is one.
+
+    Refuse a folder in which saving a model would replace what is no part of one.
+    """
     if folder.is_file():
         raise BadInputError(f"{folder} is a file. Give --out a folder.")
     if (folder / CARD_FILE).exists():
@@ -99,6 +104,7 @@ def _weights(path: Path) -> Iterator[dict[str, torch.Tensor]]:
 
 
 def read_model(folder: Path) -> TrainedModel:
+    """Load a model's folder onto the default device."""
     card, folder = read_card(folder), folder.resolve()
     if unknown := [name for name in card.features if name not in FEATURES]:
         raise NewerFormatError(folder, f"{card.version}, with the feature {unknown[0]}")
@@ -122,7 +128,7 @@ def read_model(folder: Path) -> TrainedModel:
 
 @contextmanager
 def writing_weights(scratch: Path, folder: Path) -> Iterator[None]:
-    """safetensors has an error of its own for a full disk, and makes files private."""
+    """Explain a failure to write safetensors, and give the files the usual permissions."""
     try:
         yield
     except SafetensorError as error:
@@ -138,6 +144,7 @@ def writing_weights(scratch: Path, folder: Path) -> Iterator[None]:
 
 
 def write_model(model: TrainedModel, folder: Path) -> None:
+    """Save a model's weights, memory and card, and remove its checkpoint."""
     network = model.ranker.network
     with staging(folder) as scratch, writing_weights(scratch, folder):
         for field, encoder in network.encoders().items():

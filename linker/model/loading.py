@@ -18,7 +18,7 @@ _HUB_NAME = re.compile(r"(?P<prefix>hf:/*)?(?P<name>\w[\w.-]*/\w[\w.-]*)(?:@(?P<
 
 
 def model_folder(model: Location) -> Path:
-    """Only `hf:OWNER/NAME` goes to the network, so that a mistyped folder's name never does."""
+    """Find a model's folder. Only `hf:OWNER/NAME` goes to the network, and never a typo."""
     path, hub = Path(model), _HUB_NAME.fullmatch(Path(model).as_posix())
     if not hub or path.exists():
         return path
@@ -58,7 +58,10 @@ def load_model(
     dataset: Dataset | None = None,
     base: Location | BaseScorer | None = None,
 ) -> Model:
-    """A file of predictions, as the model or as its `base`, needs the `dataset` that it is for."""
+    """Load the prior, a model's folder, or a file of predictions.
+
+    A file of predictions, as the model or as its `base`, needs the `dataset` that it is for.
+    """
     if isinstance(model, Ranker):
         return Model(model)
     if str(model).lower() == "prior":

@@ -15,7 +15,10 @@ if TYPE_CHECKING:
 
 @dataclass
 class Model:
-    """With no part given it is the prior. Only a model from a folder has a `card`."""
+    """The learned parts that a pipeline is assembled from.
+
+    With no part given it is the prior. Only a model from a folder has a `card`.
+    """
 
     ranker: Ranker = field(default_factory=PriorRanker)
     card: ModelCard | None = None

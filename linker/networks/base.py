@@ -108,7 +108,7 @@ class Network(nn.Module, ABC, Generic[Inputs]):
 
     @abstractmethod
     def prepare(self, examples: Sequence[Example]) -> list[Prepared[Inputs]]:
-        """Select and tokenise texts for whole threads' mentions, but for the bystanders."""
+        """Select and tokenise the texts of whole threads' mentions, except context mentions."""
 
     @abstractmethod
     def forward(self, batch: Sequence[Prepared[Inputs]]) -> BatchScores: ...
@@ -121,16 +121,16 @@ class Network(nn.Module, ABC, Generic[Inputs]):
         """Take what is needed from the training set, before the first step."""
 
     def candidates_to_read(self, batch: Sequence[Prepared[Inputs]]) -> list[Tensor]:
-        """Mark those worth an encoder's time: in training, the right one and some at random."""
+        """Mark the candidates to encode: all, or in training the gold one and sampled negatives."""
         marks = []
         for prepared in batch:
             count, gold = len(prepared.example.entities), prepared.example.mention.gold_index
             is_read = torch.ones(count, dtype=torch.bool)
             if self.training and count > self.settings.negatives + 1:
-                lots = torch.rand(count)
+                draws = torch.rand(count)
                 # Where none is right, the likeliest stands in, or being read would give that away.
-                lots[gold or 0] = -1
-                is_read[lots.argsort()[self.settings.negatives + 1 :]] = False
+                draws[gold or 0] = -1
+                is_read[draws.argsort()[self.settings.negatives + 1 :]] = False
             marks.append(is_read)
         return marks
 

@@ -52,7 +52,7 @@ class Encoder(nn.Module):
 
     @property
     def first_position(self) -> int:
-        """RoBERTa and its kin count positions from just after the padding id."""
+        """Models like RoBERTa count positions from just after the padding id."""
         padding = getattr(getattr(self.model, "embeddings", None), "padding_idx", None)
         return 0 if padding is None else int(padding) + 1
 

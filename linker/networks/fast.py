@@ -44,6 +44,8 @@ class FastInputs:
 
 
 class FastNetwork(FeatureNetwork[FastInputs]):
+    """The `fast` preset: `light`'s score, averaged with that of a fine-tuned encoder."""
+
     def __init__(self, settings: LinkerSettings, features: Sequence[Feature]) -> None:
         super().__init__(settings, features)
         precision = settings.mixed_precision
@@ -74,7 +76,7 @@ class FastNetwork(FeatureNetwork[FastInputs]):
 
     def prepare(self, examples: Sequence[Example]) -> list[Prepared[FastInputs]]:
         gathered = gather_evidence(examples, self.frozen.embed, self.settings, self.features)
-        examples = [example for example in examples if not example.is_bystander]
+        examples = [example for example in examples if not example.is_context_mention]
         texts = list({text for example in examples for text in example.descriptions})
         tokenised = self.reader.tokenize(texts, self.settings.description_tokens - 1)
         descriptions = dict(zip(texts, tokenised, strict=True))
@@ -146,8 +148,8 @@ class FastNetwork(FeatureNetwork[FastInputs]):
         scores = scores + COSINE_SCALE * torch.cosine_similarity(candidates, mention, dim=2)
         centred = []
         for row, is_read in zip(scores, marks, strict=True):
-            own, is_read = row[: len(is_read)], is_read.to(self.device)
-            centred.append((own - own[is_read].mean()) * is_read)
+            listed, is_read = row[: len(is_read)], is_read.to(self.device)
+            centred.append((listed - listed[is_read].mean()) * is_read)
         return torch.cat(centred)
 
     def forward(self, batch: Sequence[Prepared[FastInputs]]) -> BatchScores:

@@ -9,20 +9,21 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from linker.inputs.evidence import Evidence
-from linker.memory import BELIEF_WEIGHT
+from linker.memory import PSEUDO_COUNT
 from linker.networks.base import Inputs, Network, NoneHead, by_mention
 from linker.networks.feature_scorer import FeatureScorer
 from linker.networks.vectors import FrozenEncoder
 
 # Lets two numbers move as far in a short training as a whole layer does.
-_PACE = 10
+_WEIGHT_SCALE = 10
 
 
 class FeatureNetwork(Network[Inputs]):
-    """A name's labels update the belief that the name alone gives, as counts update a prior.
+    """The feature ranker with its NIL head and its use of the memory, for `light` and `fast`.
 
-    That holds with no training at all. The context's shares come on top, so they can overrule the
-    labels, and training finds how much the belief weighs against them.
+    A name's remembered labels update the distribution that the name alone gives, as counts update a
+    Dirichlet prior. The context's scores are added afterwards, so they can overrule the labels.
+    Training learns the pseudo-count.
     """
 
     frozen: FrozenEncoder
@@ -39,8 +40,8 @@ class FeatureNetwork(Network[Inputs]):
             self.distrust = nn.Parameter(torch.zeros(2))
 
     def small_parameters(self) -> list[nn.Parameter]:
-        own = self.parameters(recurse=False)
-        return [*self.ranker.parameters(), *self.none_head.parameters(), *own]
+        weights = self.parameters(recurse=False)
+        return [*self.ranker.parameters(), *self.none_head.parameters(), *weights]
 
     @torch.no_grad()
     def inherit(self, other: "FeatureNetwork[Any]") -> None:
@@ -49,7 +50,7 @@ class FeatureNetwork(Network[Inputs]):
             self.distrust.copy_(other.distrust)
 
     def _log_belief_weights(self) -> Tensor:
-        return math.log(BELIEF_WEIGHT) + _PACE * self.distrust
+        return math.log(PSEUDO_COUNT) + _WEIGHT_SCALE * self.distrust
 
     def with_labels(self, shares: Tensor, batch: Sequence[Evidence]) -> Tensor:
         """Add what the name's labels say to the share of the memory."""
@@ -66,9 +67,13 @@ class FeatureNetwork(Network[Inputs]):
         return shares + (functional.softplus(odds) * (labels > 0))[:, None] * column.to(shares)
 
     def none_logits(self, features: Tensor, scores: Tensor, batch: Sequence[Evidence]) -> Tensor:
-        logits: Tensor = self.none_head(features, scores, [len(found.entities) for found in batch])
+        logits: Tensor = self.none_head(
+            features, scores, [len(evidence.entities) for evidence in batch]
+        )
         if "name.unlikeness" in self.ranker.names:
-            logits = logits + torch.tensor([found.doubt for found in batch], device=self.device)
+            logits = logits + torch.tensor(
+                [evidence.nil_logit for evidence in batch], device=self.device
+            )
         if not self.weighs_labels:
             return logits
         counts = torch.stack([torch.stack([e.labels[-1], e.labels[:-1].sum()]) for e in batch])

@@ -19,11 +19,15 @@ _SHARED_GROUPS = ("base", "prior", "name")
 
 def _inputs(batch: Sequence[Evidence]) -> Tensor:
     """Give the features, then how far each lies below the best of the mention's candidates."""
-    own = (evidence.features for evidence in batch)
-    return torch.cat([torch.cat([features, features - features.amax(0)], 1) for features in own])
+    matrices = (evidence.features for evidence in batch)
+    return torch.cat(
+        [torch.cat([features, features - features.amax(0)], 1) for features in matrices]
+    )
 
 
 class FeatureScorer(nn.Module):
+    """A small MLP over the features, with one additive term for each group of them."""
+
     mean: Tensor
     scale: Tensor
     owns: Tensor

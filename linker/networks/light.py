@@ -15,6 +15,8 @@ from linker.settings import LinkerSettings
 
 
 class LightNetwork(FeatureNetwork[Evidence]):
+    """The `light` preset."""
+
     def __init__(self, settings: LinkerSettings, features: Sequence[Feature]) -> None:
         super().__init__(settings, features)
         self.build_scorer(settings.encoder)
@@ -29,7 +31,7 @@ class LightNetwork(FeatureNetwork[Evidence]):
 
     def prepare(self, examples: Sequence[Example]) -> list[Prepared[Evidence]]:
         gathered = gather_evidence(examples, self.frozen.embed, self.settings, self.features)
-        examples = [example for example in examples if not example.is_bystander]
+        examples = [example for example in examples if not example.is_context_mention]
         return [
             Prepared(example, evidence.aux, evidence)
             for example, evidence in zip(examples, gathered, strict=True)

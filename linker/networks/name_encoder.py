@@ -12,7 +12,7 @@ from linker.networks.vectors import FrozenEncoder
 
 @dataclass
 class NameEncoder:
-    """An index holds the frozen vectors, so it stays good however `adapter` changes."""
+    """Embeds names. An index holds the frozen vectors, so training `adapter` leaves it valid."""
 
     frozen: FrozenEncoder
     adapter: torch.Tensor | None = None

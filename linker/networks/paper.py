@@ -82,6 +82,8 @@ class MatchHead(nn.Module):
 
 
 class PaperNetwork(Network[PaperInputs]):
+    """The `paper` preset."""
+
     def __init__(self, settings: LinkerSettings, features: Sequence[Feature]) -> None:
         super().__init__(settings, [])
         base = ["context", "prior"] if settings.prior else ["context"]
@@ -128,7 +130,9 @@ class PaperNetwork(Network[PaperInputs]):
         ]
 
     def prepare(self, examples: Sequence[Example]) -> list[Prepared[PaperInputs]]:
-        return [self._prepare_one(example) for example in examples if not example.is_bystander]
+        return [
+            self._prepare_one(example) for example in examples if not example.is_context_mention
+        ]
 
     def _prepare_one(self, example: Example) -> Prepared[PaperInputs]:
         aux = select_texts(example, self.settings)
@@ -196,11 +200,15 @@ class PaperNetwork(Network[PaperInputs]):
         inputs = [prepared.inputs for prepared in batch]
         if name == "context":
             encoder, head = self.encoder, self.context_head
-            pairs = [(own.context, ids) for own in inputs for ids in own.context_descriptions]
+            pairs = [
+                (pieces.context, ids) for pieces in inputs for ids in pieces.context_descriptions
+            ]
         else:
             encoder, head = self.aux_encoder, self.aux_head
             pairs = [
-                (ids, own.aux_texts.get(name, [])) for own in inputs for ids in own.aux_descriptions
+                (ids, pieces.aux_texts.get(name, []))
+                for pieces in inputs
+                for ids in pieces.aux_descriptions
             ]
         feature = torch.zeros(len(pairs), device=self.device)
         if rows := [row for row, (_, second) in enumerate(pairs) if second and is_read[row]]:

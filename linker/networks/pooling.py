@@ -24,7 +24,7 @@ def _config(name: str, file: str) -> dict[str, Any]:
 
 
 class Pooler:
-    """A model that names no way gets the mean."""
+    """Pools token states as the encoder's sentence-transformers files say, or else by the mean."""
 
     def __init__(self, name: str, width: int) -> None:
         self.way = _config(name, _POOLING_FILE)

@@ -54,7 +54,7 @@ class _Member(nn.Module):
 
 
 class SpanScorer(nn.Module):
-    """A few networks that learn side by side. On few posts, their mean beats any one of them."""
+    """Scores spans with an ensemble of small networks, which beats any one on few posts."""
 
     def __init__(self, width: int, shapes: int, features: int) -> None:
         super().__init__()
@@ -64,15 +64,15 @@ class SpanScorer(nn.Module):
     def forward(self, batch: Sequence[SpanInputs]) -> Tensor:
         """Give [spans of all the texts, members] logits."""
         # All the words stand in one list, with a blank before and after each text.
-        states = torch.cat([functional.pad(each.states, (0, 0, 1, 1)) for each in batch])
-        shapes = torch.cat([functional.pad(each.shapes, (0, 0, 1, 1)) for each in batch])
-        offsets = accumulate((len(each.states) + 2 for each in batch), initial=1)
+        states = torch.cat([functional.pad(text.states, (0, 0, 1, 1)) for text in batch])
+        shapes = torch.cat([functional.pad(text.shapes, (0, 0, 1, 1)) for text in batch])
+        offsets = accumulate((len(text.states) + 2 for text in batch), initial=1)
         edges = torch.cat(
-            [each.edges + offset for each, offset in zip(batch, offsets, strict=False)]
+            [text.edges + offset for text, offset in zip(batch, offsets, strict=False)]
         )
-        features = torch.cat([each.features for each in batch])
+        features = torch.cat([text.features for text in batch])
         device = next(self.parameters()).device
         layers = states.to(device).float().unflatten(1, (2, -1))
         normal = self.dropout(functional.layer_norm(layers, layers.shape[2:]).flatten(1))
-        rest = [each.to(device) for each in (shapes, edges, features)]
+        rest = [text.to(device) for text in (shapes, edges, features)]
         return torch.cat([member(normal, *rest) for member in self.members], 1)

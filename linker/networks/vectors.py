@@ -45,9 +45,10 @@ def _uncapitalised(text: str) -> str:
 
 
 class FrozenEncoder:
-    """Not a torch module, which keeps its weights out of optimisers and checkpoints.
+    """Embeds texts and their spans with a pretrained encoder that is never trained.
 
-    `keeping` says whose vectors go to the cache on disk. A vector gives its text away.
+    It is no torch module, which keeps its weights out of optimisers and checkpoints. `keeping` says
+    whose vectors go to the cache on disk, since a vector can give its text away.
     """
 
     keeping: Literal["everything", "entities", "nothing"] = "entities"
@@ -57,7 +58,7 @@ class FrozenEncoder:
     ) -> None:
         self.name, self.entity_tokens = name, entity_tokens
         self._recent: dict[str, Reading] = {}
-        self._at_hand: dict[bytes, bytes] = {}
+        self._in_memory: dict[bytes, bytes] = {}
         self.encoder = Encoder(name, mixed_precision=mixed_precision).eval().requires_grad_(False)
         self.pooler = Pooler(name, self.encoder.width)
 
@@ -67,7 +68,7 @@ class FrozenEncoder:
 
     @cached_property
     def fingerprint(self) -> str:
-        """Names the weights and not their source, so that a saved model shares the cache."""
+        """A digest of the weights, so that a saved copy shares the cache of the original."""
         way = self.encoder.mixed_precision, self.pooler.identity
         digest = hashlib.sha256(repr(way).encode())
         digest.update(repr(sorted(self.encoder.tokenizer.get_vocab().items())).encode())
@@ -92,9 +93,9 @@ class FrozenEncoder:
     def embed(self, pieces: Iterable[Piece]) -> dict[Piece, Vector]:
         """Return a unit vector for each piece."""
         keys = {piece: self._key(piece) for piece in dict.fromkeys(pieces)}
-        if len(self._at_hand) > _RECENT_VECTORS:
-            self._at_hand.clear()
-        stored = self._at_hand
+        if len(self._in_memory) > _RECENT_VECTORS:
+            self._in_memory.clear()
+        stored = self._in_memory
         stored |= self._cache.get([key for key in keys.values() if key not in stored])
         fresh = dict(self._compute([piece for piece, key in keys.items() if key not in stored]))
         stored |= {keys[piece]: vector for piece, vector in fresh.items()}
@@ -109,11 +110,9 @@ class FrozenEncoder:
             for piece in pieces:
                 if piece.is_entity == is_entity:
                     by_text[piece.text].append(piece)
-            at_hand = (
-                {} if is_entity else {t: self._recent[t] for t in by_text if t in self._recent}
-            )
-            others = self._read([text for text in by_text if text not in at_hand], is_entity)
-            for text, reading in chain(at_hand.items(), others):
+            recent = {} if is_entity else {t: self._recent[t] for t in by_text if t in self._recent}
+            others = self._read([text for text in by_text if text not in recent], is_entity)
+            for text, reading in chain(recent.items(), others):
                 for piece in by_text[text]:
                     vector = reading.part(piece.start, piece.end) if piece.end else reading.whole
                     unit = vector / max(float(np.linalg.norm(vector)), 1e-12)
@@ -122,7 +121,7 @@ class FrozenEncoder:
     def read(self, texts: Iterable[str]) -> dict[str, Reading]:
         """Read passages, and keep them at hand until the next are read."""
         readings = dict(self._read(list(dict.fromkeys(texts)), is_entity=False))
-        is_small = sum(len(each.states) for each in readings.values()) <= _RECENT_TOKENS
+        is_small = sum(len(reading.states) for reading in readings.values()) <= _RECENT_TOKENS
         self._recent = readings if is_small else {}
         return readings
 

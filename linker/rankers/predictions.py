@@ -1,4 +1,4 @@
-"""Another linker's scores: graded as they are, or standing in for the base module."""
+"""Another linker's scores: evaluated as they are, or standing in for the base module."""
 
 import math
 from collections.abc import Collection, Iterable, Iterator, Mapping

@@ -16,6 +16,8 @@ from linker.results import Link, make_link
 
 @dataclass
 class TrainedRanker:
+    """Ranks with a preset's network, and turns its scores into calibrated probabilities."""
+
     network: Network[Any]
     calibration: Calibration = field(default_factory=Calibration)
     base: BaseScorer | None = None
@@ -34,7 +36,7 @@ class TrainedRanker:
             prepared = self.network.prepare([example for example in examples if example.entities])
             links = map(self._link, prepared, score(self.network, prepared))
             for example in examples:
-                if not example.is_bystander:
+                if not example.is_context_mention:
                     yield next(links) if example.entities else make_link(example, [])
 
     def _link(self, prepared: Prepared[Any], scores: Scores) -> Link:

@@ -9,7 +9,7 @@ from db.kb.store import KnowledgeBase
 
 
 def guesses(titles: Iterable[str], via: str) -> list[Candidate]:
-    """A guess has no prior: only a ranker that reads the text may choose it. The first is best."""
+    """Make fuzzy candidates, the best first. They have no prior, so the prior never picks one."""
     ranked = enumerate(dict.fromkeys(titles), 1)
     return [Candidate(title, 0.0, via, scores={via: round(1 / rank, 3)}) for rank, title in ranked]
 
@@ -24,7 +24,7 @@ class ByName(ABC):
     @abstractmethod
     def find(self, name: str) -> list[Candidate]: ...
 
-    def is_needed(self, found: list[Candidate]) -> bool:
+    def is_needed(self, candidates: list[Candidate]) -> bool:
         return True
 
     def retrieve(self, thread: Thread) -> list[list[Candidate]]:

@@ -15,7 +15,7 @@ MIN_LIKENESS_BESIDE_WIKIPEDIA = 0.6
 
 
 class Catalogue:
-    """It also scores the own entities that other retrievers have found."""
+    """Retrieves a catalogue's entries by similar names, and scores those that others found."""
 
     def __init__(self, kb: KnowledgeBase, near: NearNames, kinds: Collection[str]) -> None:
         self._names, self._near = OwnNames(kb), near
@@ -38,7 +38,7 @@ class Catalogue:
         queries = spelled_out_names(thread, across_posts=self._across_posts)
         self._near.nearest(queries)
         return [
-            self._offers(query, frozenset(found.entity for found in mention.candidates))
+            self._offers(query, frozenset(candidate.entity for candidate in mention.candidates))
             for query, mention in zip(queries, mentions_of([thread]), strict=True)
         ]
 

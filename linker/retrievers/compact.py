@@ -4,12 +4,14 @@ from db.common.names import is_acronym, name_key
 from db.common.records import Candidate
 from linker.retrievers.base import ByName, guesses
 
-MAX_GUESSES = 6
+MAX_FUZZY = 6
 # A shorter word in lower case would be taken for the initials of something.
 _MIN_RUN_TOGETHER = 7
 
 
 class CompactForms(ByName):
+    """Retrieves the titles that a name abbreviates, or runs together as a hashtag does."""
+
     def find(self, name: str) -> list[Candidate]:
         if is_acronym(name):
             word, via = name_key(name.removesuffix("s")), "acronym"
@@ -17,4 +19,4 @@ class CompactForms(ByName):
             word, via = name_key(name).replace(" ", "").lstrip("#"), "run together"
             if len(word) < _MIN_RUN_TOGETHER:
                 return []
-        return guesses((m.title for m in self.kb.search("compact", [word], MAX_GUESSES)), via)
+        return guesses((m.title for m in self.kb.search("compact", [word], MAX_FUZZY)), via)

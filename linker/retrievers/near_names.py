@@ -58,7 +58,10 @@ def best_by_title(
 
 
 class NearNames:
-    """The indexes are opened when first needed. Given a `folder`, they are kept there."""
+    """Searches a list of names by letters and by embedding.
+
+    The indexes are opened when first needed. Given a `folder`, they are kept there.
+    """
 
     def __init__(self, names: Names, encoder: "NameEncoder | None", folder: Path | None) -> None:
         self.names, self.encoder, self.folder = names, encoder, folder
@@ -88,11 +91,14 @@ class NearNames:
         for new in batched(
             [query for query in dict.fromkeys(queries) if query not in self._nearest]
         ):
-            found = [self.by_letters.nearest(query, _NEAREST) for query in new]
+            ids = [self.by_letters.nearest(query, _NEAREST) for query in new]
             if self.encoder:
                 more = self.by_meaning.nearest(self.encoder.written(new), _NEAREST)
-                found = [own + others for own, others in zip(found, more, strict=True)]
-            self._nearest |= zip(new, found, strict=True)
+                ids = [
+                    by_letters + by_meaning
+                    for by_letters, by_meaning in zip(ids, more, strict=True)
+                ]
+            self._nearest |= zip(new, ids, strict=True)
         return {query: self._nearest[query] for query in queries}
 
     def compare(self, query: str, ids: Iterable[int]) -> dict[int, Likeness]:
@@ -101,14 +107,14 @@ class NearNames:
         cosines = []
         if self.encoder and texts:
             cosines = self.encoder.compare(query, self.by_meaning.vectors(list(texts))).tolist()
-        found = {}
+        similarities = {}
         for at, (number, text) in enumerate(texts.items()):
             weight = _OTHER_NUMBER_WEIGHT if numbers_differ(query, text) else 1.0
             # The same words mean the same, whatever an encoder makes of their accents.
             is_same = fold_words(query) == fold_words(text)
             meaning = (1.0 if is_same else weight * cosines[at]) if cosines else None
-            found[number] = Likeness(weight * letter_likeness(query, text), meaning)
-        return found
+            similarities[number] = Likeness(weight * letter_likeness(query, text), meaning)
+        return similarities
 
 
 class _CatalogueNames(OwnNames):
@@ -121,5 +127,5 @@ class _CatalogueNames(OwnNames):
 
 
 def near_own_names(kb: KnowledgeBase, encoder: "NameEncoder | None") -> NearNames:
-    """Nothing is read until it is searched."""
+    """Make the search over a knowledge base's catalogue. Nothing is read until it is used."""
     return NearNames(_CatalogueNames(kb), encoder, kb.path.with_name(f"{kb.path.name}.index"))

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 _MAX_NEAR, _MIN_LIKENESS = 5, 0.5
 # A name that is 0.1 less alike has a vote of 1/e.
-_SHARPNESS = 10
+_VOTE_DECAY = 10
 
 
 class _Numbered:
@@ -33,7 +33,7 @@ class _Numbered:
 
 
 class Remembered:
-    """It also scores what other retrievers have found. Near names need an `encoder`."""
+    """Retrieves from the memory, and scores what others found. Near names need an `encoder`."""
 
     def __init__(
         self,
@@ -64,7 +64,7 @@ class Remembered:
         entities = {number: self._entities(self._names[number], hidden) for number in likenesses}
         best, votes = best_by_title(likenesses, entities.__getitem__), dict[str, float]()
         for number, counts in entities.items():
-            weight = math.exp(_SHARPNESS * (likenesses[number].blended - 1)) / max(
+            weight = math.exp(_VOTE_DECAY * (likenesses[number].blended - 1)) / max(
                 1, counts.total()
             )
             for title, count in counts.items():
@@ -90,6 +90,6 @@ class Remembered:
         if self._names:
             self._near.nearest(queries)
         return [
-            self._offers(query, [found.entity for found in mention.candidates], hidden)
+            self._offers(query, [candidate.entity for candidate in mention.candidates], hidden)
             for query, mention in zip(queries, mentions_of([thread]), strict=True)
         ]

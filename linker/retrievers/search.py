@@ -1,4 +1,4 @@
-"""Find entities for what a person is typing: a name, describing words, an id or an address."""
+"""Find entities for what a person is typing: a name, describing words, an id or a URL."""
 
 import math
 import re
@@ -25,17 +25,17 @@ def is_address(typed: str) -> bool:
     return bool(_ADDRESS.match(typed))
 
 
-def wikipedia_title(address: str, kb: KnowledgeBase) -> str | None:
-    return article_at(address, kb.language, kb.namespaces)
+def wikipedia_title(url: str, kb: KnowledgeBase) -> str | None:
+    return article_at(url, kb.language, kb.namespaces)
 
 
-def _merit(match: Match, key: str) -> float:
+def _match_score(match: Match, key: str) -> float:
     title = name_key(without_qualifier(match.title))
     return math.log1p(match.fame) + 3 * title.startswith(key) + 2 * (title == key) - len(title) / 20
 
 
 class Search:
-    """`look_up` gives a name's candidates, as the line does."""
+    """The search box. `look_up` gives a name's candidates, as the pipeline does."""
 
     def __init__(self, kb: KnowledgeBase, look_up: Callable[[str], list[Candidate]]) -> None:
         self.kb, self._look_up = kb, look_up
@@ -45,7 +45,9 @@ class Search:
         matches = self.kb.completions(key, _NAMES_READ) if key else []
         if words and len(words[-1]) >= _MIN_PREFIX:
             matches += self.kb.search("title", words, _MATCHES_READ, is_unfinished=True)
-        return [match.title for match in sorted(matches, key=lambda match: -_merit(match, key))]
+        return [
+            match.title for match in sorted(matches, key=lambda match: -_match_score(match, key))
+        ]
 
     def _can_be_linked(self, title: str) -> bool:
         return not (self.kb.is_disambiguation(title) or self.kb.is_retired(title))
@@ -56,11 +58,13 @@ class Search:
         if self.kb.is_disambiguation(exact):
             text = without_qualifier(exact)
         candidates = self._look_up(text)
-        known = [found.entity for found in candidates if found.prior][:_KNOWN_MEANINGS_FIRST]
+        known = [candidate.entity for candidate in candidates if candidate.prior][
+            :_KNOWN_MEANINGS_FIRST
+        ]
         titles = [*known[:1], exact, *known, *self._completions(text)]
         if len(self._linkable(titles)) < _FEW:
             titles += self._described(text)
-        return titles + [found.entity for found in candidates]
+        return titles + [candidate.entity for candidate in candidates]
 
     def _described(self, text: str) -> list[str]:
         """One word may be of the title, and the others may say which of its namesakes is meant."""
@@ -75,16 +79,16 @@ class Search:
                 fitting.append(title)
         return fitting + described_by(self.kb, words, MAX_CANDIDATES)
 
-    def _addressed(self, address: str) -> list[str]:
-        """An address names one entity or none, and never one that is only spelled like it."""
-        bare = re.sub(r"^https?://", "", address)
+    def _addressed(self, url: str) -> list[str]:
+        """Find the entity at a URL, and never one that is only spelled like it."""
+        bare = re.sub(r"^https?://", "", url)
         for spelling in (f"https://{bare}", f"http://{bare}"):
             if title := self.kb.title_at(spelling):
                 return [title]
-        is_wikipedia = parse_url(address)
-        title = wikipedia_title(address, self.kb) if is_wikipedia else title_in(f"https://{bare}")
-        # A title such as "ASP.NET/Core" looks like an address.
-        title = self.kb.resolve(title) if title else address
+        is_wikipedia = parse_url(url)
+        title = wikipedia_title(url, self.kb) if is_wikipedia else title_in(f"https://{bare}")
+        # A title such as "ASP.NET/Core" looks like a URL.
+        title = self.kb.resolve(title) if title else url
         if not self.kb.is_disambiguation(title):
             return [title]
         meanings = self._look_up(without_qualifier(title))
@@ -92,11 +96,13 @@ class Search:
 
     def _linkable(self, titles: list[str]) -> list[Entity]:
         wanted = list(dict.fromkeys(titles))[: 2 * MAX_CANDIDATES]
-        found = self.kb.entities(wanted)
-        return [found[t] for t in wanted if t in found and self._can_be_linked(t)][:MAX_CANDIDATES]
+        entities = self.kb.entities(wanted)
+        return [entities[t] for t in wanted if t in entities and self._can_be_linked(t)][
+            :MAX_CANDIDATES
+        ]
 
     def find(self, typed: str) -> list[Entity]:
-        """A disambiguation page is never found. Its meanings are."""
+        """List the entities that match. A disambiguation page gives its meanings instead."""
         typed = " ".join(typed[:_MAX_ADDRESS_CHARACTERS].split())
         if is_address(typed):
             return self._linkable(self._addressed(typed))

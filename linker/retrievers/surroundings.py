@@ -15,7 +15,7 @@ from linker.inputs.words import stems
 from linker.retrievers.base import guesses
 
 _CAPITALISED_RUN = re.compile(r"\b[A-Z][\w.'’-]*(?: [A-Z][\w'’-]*\.?){1,3}")
-_MAX_GUESSES = 3
+_MAX_FUZZY = 3
 # These bound the work for one mention, however long its thread is.
 _MAX_LONGER_NAMES = 8
 _SEARCHED_CHARACTERS = 20_000
@@ -41,7 +41,7 @@ class _Place:
     def longer_forms(self, name: str) -> list[str]:
         words = stems(name)
         longer = [
-            each for each in self.names.get(min(words, default=""), ()) if words < stems(each)
+            form for form in self.names.get(min(words, default=""), ()) if words < stems(form)
         ]
         spelled = spellings_out(name, self.text) if is_acronym(name) else []
         return (spelled + longer)[:_MAX_LONGER_NAMES]
@@ -57,6 +57,8 @@ def _fits(name: str, title: str) -> bool:
 
 
 class Surroundings:
+    """Retrieves what a longer form of the name means, in the post, the thread or its topics."""
+
     def __init__(self, look_up: Callable[[str], list[Candidate]], kinds: Collection[str]) -> None:
         self.look_up, self.kinds = look_up, kinds
 
@@ -67,19 +69,23 @@ class Surroundings:
             _Place("topics", topics, "\n".join(topics)),
         ]
         shared = [place for place in shared if place.via in self.kinds]
-        found = []
+        offers = []
         for post in filter(lambda post: post.mentions, thread.posts):
             places = [_Place("post", _names(post), post.text), *shared]
             for name, mention in zip(_names(post), post.mentions, strict=True):
-                found.append(self._guess(name, places, mention.candidates))
-        return found
+                offers.append(self._guess(name, places, mention.candidates))
+        return offers
 
     def _guess(self, name: str, places: list[_Place], known: list[Candidate]) -> list[Candidate]:
         listed = {candidate.entity for candidate in known if candidate.prior}
         new: list[Candidate] = []
         for place in places:
-            meant = (each for form in place.longer_forms(name) for each in self.look_up(form)[:2])
-            titles = [each.entity for each in meant if each.entity not in listed]
+            meant = (
+                candidate
+                for form in place.longer_forms(name)
+                for candidate in self.look_up(form)[:2]
+            )
+            titles = [candidate.entity for candidate in meant if candidate.entity not in listed]
             new += guesses((title for title in titles if _fits(name, title)), place.via)
             listed.update(titles)
-        return new[:_MAX_GUESSES]
+        return new[:_MAX_FUZZY]

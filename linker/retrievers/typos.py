@@ -5,19 +5,21 @@ from db.common.records import Candidate
 from db.kb.near_misses import near_misses
 from linker.retrievers.base import ByName, guesses
 
-MAX_GUESSES = 5
+MAX_FUZZY = 5
 
 
 class Typos(ByName):
-    def is_needed(self, found: list[Candidate]) -> bool:
-        return not found
+    """Retrieves names that are one typo away, for a mention that has no candidate yet."""
+
+    def is_needed(self, candidates: list[Candidate]) -> bool:
+        return not candidates
 
     def find(self, name: str) -> list[Candidate]:
-        # NB-4420 is another part than NB-4410, and no slip.
+        # NB-4420 is another part than NB-4410, and no typo.
         if any(map(str.isdigit, name)):
             return []
         tries = (near_misses(self.kb, name_key(form)) for form in (name, *base_forms(name)))
         near = self.kb.senses(next(filter(None, tries), []))
         senses = [sense for alike in near.values() for sense in alike]
         senses.sort(key=lambda sense: (-sense.weight, sense.title))
-        return guesses((sense.title for sense in senses), "typo")[:MAX_GUESSES]
+        return guesses((sense.title for sense in senses), "typo")[:MAX_FUZZY]

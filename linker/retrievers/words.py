@@ -12,7 +12,7 @@ _SEARCHED = 40
 _STEM_LETTERS = 4
 
 
-def _merit(match: Match, words: list[str]) -> float:
+def _match_score(match: Match, words: list[str]) -> float:
     """Prefer the well known, and a title that adds little to the name or merely qualifies it."""
     title = content_words(fold_words(without_qualifier(match.title)))
     stems = {word[:_STEM_LETTERS] for word in words}
@@ -22,10 +22,12 @@ def _merit(match: Match, words: list[str]) -> float:
 
 
 class TitleWords(ByName):
+    """Retrieves entities whose title or aliases hold all the name's words: "Camry"."""
+
     def find(self, name: str) -> list[Candidate]:
         words = content_words(fold_words(without_possessive(name)))
-        merits: dict[str, float] = {}
-        for column, handicap in (("title", 0.0), ("aliases", 1.0)):
+        scores: dict[str, float] = {}
+        for column, penalty in (("title", 0.0), ("aliases", 1.0)):
             for match in self.kb.search(column, words, _SEARCHED):
-                merits.setdefault(match.title, _merit(match, words) - handicap)
-        return guesses(sorted(merits, key=lambda title: -merits[title])[:MAX_GUESSES], "words")
+                scores.setdefault(match.title, _match_score(match, words) - penalty)
+        return guesses(sorted(scores, key=lambda title: -scores[title])[:MAX_GUESSES], "words")

@@ -9,7 +9,7 @@ from scipy.optimize import minimize, minimize_scalar
 from linker.rankers.calibration import Calibration, Floats
 
 # Pulls each fit towards "no change" about as hard as a few mentions would, for tiny dev sets.
-_CAUTION = 1.0
+_REGULARISATION = 1.0
 
 
 def fit_temperature(totals: Sequence[Floats], golds: Sequence[int]) -> tuple[float, float]:
@@ -20,7 +20,7 @@ def fit_temperature(totals: Sequence[Floats], golds: Sequence[int]) -> tuple[flo
 
     def loss(log_temperature: float) -> float:
         entropy = np.logaddexp.reduce(gaps / np.exp(log_temperature), axis=1).sum()
-        return float(entropy + _CAUTION * log_temperature**2)
+        return float(entropy + _REGULARISATION * log_temperature**2)
 
     best = minimize_scalar(loss, bounds=np.log([0.25, 8]))
     return float(np.exp(best.x)), float(best.fun)
@@ -32,7 +32,9 @@ def fit_none(logits: Floats, is_none: NDArray[np.bool_]) -> tuple[float, float, 
     def loss(fit: Floats) -> float:
         scale, shift = fit
         fitted = (scale * logits + shift) * np.where(is_none, -1, 1)
-        return float(np.logaddexp(0, fitted).sum() + _CAUTION * ((scale - 1) ** 2 + shift**2 / 4))
+        return float(
+            np.logaddexp(0, fitted).sum() + _REGULARISATION * ((scale - 1) ** 2 + shift**2 / 4)
+        )
 
     best = minimize(loss, [1, 0], bounds=[(0.1, 2), (-4, 4)])
     return float(best.x[0]), float(best.x[1]), float(best.fun)

@@ -39,6 +39,8 @@ class Position:
 
 @dataclass
 class TrainingState:
+    """The weights, optimiser and position that a killed training resumes from."""
+
     network: nn.Module
     optimizer: torch.optim.Optimizer
     position: Position
@@ -60,7 +62,7 @@ class TrainingState:
             save_file(tensors, scratch, {"position": msgspec.json.encode(self.position).decode()})
 
     def _read(self, path: Path) -> tuple[Position, bytes] | None:
-        """The file is read and not mapped, since Windows could not replace it then."""
+        """Read this run's checkpoint. Windows could not replace a file that was mapped."""
         if not path.exists():
             return None
         try:
@@ -76,7 +78,7 @@ class TrainingState:
         return position, path.read_bytes()
 
     def resume(self, path: Path) -> None:
-        """Take up the state that the leader saved, if there is one from this same run."""
+        """Load the state that the main process saved, if there is one from this same run."""
         if not (saved := from_leader(lambda: self._read(path))):
             return
         position, content = saved
@@ -89,4 +91,4 @@ class TrainingState:
         moments = {int(index): values for index, values in parts.items()}
         self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": moments})
         self.position = position
-        logger.info("Going on from step %d of the unfinished training.", position.step)
+        logger.info("Resuming from step %d of the unfinished training.", position.step)

@@ -1,4 +1,4 @@
-"""Teach the span scorer what a mention is."""
+"""Train the span scorer."""
 
 import copy
 import math
@@ -31,7 +31,7 @@ from linker.training.thresholds import THRESHOLDS, Tuning, with_complete_posts
 
 # Word states take about 1.5 kB each, so more text than this is encoded a shard at a time.
 SHARD_CHARACTERS = 1_500_000
-MIN_MENTIONS, CAUTIOUS_MENTIONS = 20, 100
+MIN_MENTIONS, ENOUGH_MENTIONS = 20, 100
 # With a smaller dev split, the threshold is chosen by cross-validation, on so much text at most.
 ENOUGH_DEV_MENTIONS, FOLDS, ENOUGH_CHARACTERS = 200, 4, 60_000
 # A large set needs fewer passes, and gets them once it has had this many steps.
@@ -43,7 +43,9 @@ WEIGHT_DECAY = 0.1
 UNKNOWN = -1.0
 
 
-class Lesson(NamedTuple):
+class SpanExample(NamedTuple):
+    """One post's candidate spans, with their targets."""
+
     post: Post
     inputs: SpanInputs
     targets: Tensor
@@ -68,8 +70,8 @@ def span_targets(post: Post, spans: Sequence[Span]) -> list[float]:
     return list(map(target, spans))
 
 
-def teaching_posts(threads: Sequence[Thread], least: int = MIN_MENTIONS) -> list[Post]:
-    """Give none unless some posts are complete: links alone teach that anything is a mention."""
+def training_posts(threads: Sequence[Thread], least: int = MIN_MENTIONS) -> list[Post]:
+    """Choose the posts to train on. Without complete ones, any span would seem a mention."""
     posts = [post for thread in threads for post in thread.posts]
     if sum(len(post.mentions) for post in posts if post.complete) < least:
         return []
@@ -78,18 +80,20 @@ def teaching_posts(threads: Sequence[Thread], least: int = MIN_MENTIONS) -> list
     return useful
 
 
-def _lessons(reader: SpanReader, posts: Sequence[Post]) -> Iterator[Lesson]:
+def _span_examples(reader: SpanReader, posts: Sequence[Post]) -> Iterator[SpanExample]:
     for batch in track(list(batched(posts, 200)), "Reading posts"):
         for post, inputs in zip(batch, reader.read(list(map(searchable, batch))), strict=True):
             if inputs.spans:
-                yield Lesson(post, inputs, torch.tensor(span_targets(post, inputs.spans)))
+                yield SpanExample(post, inputs, torch.tensor(span_targets(post, inputs.spans)))
 
 
-def _batches(shards: Iterable[list[Lesson]], rng: random.Random) -> Iterator[list[Lesson]]:
-    batch: list[Lesson] = []
-    for lessons in shards:
-        for lesson in rng.sample(lessons, len(lessons)):
-            batch.append(lesson)
+def _batches(
+    shards: Iterable[list[SpanExample]], rng: random.Random
+) -> Iterator[list[SpanExample]]:
+    batch: list[SpanExample] = []
+    for examples in shards:
+        for example in rng.sample(examples, len(examples)):
+            batch.append(example)
             if sum(len(taken.inputs.states) for taken in batch) >= BATCH_WORDS:
                 yield batch
                 batch = []
@@ -100,15 +104,17 @@ def _steps(posts: Iterable[Post], min_epochs: int) -> int:
     return math.ceil(max(MIN_STEPS, min(ENOUGH_STEPS, EPOCHS * epoch), min_epochs * epoch))
 
 
-def _fit(scorer: SpanScorer, shards: Iterable[list[Lesson]], steps: int, seed: int) -> SpanScorer:
+def _fit(
+    scorer: SpanScorer, shards: Iterable[list[SpanExample]], steps: int, seed: int
+) -> SpanScorer:
     scorer.train()
     optimizer = torch.optim.AdamW(scorer.parameters(), LEARNING_RATE, weight_decay=WEIGHT_DECAY)
     torch.manual_seed(seed)
     with progress("Training the detector", steps) as advance:
         for step, batch in zip(range(steps), _batches(shards, random.Random(seed)), strict=False):
             optimizer.param_groups[0]["lr"] = LEARNING_RATE * rate_factor(step, steps)
-            logits = scorer([lesson.inputs for lesson in batch])
-            targets = torch.cat([lesson.targets for lesson in batch])
+            logits = scorer([example.inputs for example in batch])
+            targets = torch.cat([example.targets for example in batch])
             targets = targets.to(logits.device)[:, None].expand_as(logits)
             known = (targets != UNKNOWN).float()
             functional.binary_cross_entropy_with_logits(
@@ -121,18 +127,18 @@ def _fit(scorer: SpanScorer, shards: Iterable[list[Lesson]], steps: int, seed: i
 
 
 def _out_of_fold(
-    scorer: SpanScorer, lessons: list[Lesson], threads: Sequence[Thread], seed: int
+    scorer: SpanScorer, examples: list[SpanExample], threads: Sequence[Thread], seed: int
 ) -> Proposed:
     """Score each thread's spans with a copy of the scorer that learned from the other folds."""
     proposed: Proposed = {}
     for fold in deal_folds(threads, FOLDS):
         ids = {id(post) for thread in fold for post in thread.posts}
-        held = [lesson for lesson in lessons if id(lesson.post) in ids]
-        if held and (rest := [lesson for lesson in lessons if id(lesson.post) not in ids]):
-            steps = _steps((lesson.post for lesson in rest), 1)
+        held = [example for example in examples if id(example.post) in ids]
+        if held and (rest := [example for example in examples if id(example.post) not in ids]):
+            steps = _steps((example.post for example in rest), 1)
             trained = _fit(copy.deepcopy(scorer), repeat(rest), steps, seed)
-            spans = score_spans(trained, [lesson.inputs for lesson in held], THRESHOLDS[0])
-            proposed |= zip((searchable(lesson.post) for lesson in held), spans, strict=True)
+            spans = score_spans(trained, [example.inputs for example in held], THRESHOLDS[0])
+            proposed |= zip((searchable(example.post) for example in held), spans, strict=True)
         if sum(map(len, proposed)) > ENOUGH_CHARACTERS:
             break
     return proposed
@@ -150,7 +156,7 @@ def train_detector(model: TrainedModel, job: Job) -> Tuning | None:
             "train.detect = false to train the ranker alone."
         )
     train = learned_threads(threads)
-    posts = teaching_posts(train, CAUTIOUS_MENTIONS if job.is_cautious else MIN_MENTIONS)
+    posts = training_posts(train, ENOUGH_MENTIONS if job.skips_small_sets else MIN_MENTIONS)
     network, encoder = model.ranker.network, card.settings.detector_encoder
     if not (posts and (encoder or network.frozen)):
         return None
@@ -164,16 +170,16 @@ def train_detector(model: TrainedModel, job: Job) -> Tuning | None:
     )
     reader, scorer = span_reader(model, job.kb), model.detector.scorer
     shards = list(bounded_batches(posts, lambda post: len(post.text), SHARD_CHARACTERS, len(posts)))
-    read_shard = lru_cache(maxsize=1)(lambda number: list(_lessons(reader, shards[number])))
-    lessons = read_shard(0)
+    read_shard = lru_cache(maxsize=1)(lambda number: list(_span_examples(reader, shards[number])))
+    examples = read_shard(0)
     dev = with_complete_posts(job.dataset.split("dev"))
     dev = dev or with_complete_posts([thread for thread in threads if thread.split == "dev"])
     tuning = Tuning(dev)
     if len(mentions_of(dev)) < min(ENOUGH_DEV_MENTIONS, len(names)) and not card.pretrained:
-        proposed = _out_of_fold(scorer, lessons, train, card.settings.seed)
+        proposed = _out_of_fold(scorer, examples, train, card.settings.seed)
         scored = [t for t in train if any(searchable(post) in proposed for post in t.posts)]
         tuning = Tuning(dev + with_complete_posts(scored), proposed)
-    if lessons:
+    if examples:
         steps = _steps(posts, 1 if card.pretrained else MIN_EPOCHS)
         _fit(scorer, map(read_shard, cycle(range(len(shards)))), steps, card.settings.seed)
     return tuning

@@ -33,11 +33,12 @@ PreparedThreads = dict[int, list[Prepared[Any]]]
 
 @dataclass
 class Job:
-    """`kb` gives candidates and informs the detector. `init` is a model to go on from.
+    """Everything that one training is given.
 
-    In pretraining, the detector learns from `span_threads`. Jobs that differ only in split or seed
-    may share `prepared`, which holds the examples of each thread by the identity of its posts.
-    If the job `is_cautious`, a part that has few labels to learn from stays as it is.
+    `kb` gives candidates and informs the detector. `init` is a model to warm-start from. In
+    pretraining, the detector learns from `span_threads`. Jobs that differ only in split or seed may
+    share `prepared`, which holds the examples of each thread by the identity of its posts. If the
+    job `skips_small_sets`, a part that has few labels to learn from stays as it is.
     """
 
     dataset: Dataset
@@ -47,14 +48,14 @@ class Job:
     init: Path | None = None
     base: BaseScorer | None = None
     span_threads: Sequence[Thread] | None = None
-    is_cautious: bool = False
+    skips_small_sets: bool = False
     prepared: PreparedThreads = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.settings = replace(self.settings, external_base=bool(self.base))
 
     def digest(self) -> str:
-        """Changes whenever the model would."""
+        """Identify the training. The digest changes whenever the model would."""
         sources = [
             self.settings,
             process_count(),
@@ -73,7 +74,10 @@ class Job:
 def merge_datasets(
     datasets: Sequence[Dataset], kb: KnowledgeBase | None, options: LineOptions
 ) -> Dataset:
-    """One without candidates gets the knowledge base's. A repeated id gets its dataset's number."""
+    """Join datasets into one.
+
+    One without candidates gets the knowledge base's. A repeated id gets its dataset's number.
+    """
     whole = Dataset(" + ".join(dataset.name for dataset in datasets), [], {})
     for number, dataset in enumerate(datasets, 1):
         if kb and lacks_candidates(dataset.threads):
@@ -90,6 +94,7 @@ def merge_datasets(
 
 
 def learnable(threads: Sequence[Thread]) -> int:
+    """Count the mentions whose gold entity is a candidate."""
     return sum(mention.gold_index is not None for mention in mentions_of(threads))
 
 
@@ -98,14 +103,14 @@ def gold_entities(threads: Sequence[Thread]) -> list[str]:
 
 
 def learned_threads(threads: Sequence[Thread]) -> list[Thread]:
-    """A thread with no split is learned too."""
+    """List the training threads. A thread with no split is one."""
     return [thread for thread in threads if thread.split not in ("dev", "test")]
 
 
-def require_labels(dataset: Dataset, *, teaches_spans: bool, has_kb: bool) -> None:
+def require_labels(dataset: Dataset, *, trains_detector: bool, has_kb: bool) -> None:
     train = learned_threads(dataset.threads)
     labelled = len(gold_entities(train))
-    if learnable(train) or (teaches_spans and not labelled) or (labelled and has_kb):
+    if learnable(train) or (trains_detector and not labelled) or (labelled and has_kb):
         return
     raise MissingStepError(
         f"None of the {labelled} training labels in {dataset.name} is among its mention's "
@@ -141,6 +146,6 @@ def warn_about_data(dataset: Dataset) -> None:
     if learnable(train) * 2 < len(gold_entities(train)):
         logger.warning(
             f"Only {learnable(train)} of the {len(gold_entities(train))} training links are among "
-            "their mention's candidates, and the rest cannot teach the choice between them. "
+            "their mention's candidates, and the rest cannot train the ranker. "
             "Export with a fuller knowledge base."
         )

@@ -41,8 +41,8 @@ def batches_by_length(prepared: Sequence[Prepared[Any]], size: int, seed: str) -
     window = size * _BATCHES_SORTED_TOGETHER
     batches = []
     for start in range(0, len(shuffled), window):
-        alike = sorted(shuffled[start : start + window], key=lambda each: each.tokens)
-        batches += [alike[at : at + size] for at in range(0, len(alike), size)]
+        by_length = sorted(shuffled[start : start + window], key=lambda example: example.tokens)
+        batches += [by_length[at : at + size] for at in range(0, len(by_length), size)]
     rng.shuffle(batches)
     return batches
 
@@ -70,6 +70,8 @@ def _accelerator(device: torch.device) -> Accelerator:
 
 
 class Loop:
+    """Trains a ranking network, on one device or several, and scores each epoch on dev."""
+
     def __init__(self, network: Network[Any], training: Batch, run: str) -> None:
         self.network, self.training = network, training
         self.accelerator = accelerator = _accelerator(network.device)

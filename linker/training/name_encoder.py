@@ -15,11 +15,11 @@ MAX_NAMES = 200_000
 # With fewer entities of several names, there is nothing to generalise from.
 MIN_ENTITIES = 50
 STEPS, BATCH_ENTITIES = 300, 384
-SHARPNESS = 20
+LOGIT_SCALE = 20
 
 
 def train_name_encoder(encoder: NameEncoder, kb: KnowledgeBase, seed: int) -> None:
-    """In each batch, a name must be nearer to its synonym than to the other entities' names.
+    """Learn the adapter by a contrastive loss over each entity's names, as SapBERT does.
 
     One that is trained already stays, since an earlier ranker has learned from its scores.
     """
@@ -35,7 +35,9 @@ def train_name_encoder(encoder: NameEncoder, kb: KnowledgeBase, seed: int) -> No
         batch = rng.sample(groups, min(len(groups), BATCH_ENTITIES))
         pairs = torch.stack([names[rng.sample(range(len(names)), 2)] for names in batch])
         first, second = functional.normalize(pairs + pairs @ adapter, dim=2).unbind(1)
-        functional.cross_entropy(SHARPNESS * first @ second.T, torch.arange(len(batch))).backward()
+        functional.cross_entropy(
+            LOGIT_SCALE * first @ second.T, torch.arange(len(batch))
+        ).backward()
         optimizer.step()
         optimizer.zero_grad()
     encoder.adapter = adapter.detach()

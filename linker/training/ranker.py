@@ -1,4 +1,4 @@
-"""Teach the ranker to choose among candidates, and calibrate it."""
+"""Train the ranker, and calibrate it."""
 
 import logging
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ from linker.training.loop import Batch, Loop
 logger = logging.getLogger(__name__)
 
 # With fewer links to learn from, training makes a ranker worse.
-CAUTIOUS_LINKS = 100
+ENOUGH_LINKS = 100
 
 
 def warn_if_slow(network: Network[Any], threads: Sequence[Thread], job: Job) -> None:
@@ -52,20 +52,20 @@ def prepare_labelled(network: Network[Any], threads: Sequence[Thread], job: Job)
             for prepared in network.prepare([example for example in examples if example.entities]):
                 if prepared.example.mention.is_labelled:
                     known[id(prepared.example.thread.posts)].append(prepared)
-            advance(sum(not example.is_bystander for example in examples))
+            advance(sum(not example.is_context_mention for example in examples))
     return [prepared for thread in threads for prepared in known[id(thread.posts)]]
 
 
-def teaches_ranker(job: Job) -> bool:
+def can_train_ranker(job: Job) -> bool:
     threads = learned_threads(job.dataset.threads)
-    if job.is_cautious:
-        return len(gold_entities(threads)) >= CAUTIOUS_LINKS
+    if job.skips_small_sets:
+        return len(gold_entities(threads)) >= ENOUGH_LINKS
     return bool(gold_entities(threads))
 
 
 def train_ranker(model: TrainedModel, job: Job, checkpoint: Path | None) -> None:
-    """With too few links to learn from, the ranker stays as it is."""
-    if not (teaches_ranker(job) and learnable(learned_threads(job.dataset.threads))):
+    """Train the model's ranker in place. With too few links, it stays as it is."""
+    if not (can_train_ranker(job) and learnable(learned_threads(job.dataset.threads))):
         return
     train, dev = train_and_dev(job.dataset)
     network, card = model.ranker.network, model.card

@@ -23,7 +23,10 @@ RANKER_WEIGHTS = (0.0, 0.25, 0.5, 0.75)
 
 
 class Tuning(NamedTuple):
-    """The threads to choose on. For texts that the detector learned from, `proposed` stands in."""
+    """What the detector's threshold is chosen on.
+
+    The threads to choose on. For texts that the detector learned from, `proposed` stands in.
+    """
 
     threads: list[Thread]
     proposed: Proposed | None = None
@@ -46,7 +49,7 @@ class _Outcome(NamedTuple):
     linking_f1: float
     corrections_per_mention: float
 
-    def merit(self, *, is_reviewed: bool) -> float:
+    def objective(self, *, is_reviewed: bool) -> float:
         """F1 hardly moves over a range of thresholds, in which the reviewer's work still does."""
         work = self.corrections_per_mention if is_reviewed else 0.0
         return self.detection_f1 + self.linking_f1 - work
@@ -65,7 +68,7 @@ def _outcome(ranked: Sequence[_Ranked], selection: Selection) -> _Outcome:
 
 
 def choose_selection(
-    line: Pipeline, tuning: Tuning, *, is_reviewed: bool
+    pipeline: Pipeline, tuning: Tuning, *, is_reviewed: bool
 ) -> tuple[Selection, float]:
     """Return the selection with the best outcome, and its F1 of detection.
 
@@ -74,30 +77,35 @@ def choose_selection(
     ranked = []
     for threads in passes(track(tuning.threads, "Choosing the threshold")):
         raw = list(map(without_spans, threads))
-        line.find_spans([post for thread in raw for post in thread.posts], tuning.proposed)
+        pipeline.find_spans([post for thread in raw for post in thread.posts], tuning.proposed)
         posts = (post for thread in threads for post in thread.posts)
-        for post, (proposed, links) in zip(posts, line.rank(raw), strict=True):
+        for post, (proposed, links) in zip(posts, pipeline.rank(raw), strict=True):
             if post.complete:
                 ranked.append(_Ranked(post, proposed, links))
-    merits: dict[Selection, float] = {}
-    for weight in RANKER_WEIGHTS if line.retrievers else [0.0]:
+    objectives: dict[Selection, float] = {}
+    for weight in RANKER_WEIGHTS if pipeline.retrievers else [0.0]:
         selections = [Selection(threshold, weight) for threshold in THRESHOLDS]
-        own = [_outcome(ranked, option).merit(is_reviewed=is_reviewed) for option in selections]
-        sums = np.pad(own, 1, "edge")
+        values = [
+            _outcome(ranked, option).objective(is_reviewed=is_reviewed) for option in selections
+        ]
+        sums = np.pad(values, 1, "edge")
         # A peak between two dips is luck, so neighbouring thresholds are averaged in.
-        merits |= dict(zip(selections, np.convolve(sums, [1, 1, 1], "valid"), strict=True))
-    best = max(merits, key=lambda each: (merits[each], -abs(each.threshold - 0.5)))
+        objectives |= dict(zip(selections, np.convolve(sums, [1, 1, 1], "valid"), strict=True))
+    best = max(
+        objectives, key=lambda selection: (objectives[selection], -abs(selection.threshold - 0.5))
+    )
     return best, _outcome(ranked, best).detection_f1
 
 
 def tune_selection(model: TrainedModel, tuning: Tuning, job: Job) -> None:
+    """Choose the detector's threshold and the ranker's weight, and record them in the card."""
     if not (mentions_of(tuning.threads) and (card := model.card.detector)):
         return
     card.selection = Selection(THRESHOLDS[0])
     # Another linker has no scores for spans that it was not given.
-    judge: Model = copy.copy(model)
+    trial_model: Model = copy.copy(model)
     if job.base:
-        judge.ranker = PriorRanker()
-    line = assemble(judge, job.kb, job.options, detector="model")
+        trial_model.ranker = PriorRanker()
+    pipeline = assemble(trial_model, job.kb, job.options, detector="model")
     is_reviewed = not model.card.pretrained
-    card.selection, card.dev_f1 = choose_selection(line, tuning, is_reviewed=is_reviewed)
+    card.selection, card.dev_f1 = choose_selection(pipeline, tuning, is_reviewed=is_reviewed)

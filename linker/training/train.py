@@ -27,10 +27,10 @@ from linker.networks.revisions import loaded_revision
 from linker.processes import from_leader, join_processes, process_count
 from linker.provenance import digests_of
 from linker.settings import without_paths, without_reader
-from linker.training.detector import teaching_posts, train_detector
+from linker.training.detector import train_detector, training_posts
 from linker.training.job import Job, gold_entities, learned_threads, require_labels, warn_about_data
 from linker.training.name_encoder import train_name_encoder
-from linker.training.ranker import teaches_ranker, train_ranker, warn_if_slow
+from linker.training.ranker import can_train_ranker, train_ranker, warn_if_slow
 from linker.training.thresholds import tune_selection
 from linker.training.warm_start import warm_start
 
@@ -78,7 +78,7 @@ def untrained_model(job: Job) -> TrainedModel:
 
 
 def _remember(model: TrainedModel, job: Job) -> None:
-    """Until the training ends, no thread sees its own labels, or they would seem infallible."""
+    """Fill the memory. Until training ends, no thread sees its own labels in it."""
     if model.card.settings.memory and not model.card.pretrained:
         memory = model.memory.with_threads(learned_threads(job.dataset.threads))
         model.memory = memory.with_references(job.dataset, job.kb).blind_to(job.dataset.threads)
@@ -92,6 +92,7 @@ def _revisions(model: TrainedModel) -> dict[str, str]:
 
 
 def train_model(job: Job, checkpoint: Path | None = None) -> TrainedModel:
+    """Train each part of a model in turn."""
     join_processes()
     logger.info("Training the %s preset on the %s.", job.settings.preset, _device())
     model, threads = untrained_model(job), learned_threads(job.dataset.threads)
@@ -113,14 +114,14 @@ def train_model(job: Job, checkpoint: Path | None = None) -> TrainedModel:
 
 
 def train_into(folder: Path, job: Job, *, overwrite: bool) -> ModelCard:
-    """Keep checkpoints in `folder`, and then the model. A finished training is not repeated."""
+    """Train a model into `folder`, resuming from its checkpoint. A finished one is not repeated."""
     join_processes()
     job.dataset.threads = [thread for thread in job.dataset.threads if thread.split != "test"]
     threads = learned_threads(job.dataset.threads)
-    if job.span_threads is None and not job.is_cautious:
-        teaches_spans = job.settings.detect and bool(teaching_posts(threads))
-        require_labels(job.dataset, teaches_spans=teaches_spans, has_kb=job.kb is not None)
-    if not (job.init or teaches_ranker(job)):
+    if job.span_threads is None and not job.skips_small_sets:
+        trains_detector = job.settings.detect and bool(training_posts(threads))
+        require_labels(job.dataset, trains_detector=trains_detector, has_kb=job.kb is not None)
+    if not (job.init or can_train_ranker(job)):
         job.settings = without_reader(job.settings)
     finished = from_leader(lambda: finished_card(folder))
     if finished and not overwrite:

@@ -58,7 +58,7 @@ def longest_mentions(count: int) -> Dataset:
 
 def try_training(job: Job) -> Trial:
     """Train on a sample of the job's threads. Running out of memory raises, as in `train`."""
-    require_labels(job.dataset, teaches_spans=False, has_kb=False)
+    require_labels(job.dataset, trains_detector=False, has_kb=False)
     settings, network = job.settings, untrained_model(job).ranker.network
     threads = [thread for thread in learned_threads(job.dataset.threads) if learnable([thread])]
     random.Random(0).shuffle(threads)

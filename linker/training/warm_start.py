@@ -1,4 +1,4 @@
-"""Go on from an earlier model: take over whatever of it fits the new one."""
+"""Warm-start from an earlier model: take over whatever of it fits the new one."""
 
 import logging
 from pathlib import Path
@@ -29,7 +29,7 @@ def _from_folder(settings: LinkerSettings, init: Path, before: LinkerSettings) -
 
 
 def warm_start(settings: LinkerSettings, card: ModelCard, init: Path) -> TrainedModel:
-    """`card` is the new model's."""
+    """Make the new model, whose card is `card`, with the weights and memory of `init`."""
     earlier = read_model(init)
     old, before = earlier.ranker.network, earlier.card.settings
     network = build_network(_from_folder(settings, init, before))

@@ -56,7 +56,7 @@ def test_a_killed_training_resumes_to_the_same_weights(cli, tiny, dataset, tmp_p
         "unfinished training with other data or settings"
         in cli(*command, "--out", "resumed", "--seed", 1).err
     )
-    assert "Going on from step" in cli(*command, "--out", "resumed").err
+    assert "Resuming from step" in cli(*command, "--out", "resumed").err
     assert "on the CPU" in cli(*command, "--out", "clean").err
     cli(*command, "--out", "other", "--seed", 1)
     assert (
@@ -82,7 +82,7 @@ def test_two_machines_train_and_resume_from_the_leaders_checkpoint(tiny, dataset
     logs = [worker.communicate(timeout=240)[1] for worker in workers]
     assert [worker.returncode for worker in workers] == [0, 0], logs
     assert "in 2 processes" in logs[0]
-    assert all("Going on from step" in log for log in logs)
+    assert all("Resuming from step" in log for log in logs)
     assert list(other.iterdir()) == []
     assert qb.evaluate(dataset, leader / "model").accuracy >= 0.9
 
@@ -110,7 +110,9 @@ def test_a_training_that_does_harm_leaves_the_starting_weights(tiny, preset, tmp
         [mention] = thread.posts[0].mentions
         for candidate in mention.candidates:
             candidate.prior = 0.7 if candidate.entity == mention.gold else 0.3
-    first = train_model(Job(copy.deepcopy(dataset), tiny_settings(tiny, preset, epochs=1)))
+    first = train_model(
+        Job(copy.deepcopy(dataset), tiny_settings(tiny, preset, epochs=1, memory=False))
+    )
     assert first.card.dev_accuracy == 1
     write_model(first, tmp_path)
     for mention in mentions_of(dataset.split("train")):

@@ -11,11 +11,12 @@ Subject = TypeVar("Subject")
 
 
 class Feature(NamedTuple):
-    """`group` is prior, base, name, context, memory, or the kind of auxiliary data that it reads.
+    """A named input of the feature ranker.
 
-    `subject` works out, once for each mention, what several features need. `value` turns that into
+    `group` is prior, base, name, context, memory, or the kind of auxiliary data that it reads.
+    `subject` computes, once for each mention, what several features need. `value` turns that into
     one number for each candidate, or one for all. Where the subject is None, the value is 0.
-    `start` is a weight that it has besides what is learned, so that a ranker works untrained.
+    `start` is a fixed weight beside the learned ones, so that a ranker works untrained.
     """
 
     name: str

@@ -8,13 +8,13 @@ import numpy as np
 from db.common.names import is_acronym, is_short_for
 from linker.inputs.comparison import Comparison, Vector
 from linker.inputs.features.definition import Feature, define
-from linker.inputs.words import shares_found, telling_overlaps
+from linker.inputs.words import overlap_ratios, weighted_overlaps
 
 
 def _neighbours(mention: Comparison, group: str) -> list[Comparison]:
-    """Those in its own post are its context, and the rest belong to the other answers."""
+    """List the mentions of the same post for `context`, and those of other posts for `answers`."""
     view, in_post = mention.example.view, group == "context"
-    return [each for each in mention.neighbours if (each.example.view is view) == in_post]
+    return [other for other in mention.neighbours if (other.example.view is view) == in_post]
 
 
 def _is_part_of(mention: Comparison, other: Comparison) -> bool:
@@ -22,10 +22,10 @@ def _is_part_of(mention: Comparison, other: Comparison) -> bool:
     return is_abbreviation or mention.phrase in other.phrase
 
 
-def _like_kin(mention: Comparison, group: str) -> Vector | None:
+def _coreferent_cosines(mention: Comparison, group: str) -> Vector | None:
     """Compare the candidates with how this name, or a longer form of it, is used elsewhere."""
-    kin = [n.mention_vector for n in _neighbours(mention, group) if _is_part_of(mention, n)]
-    return mention.vectors @ np.mean(kin, 0) if kin else None
+    coreferent = [n.mention_vector for n in _neighbours(mention, group) if _is_part_of(mention, n)]
+    return mention.vectors @ np.mean(coreferent, 0) if coreferent else None
 
 
 class _Others:
@@ -56,17 +56,17 @@ class _Others:
 
     def shared_names(self) -> list[float]:
         theirs = self.name_words - self.mention.words
-        return telling_overlaps([each.name_words for each in self.profiles], theirs)
+        return weighted_overlaps([entity.name_words for entity in self.profiles], theirs)
 
     def title_words(self) -> list[float]:
-        wanted = [each.title_words - self.mention.words for each in self.profiles]
-        return shares_found(wanted, self.name_words)
+        wanted = [entity.title_words - self.mention.words for entity in self.profiles]
+        return overlap_ratios(wanted, self.name_words)
 
 
 def _neighbour_features(group: str) -> list[Feature]:
     return define(
         group,
-        lambda mention: _like_kin(mention, group),
+        lambda mention: _coreferent_cosines(mention, group),
         has_kin=lambda cosines: 1.0,
         like_kin=lambda cosines: cosines,
     ) + define(

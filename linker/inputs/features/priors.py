@@ -16,12 +16,12 @@ FEATURES = (
     + define(
         "prior",
         lambda mention: mention.example,
-        links=lambda e: np.log1p([each.links for each in e.mention.candidates]),
-        links_of_name=lambda e: np.log1p(sum(each.links for each in e.mention.candidates)),
-        is_known=lambda e: [each.prior > 0 for each in e.mention.candidates],
-        known_rivals=lambda e: np.log1p(sum(each.prior > 0 for each in e.mention.candidates)),
-        popularity=lambda e: np.log1p([each.links for each in e.entities]),
-        aliases=lambda e: np.log1p([each.aliases for each in e.entities]),
+        links=lambda e: np.log1p([c.links for c in e.mention.candidates]),
+        links_of_name=lambda e: np.log1p(sum(c.links for c in e.mention.candidates)),
+        is_known=lambda e: [c.prior > 0 for c in e.mention.candidates],
+        known_rivals=lambda e: np.log1p(sum(c.prior > 0 for c in e.mention.candidates)),
+        popularity=lambda e: np.log1p([c.links for c in e.entities]),
+        aliases=lambda e: np.log1p([c.aliases for c in e.entities]),
     )
     + define(
         "base",

@@ -18,24 +18,26 @@ def _candidates(mention: Comparison) -> list[Candidate]:
 def _score(
     name: str, scale: Callable[[float], float] = float
 ) -> Callable[[Comparison], list[float]]:
-    return lambda mention: [scale(found.scores.get(name, 0)) for found in _candidates(mention)]
+    return lambda mention: [
+        scale(candidate.scores.get(name, 0)) for candidate in _candidates(mention)
+    ]
 
 
-def _unlikeness(mention: Comparison) -> list[float]:
+def _name_distance(mention: Comparison) -> list[float]:
     alike = map(likeness, _candidates(mention))
     return [0.0 if cosine is None else 1 - cosine for cosine in alike]
 
 
-def _belief(candidate: Candidate) -> float:
-    """The log of the prior. A guess is far behind, unless its likeness speaks for it."""
+def _log_prior(candidate: Candidate) -> float:
+    """The log of the prior. A fuzzy candidate is far behind, unless it has a similarity."""
     if candidate.prior:
         return math.log(candidate.prior) if likeness(candidate) is None else candidate.prior
     return -5.0 if likeness(candidate) is None else 0.0
 
 
-def _suits_context(mention: Comparison) -> Vector:
-    """Among a catalogue's namesakes, only the description can tell."""
-    is_own = [likeness(found) is not None for found in _candidates(mention)]
+def _context_cosines(mention: Comparison) -> Vector:
+    """Compare the context with the descriptions of a catalogue's entries."""
+    is_own = [likeness(candidate) is not None for candidate in _candidates(mention)]
     cosines: Vector = mention.vectors @ mention.known[Piece(mention.context)] * np.array(is_own)
     return cosines
 
@@ -50,9 +52,15 @@ def _whole(mention: Comparison) -> Comparison:
 
 
 FEATURES = [
-    Feature("prior.belief", "prior", _candidates, lambda own: list(map(_belief, own)), start=1),
-    Feature("name.unlikeness", "name", _whole, _unlikeness, start=-20),
-    Feature("context.suits_own", "context", _whole, _suits_context, start=2),
+    Feature(
+        "prior.belief",
+        "prior",
+        _candidates,
+        lambda candidates: list(map(_log_prior, candidates)),
+        start=1,
+    ),
+    Feature("name.unlikeness", "name", _whole, _name_distance, start=-20),
+    Feature("context.suits_own", "context", _whole, _context_cosines, start=2),
     *define("name", _whole, near_letters=_score("letters"), near_meaning=_score("meaning")),
     *define(
         "context",

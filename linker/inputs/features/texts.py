@@ -7,7 +7,7 @@ import numpy as np
 from db.common.names import is_short_for
 from linker.inputs.comparison import Comparison, Piece, Vector
 from linker.inputs.features.definition import Feature, define
-from linker.inputs.words import shares_found, stems, telling_overlaps
+from linker.inputs.words import overlap_ratios, stems, weighted_overlaps
 from linker.settings import AUX_KINDS
 
 _CLOSEST_OWN_PASSAGES = 3
@@ -15,8 +15,8 @@ _ATTENTION_SHARPNESS = 10
 
 
 def _title_words_nearby(mention: Comparison) -> list[float]:
-    wanted = [each.title_words - mention.words for each in mention.profiles]
-    return shares_found(wanted, stems(str(mention.example.context(25))))
+    wanted = [entity.title_words - mention.words for entity in mention.profiles]
+    return overlap_ratios(wanted, stems(str(mention.example.context(25))))
 
 
 class _Match:
@@ -29,11 +29,12 @@ class _Match:
         self.cosines = mention.vectors @ pool.vectors.T
         gist = pool.vectors.mean(0)
         self.gist = mention.vectors @ gist / (np.linalg.norm(gist) + 1e-9)
-        titles = [each.title_words - mention.words for each in profiles]
-        self.title_words = np.array(shares_found(titles, pool.words))
+        titles = [entity.title_words - mention.words for entity in profiles]
+        self.title_words = np.array(overlap_ratios(titles, pool.words))
         self.spelled_out = [
-            len(each.title_phrase) > len(mention.phrase) + 1 and each.title_phrase in pool.joined
-            for each in profiles
+            len(entity.title_phrase) > len(mention.phrase) + 1
+            and entity.title_phrase in pool.joined
+            for entity in profiles
         ]
 
     def attended(self) -> Vector:
@@ -44,17 +45,23 @@ class _Match:
 
     def like_naming(self) -> Vector | float:
         """Compare with only those texts that use the mention's name."""
-        uses = [self.mention.phrase in each for each in self.pool.phrases]
+        uses = [self.mention.phrase in text for text in self.pool.phrases]
         return self.cosines[:, uses].mean(1) if any(uses) else 0.0
 
     def times_named(self) -> list[float]:
         """How often each candidate is mentioned there, by a title that adds to the name."""
         pairs = zip(self.spelled_out, self.mention.profiles, strict=True)
-        return [found and math.log1p(self.pool.joined.count(e.title_phrase)) for found, e in pairs]
+        return [
+            is_spelled_out and math.log1p(self.pool.joined.count(e.title_phrase))
+            for is_spelled_out, e in pairs
+        ]
 
     def full_names(self) -> list[bool]:
         pairs = zip(self.spelled_out, self.mention.profiles, strict=True)
-        return [found and is_short_for(self.mention.name, e.bare_title) for found, e in pairs]
+        return [
+            is_spelled_out and is_short_for(self.mention.name, e.bare_title)
+            for is_spelled_out, e in pairs
+        ]
 
 
 def _text_features(group: str) -> list[Feature]:
@@ -72,8 +79,8 @@ def _text_features(group: str) -> list[Feature]:
         attended=_Match.attended,
         like_naming=_Match.like_naming,
         times_named=_Match.times_named,
-        words=lambda m: telling_overlaps([e.words for e in m.mention.profiles], m.words),
-        names=lambda m: telling_overlaps([e.name_words for e in m.mention.profiles], m.words),
+        words=lambda m: weighted_overlaps([e.words for e in m.mention.profiles], m.words),
+        names=lambda m: weighted_overlaps([e.name_words for e in m.mention.profiles], m.words),
     )
 
 

@@ -2,7 +2,7 @@
 
 from linker.inputs.comparison import Comparison
 from linker.inputs.features.definition import define
-from linker.inputs.words import Words, shares_found, stems
+from linker.inputs.words import Words, overlap_ratios, stems
 
 
 class _Topics:
@@ -15,7 +15,7 @@ class _Topics:
 FEATURES = define(
     "topics",
     lambda mention: _Topics(mention) if mention.example.thread.topics else None,
-    is_topic=lambda t: [stems(each.bare_title) in t.names for each in t.profiles],
-    title_in_names=lambda t: shares_found([each.title_words for each in t.profiles], t.words),
-    names_described=lambda t: [max(shares_found(t.names, each.words)) for each in t.profiles],
+    is_topic=lambda t: [stems(entity.bare_title) in t.names for entity in t.profiles],
+    title_in_names=lambda t: overlap_ratios([entity.title_words for entity in t.profiles], t.words),
+    names_described=lambda t: [max(overlap_ratios(t.names, entity.words)) for entity in t.profiles],
 )

@@ -33,24 +33,24 @@ def _labelled(
     return [Mention(*span, (repeats | targets)[span]) for span in sorted(spans)]
 
 
-def _pieces(text: str, mentions: list[Mention], dice: random.Random) -> Iterator[tuple[int, int]]:
+def _pieces(text: str, mentions: list[Mention], rng: random.Random) -> Iterator[tuple[int, int]]:
     """Cut a paragraph into one or two sentences at a time."""
     cuts = [gap.start() for gap in _SENTENCE_END.finditer(text)]
     start = 0
     for cut in cuts:
-        if dice.random() < 0.7 and not any(m.start < cut < m.end for m in mentions):
+        if rng.random() < 0.7 and not any(m.start < cut < m.end for m in mentions):
             yield start, cut
             start = cut + 1
     yield start, len(text)
 
 
-def _post(text: str, mentions: list[Mention], piece: tuple[int, int], dice: random.Random) -> Post:
+def _post(text: str, mentions: list[Mention], piece: tuple[int, int], rng: random.Random) -> Post:
     """Copy a piece of a paragraph, with some names cut down to their last word."""
     post, (done, end) = Post(id="", kind="answer", text="", complete=True), piece
-    for mention in (each for each in mentions if piece[0] <= each.start < end):
+    for mention in (given for given in mentions if piece[0] <= given.start < end):
         name = text[mention.start : mention.end]
         last = name.rpartition(" ")[2]
-        if len(last) > 3 and last.isalpha() and dice.random() < SHORTENED_SHARE:
+        if len(last) > 3 and last.isalpha() and rng.random() < SHORTENED_SHARE:
             name = last
         post.text += text[done : mention.start] + name
         post.mentions.append(Mention(len(post.text) - len(name), len(post.text), mention.entity))
@@ -63,7 +63,7 @@ def _post(text: str, mentions: list[Mention], piece: tuple[int, int], dice: rand
 
 
 def article_posts(
-    excerpt: Excerpt, resolve: Resolve, language: str, dice: random.Random
+    excerpt: Excerpt, resolve: Resolve, language: str, rng: random.Random
 ) -> list[list[Post]]:
     """Give the posts of each paragraph."""
     by_count = sorted(excerpt.anchors, key=lambda anchor: anchor[2])
@@ -72,16 +72,16 @@ def article_posts(
     made = []
     for paragraph in excerpt.paragraphs:
         mentions = _labelled(paragraph, meanings, resolve, language)
-        pieces = list(_pieces(paragraph.text, mentions, dice))
-        made.append([_post(paragraph.text, mentions, piece, dice) for piece in pieces])
+        pieces = list(_pieces(paragraph.text, mentions, rng))
+        made.append([_post(paragraph.text, mentions, piece, rng) for piece in pieces])
     return made
 
 
-def as_thread(title: str, posts: list[Post], dice: random.Random) -> Thread:
-    is_lower = dice.random() < LOWER_CASE_SHARE
+def as_thread(title: str, posts: list[Post], rng: random.Random) -> Thread:
+    is_lower = rng.random() < LOWER_CASE_SHARE
     for at, post in enumerate(posts):
         post.id, post.kind = str(at), "answer" if at else "question"
         if is_lower and len(post.text.lower()) == len(post.text):
             post.text = post.text.lower()
-    topics = [Topic(without_qualifier(title).lower())] if dice.random() < TOPIC_SHARE else []
+    topics = [Topic(without_qualifier(title).lower())] if rng.random() < TOPIC_SHARE else []
     return Thread(id=title, topics=topics, posts=posts)

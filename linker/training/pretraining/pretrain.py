@@ -26,7 +26,7 @@ from linker.training.train import train_into, untrained_model
 
 MAX_EPOCHS = 6
 DEV_SHARE = 0.08
-# Every link has a page, so some are withheld to teach "none of these".
+# Every link has a page, so some are withheld, to train "none of these".
 WITHHELD_SHARE = 0.08
 
 
@@ -45,7 +45,7 @@ def _gather(
     kb: KnowledgeBase,
     corpus: Sequence[Thread],
     label: Callable[[list[Post]], None],
-    dice: random.Random,
+    rng: random.Random,
 ) -> sources.Samples:
     info, samples = kb.info(), sources.Samples()
     if info.get("articles") and "sampled_articles" not in info:
@@ -53,8 +53,8 @@ def _gather(
             f"{kb.path} was built before qbuild kept a sample of links in context. Rebuild it with "
             "`qbuild kb build`; your own entities and all labels are kept."
         )
-    sources.add_articles(samples, kb, dice)
-    dice.shuffle(samples.for_ranker)
+    sources.add_articles(samples, kb, rng)
+    rng.shuffle(samples.for_ranker)
     sources.add_corpus(samples, corpus, label)
     return samples
 
@@ -75,8 +75,10 @@ def _withhold_pages(dataset: Dataset) -> None:
         gone = {gold for gold in golds if draw(thread.id, gold) < WITHHELD_SHARE}
         for mention in mentions_of([thread]) if gone else ():
             left = [candidate for candidate in mention.candidates if candidate.entity not in gone]
-            total = sum(each.prior for each in left) or 1.0
-            mention.candidates = [replace(each, prior=each.prior / total) for each in left]
+            total = sum(candidate.prior for candidate in left) or 1.0
+            mention.candidates = [
+                replace(candidate, prior=candidate.prior / total) for candidate in left
+            ]
 
 
 def pretrain_model(
@@ -89,7 +91,10 @@ def pretrain_model(
     mentions: int,
     overwrite: bool,
 ) -> ModelCard:
-    """`corpus` holds training threads, with their authors' links as their only labels."""
+    """Train a first model, with no reviewed label.
+
+    `corpus` holds training threads, with their authors' links as their only labels.
+    """
     if settings.preset == "paper" and kb.is_catalogue:
         raise BadInputError("`paper` needs links to learn from. For a catalogue, use `light`.")
     if mentions < 1:
@@ -112,5 +117,5 @@ def pretrain_model(
         fill_in(dataset, unseen, plain_line(unseen, options))
         _withhold_pages(dataset)
         job = Job(dataset, settings, unseen, options, span_threads=samples.for_detector)
-        job.is_cautious = kb.has_own_entities and not samples.links
+        job.skips_small_sets = kb.has_own_entities and not samples.links
         return train_into(out, job, overwrite=overwrite)

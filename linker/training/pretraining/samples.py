@@ -30,19 +30,19 @@ class Samples:
     links: Counter[tuple[str, str]] = field(default_factory=Counter)
 
 
-def add_articles(samples: Samples, kb: KnowledgeBase, dice: random.Random) -> None:
+def add_articles(samples: Samples, kb: KnowledgeBase, rng: random.Random) -> None:
     resolve = cache(kb.current_title)
     for excerpt in track(list(read_excerpts(kb)), "Making posts of articles"):
         for name, target, count in excerpt.anchors:
             samples.links[name, resolve(target)] += count
-        lead, *rest = article_posts(excerpt, resolve, kb.language, dice)
+        lead, *rest = article_posts(excerpt, resolve, kb.language, rng)
         # The lead is the article's own description, which would give its links away.
-        linked = [post for own in rest or [lead] for post in own if post.mentions]
-        chosen = dice.sample(linked, min(len(linked), dice.choice(POSTS_IN_A_THREAD)))
-        samples.for_ranker.append(as_thread(excerpt.title, copy.deepcopy(chosen), dice))
-        everything = [post for own in (lead, *rest) for post in own]
-        chosen = dice.sample(everything, min(len(everything), 4))
-        samples.for_detector.append(as_thread(excerpt.title, chosen, dice))
+        linked = [post for paragraph in rest or [lead] for post in paragraph if post.mentions]
+        chosen = rng.sample(linked, min(len(linked), rng.choice(POSTS_IN_A_THREAD)))
+        samples.for_ranker.append(as_thread(excerpt.title, copy.deepcopy(chosen), rng))
+        everything = [post for paragraph in (lead, *rest) for post in paragraph]
+        chosen = rng.sample(everything, min(len(everything), 4))
+        samples.for_detector.append(as_thread(excerpt.title, chosen, rng))
 
 
 def _up_to(threads: Iterable[Thread], characters: int) -> Iterator[Thread]:

@@ -1,4 +1,4 @@
-"""Label raw text where the knowledge base leaves little doubt, and say where it leaves some."""
+"""Make silver labels: mark the spans of raw text that the knowledge base is sure of."""
 
 from collections.abc import Iterator, Sequence
 
@@ -45,8 +45,8 @@ class SilverLabeller:
     def label(self, posts: Sequence[Post]) -> None:
         """Make the posts complete. What may or may not be a mention goes to their `neighbours`."""
         texts = list(map(searchable, posts))
-        found = zip(posts, texts, self.sure.find(texts), self.possible.find(texts), strict=True)
-        for post, text, sure, possible in found:
+        detected = zip(posts, texts, self.sure.find(texts), self.possible.find(texts), strict=True)
+        for post, text, sure, possible in detected:
             runs = list(capitalised_runs(text))
             given = [mention.span for mention in post.mentions]
             # A known name inside a longer run of capitals is a fragment of another name.
@@ -56,14 +56,14 @@ class SilverLabeller:
                 if best and best[0].prior >= SURE_PRIOR:
                     post.mentions.append(Mention(start, end, best[0].entity))
             post.mentions.sort(key=lambda mention: mention.span)
-            doubtful = [*runs, *(span[:2] for span in (*sure, *possible))]
+            undecided = [*runs, *(span[:2] for span in (*sure, *possible))]
             taken = [mention.span for mention in post.mentions]
-            post.neighbours = [Mention(*span) for span in longest_first(doubtful, taken)]
+            post.neighbours = [Mention(*span) for span in longest_first(undecided, taken)]
             post.complete = True
 
 
-def mark_spans(line: Pipeline, posts: Sequence[Post]) -> None:
-    """Make the posts complete with what the line finds. The new mentions get no entity."""
-    line.find_spans(posts)
+def mark_spans(pipeline: Pipeline, posts: Sequence[Post]) -> None:
+    """Make the posts complete with what the pipeline finds. The new mentions get no entity."""
+    pipeline.find_spans(posts)
     for post in posts:
         post.complete = True

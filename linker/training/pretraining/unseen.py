@@ -41,28 +41,32 @@ class UnseenKb(KnowledgeBase):
         return HINTED_WEIGHT if without_qualifier(sense.title).lower() == sense.name.lower() else 0
 
     def senses(self, keys: Iterable[str]) -> dict[str, list[Sense]]:
-        found: dict[str, list[Sense]] = defaultdict(list)
-        for key, own in super().senses(keys).items():
-            found[key] = [s._replace(weight=weight) for s in own if (weight := self._weight(s))]
-        return found
+        remaining: dict[str, list[Sense]] = defaultdict(list)
+        for key, senses in super().senses(keys).items():
+            remaining[key] = [
+                s._replace(weight=weight) for s in senses if (weight := self._weight(s))
+            ]
+        return remaining
 
     def link_probabilities(self, keys: Iterable[str]) -> dict[str, float | None]:
-        found = super().link_probabilities(keys)
-        before, after = super().senses(found), self.senses(found)
-        for key, probability in found.items():
+        probabilities = super().link_probabilities(keys)
+        before, after = super().senses(probabilities), self.senses(probabilities)
+        for key, probability in probabilities.items():
             if probability:
-                then, now = (sum(sense.weight for sense in each[key]) for each in (before, after))
-                found[key] = now / (then / probability - then + now)
-        return found
+                then, now = (
+                    sum(sense.weight for sense in senses[key]) for senses in (before, after)
+                )
+                probabilities[key] = now / (then / probability - then + now)
+        return probabilities
 
     def _links_to(self, title: str, links: int) -> int:
         return 0 if _is_unlinked(title) else max(0, links - self._by_title[title])
 
     def entities(self, titles: Iterable[str]) -> dict[str, Entity]:
-        found = super().entities(titles)
-        for title, entity in found.items():
+        entities = super().entities(titles)
+        for title, entity in entities.items():
             entity.links = self._links_to(title, entity.links)
-        return found
+        return entities
 
     def search(
         self, column: str, words: Iterable[str], limit: int, *, is_unfinished: bool = False

@@ -1,4 +1,4 @@
-"""Find the full names whose page is beyond doubt, and a shorter name for each."""
+"""Find the full names that have one certain page, and a shorter name for each."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -52,7 +52,7 @@ class FullNames:
         keys = {span: key for span, key in phrases(text, self.kb.language) if " " in key}
         probabilities = self.kb.link_probabilities(keys.values())
         known = [span for span, key in keys.items() if key in probabilities]
-        found = {}
+        pages = {}
         # A known name inside a longer run of capitals is a fragment of another name.
         for span in longest_first([*known, *capitalised_runs(text)], linked):
             name = text[span[0] : span[1]]
@@ -61,8 +61,8 @@ class FullNames:
             is_name = first[0].isupper() and last[0].isupper()
             is_whole = span in known and FUNCTION_WORDS.isdisjoint([first.lower(), last.lower()])
             if is_whole and (is_name or is_term) and (page := self.sure_page(name)):
-                found[span] = page
-        return found | linked
+                pages[span] = page
+        return pages | linked
 
     def finds(self, thread: Thread) -> Iterator[Find]:
         """The thread's mentions are its authors' links."""

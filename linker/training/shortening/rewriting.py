@@ -21,9 +21,9 @@ def _balanced(finds: Iterable[Find]) -> list[Find]:
     by_page = defaultdict(list)
     for find in finds:
         by_page[find.entity].append(find)
-    pages = sorted((own[:MAX_PER_PAGE] for own in by_page.values()), key=len, reverse=True)
+    pages = sorted((group[:MAX_PER_PAGE] for group in by_page.values()), key=len, reverse=True)
     options = (
-        [find for own in pages[:count] for find in own[: len(pages[count - 1])]]
+        [find for group in pages[:count] for find in group[: len(pages[count - 1])]]
         for count in range(2, len(pages) + 1)
     )
     return max(options, key=len, default=[])
@@ -39,10 +39,10 @@ def choose_finds(finds: Iterable[Find]) -> dict[str, Find]:
         by_name[find.name.lower()][find.thread] = find
     chosen: dict[str, Find] = {}
     # A rare name has few threads to choose from, so it chooses first.
-    for own in sorted(by_name.values(), key=len):
-        free = (find for find in own.values() if find.thread not in chosen)
+    for group in sorted(by_name.values(), key=len):
+        free = (find for find in group.values() if find.thread not in chosen)
         # A name has one spelling, since a capital could give its page away.
-        spelling = mode(find.name for find in own.values())
+        spelling = mode(find.name for find in group.values())
         chosen |= {find.thread: find._replace(name=spelling) for find in _balanced(free)}
     return chosen
 
@@ -79,7 +79,9 @@ def _retitle(thread: Thread, titles: Mapping[str, str]) -> None:
     """A question's title also stands in the topics and histories of other threads."""
     authors = [post.author for post in thread.posts if post.author]
     lists = [topic.questions for topic in thread.topics]
-    for listed in lists + [own for author in authors for own in (author.asked, author.answered)]:
+    for listed in lists + [
+        group for author in authors for group in (author.asked, author.answered)
+    ]:
         listed[:] = [titles.get(title, title) for title in listed]
 
 
