@@ -40,7 +40,7 @@ def time_keys(folder):
         log_in(page, studio)
         screen.start()
         page.evaluate(_WATCH)
-        for key in ["Tab", "2", "Tab", "n", "z"] * 20:
+        for key in ["Tab", "2", "Tab", "-", "Control+z"] * 20:
             screen.press(key)
             page.wait_for_timeout(300)
         delays = page.evaluate("delays")

@@ -84,7 +84,7 @@ class OwnReviewer(Reviewer, OwnScreen):
             if not self.is_right(span, marks := self.marks()):
                 if self.wants_exception(span, marks):
                     self.click(*self.at(span))
-                    self.press("o", "x")
+                    self.press(".", "Delete")
                 else:
                     self.click(*self.at(span), button="right")
 

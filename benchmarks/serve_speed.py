@@ -62,7 +62,7 @@ def main():
     threads = threads[:: max(1, len(threads) // given.threads)][: given.threads]
     measure(link, folder, given.model, threads)
     links, seconds = measure(link, folder, given.model, threads).result
-    command = ["-w", folder, "serve", "--model", given.model, "--port", "0"]
+    command = ["-w", folder, "serve", "--model", given.model, "--port", "0", "--no-token"]
     with subprocess.Popen(
         [sys.executable, "-m", "quorael_builder", *command], stdout=subprocess.PIPE, text=True
     ) as server:

@@ -15,8 +15,15 @@ from quorael_builder.api.kb import build_kb, import_entities, kb_info, lookup, s
 from quorael_builder.api.linking import Linker, link_corpus
 from quorael_builder.api.mentions import mentions, relabel
 from quorael_builder.api.prefill import prefill
-from quorael_builder.api.report import report
-from quorael_builder.api.review import adjudicate, agreement, pull, push, review_server
+from quorael_builder.api.report import report, report_links
+from quorael_builder.api.review import (
+    adjudicate,
+    agreement,
+    pull,
+    push,
+    review_sample,
+    review_server,
+)
 from quorael_builder.api.rounds import audit, next_round
 from quorael_builder.api.serving import link_server
 from quorael_builder.api.training import pretrain, train
@@ -76,7 +83,9 @@ __all__ = [
     "remove_site",
     "rename_site",
     "report",
+    "report_links",
     "reporting",
+    "review_sample",
     "review_server",
     "status",
     "suggest_entities",

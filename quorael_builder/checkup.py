@@ -66,7 +66,8 @@ def _training(workspace: Workspace, preset: str | None, path: Location | None) -
     from linker.training.trial import TIMED_STEPS, longest_mentions, try_training
 
     dataset = read_dataset(path) if path else None
-    settings = training_settings(workspace, {"preset": preset}, None, dataset and dataset.language)
+    language = dataset.language if dataset else None
+    settings = training_settings(workspace, {"preset": preset}, None, language)
     if dataset:
         with optional_kb(workspace, None) as kb:
             dataset = merge_datasets([dataset], kb, line_options(workspace))

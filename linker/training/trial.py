@@ -20,7 +20,7 @@ from db.common.records import (
     Topic,
 )
 from linker.training.job import Job, learnable, learned_threads, require_labels
-from linker.training.loop import Loop, batches_by_length
+from linker.training.loop import Batch, Loop, batches_by_length
 from linker.training.ranker import prepare_labelled
 from linker.training.train import untrained_model
 
@@ -64,7 +64,8 @@ def try_training(job: Job) -> Trial:
     random.Random(0).shuffle(threads)
     if network.frozen:
         network.frozen.keeping = "nothing"
-    step_mentions, sample = settings.batch_size * settings.accumulate, []
+    step_mentions = settings.batch_size * settings.accumulate
+    sample: Batch = []
     while threads and len(sample) < step_mentions * (1 + TIMED_STEPS):
         sample += prepare_labelled(network, [threads.pop()], job)
     network.adapt(sample)

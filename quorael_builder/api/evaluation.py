@@ -53,7 +53,7 @@ def evaluate(
     loaded = load_model(model, records, base)
     test = choose_test_set(records, split, [loaded], all_threads=all_threads)
     chosen = asked_detector(workspace, detector) if detector else None
-    with optional_kb(workspace, kb) as known, watching(known and known.path):
+    with optional_kb(workspace, kb) as known, watching(known.path if known else None):
         examiner = Examiner(loaded, str(model), known, line_options(workspace))
         return examiner.evaluate(test, chosen, Path(out) if out else None)
 
@@ -71,7 +71,7 @@ def compare(
     if len(models) < 2:
         raise BadInputError("Give two linkers or more: models, `prior`, or files of predictions.")
     records, workspace = read_dataset(dataset), workspace or Workspace()
-    with optional_kb(workspace, kb) as known, watching(known and known.path):
+    with optional_kb(workspace, kb) as known, watching(known.path if known else None):
         options = line_options(workspace)
         examiners = [Examiner(load_model(m, records), str(m), known, options) for m in models]
         return compare_models(examiners, records, split, all_threads=all_threads)
@@ -102,7 +102,7 @@ def experiment(
     chosen = training_settings(workspace, settings, start, records.language)
     other = Predictions(*read_predictions(Path(base), records)) if base else None
     note_origin(out, dataset, init)
-    with optional_kb(workspace, kb) as known, watching(known and known.path):
+    with optional_kb(workspace, kb) as known, watching(known.path if known else None):
         job = Job(records, chosen, known, line_options(workspace), start)
         result = run_experiment(
             job, studies, other, folds=folds, seeds=seeds, out=Path(out), context=context

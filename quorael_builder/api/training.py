@@ -47,7 +47,7 @@ def train(
 
     chosen = training_settings(workspace, settings, start, datasets[0].language)
     note_origin(out, *paths, init)
-    with optional_kb(workspace, kb) as known, watching(known and known.path):
+    with optional_kb(workspace, kb) as known, watching(known.path if known else None):
         options = line_options(workspace)
         records = merge_datasets(datasets, known, options)
         for thread in records.threads if all_threads else ():
