@@ -126,7 +126,7 @@ class Pulled(Struct):
     """`withdrawn` counts the earlier reviews that were since edited or deleted.
 
     `overridden` says where a submission and another decision differed, and which stands. `sample`
-    is what the judged sample says of the links that `link` last made.
+    is the precision of the links that `link` last made, if this pull brought judgements of them.
     """
 
     reviews: int = 0

@@ -2,6 +2,7 @@
 
 import hashlib
 import heapq
+import logging
 import math
 import re
 from bisect import bisect_right
@@ -29,6 +30,8 @@ from db.corpus.with_kb import Stores
 from db.datasets.splits import draw
 from linker.model.assembly import plain_line
 
+logger = logging.getLogger(__name__)
+
 CUTS = (0.0, 0.5, 0.7, 0.9)
 ERRORS = ("wrong entity", "no entity fits (NIL)", "not a mention", "wrong boundary")
 # On each side of a link. A longer sentence is cut short.
@@ -36,6 +39,8 @@ _CONTEXT_CHARACTERS = 300
 _Z = NormalDist().inv_cdf(0.975)
 # Of a file's digest: how many of its links reach each of `CUTS`.
 _LINK_COUNTS = Fact("sampled links", list[int])
+# Of a file's digest: the largest sample that was asked for.
+_SIZE = Fact("sample size", int)
 
 
 def share(count: int, total: int) -> Share:
@@ -95,8 +100,9 @@ def _draw_links(corpus: Corpus, path: Path, sample: str, size: int) -> list[Site
 
 
 def queue_sample(stores: Stores, path: Path, size: int) -> int:
-    """Queue `size` links of a file, in place of any others that wait. Count the new ones."""
+    """Queue `size` links of a file, in place of another file's that wait. Count the new ones."""
     corpus, sample = stores.corpus, _file_digest(path)
+    _SIZE.of(sample).write(corpus, size := max(size, _SIZE.of(sample).read(corpus) or 0))
     links, look_up = _draw_links(corpus, path, sample, size), plain_line(stores.kb).look_up
     threads = {thread.id: thread for thread in corpus.threads({link.thread for link in links})}
     model, tasks = LAST_LINKS_MODEL.read(corpus), []
@@ -110,10 +116,8 @@ def queue_sample(stores: Stores, path: Path, size: int) -> int:
         segments = _segments(thread, post, _sentence(post.revision.text, span))
         layout = Layout(segments, [proposal], sample=sample)
         tasks.append(Task(digest("sample", sample, link.id), thread.id, "sample", layout))
-    if len(tasks) < len(links):
-        raise BadInputError(
-            f"Posts have changed since {path} was made. Run `qbuild link` again, then this command."
-        )
+    if changed := len(links) - len(tasks):
+        logger.warning("%d of the drawn links are left out: their posts have changed.", changed)
     earlier = {task.key: task for task in tasks_of_kind(corpus, "sample")}
     waiting = {key for key, task in earlier.items() if not task.reviews}
     drop_tasks(corpus, waiting - {task.key for task in tasks})

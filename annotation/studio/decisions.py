@@ -77,8 +77,12 @@ class TaskDecisions:
     @property
     def digest(self) -> str:
         """Changes whenever the task's screen should."""
-        listed = [(place, *made.opinion, made.time) for place, made in self.standing.items()]
+        standing = self.standing.items()
+        listed = [(at, *made.opinion, made.time) for at, made in standing if not self._is_own(made)]
         return digest(listed) if listed else ""
+
+    def _is_own(self, decision: Decision) -> bool:
+        return any(review.id == decision.label.review_id for review in self.task.reviews)
 
     def read(self, results: Any, *, is_prelinked: bool = True) -> Answer:
         return Answer(results, self.task, self.texts, self.stores, is_prelinked=is_prelinked)
@@ -132,6 +136,12 @@ class TaskDecisions:
                 stances[place] = Stance(answer.opinion_of(shown.beneath), shown.beneath_decided_at)
             else:
                 stances[place] = Stance(opinion, None)
+        # A mention that the reviewer had added, and then deleted, leaves no region behind.
+        for place in pulled.keys() - stances.keys():
+            if pulled[place].opinion == NOT_A_MENTION and pulled[place].decided_at:
+                stances[place] = pulled[place]
+            elif place in self.standing and _is_mention(pulled[place].opinion):
+                stances[place] = Stance(NOT_A_MENTION, saved_at)
         return stances
 
     def _prevailing(self, stances: Mapping[Place, Stance]) -> dict[Place, Decision]:
@@ -161,7 +171,7 @@ class TaskDecisions:
                 decided = _in_words(decision.opinion)
                 if place in prevailing:
                     yield f"{said}; the decision for {decided} stands"
-                elif all(review.id != decision.label.review_id for review in self.task.reviews):
+                elif not self._is_own(decision):
                     yield f"{said}, which replaces the decision for {decided}"
 
     def laid_over(self, results: Any, annotation_id: int | None, saved_at: datetime | None) -> Any:

@@ -1,6 +1,6 @@
 """Bring annotations back as labels, from a server or from its JSON export."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import timedelta
 from pathlib import Path
 
@@ -33,9 +33,11 @@ def _content(annotation: Annotation) -> str:
 
 
 class Puller:
+    """Stores annotations as reviews, and counts them in `pulled`."""
+
     def __init__(self, stores: Stores) -> None:
         self.stores, self.corpus = stores, stores.corpus
-        self.pulled = Pulled()
+        self.pulled, self.has_judged_links = Pulled(), False
         self.names = REVIEWER_NAMES.read(self.corpus) or {}
 
     def pull_server(self, studio: Studio, *, full: bool = False) -> Pulled:
@@ -76,28 +78,29 @@ class Puller:
     def _pull(self, tasks: Iterable[RemoteTask], server_url: str = "") -> None:
         with progress("Reading annotations", None) as advance:
             for batch in batched(tasks, 100):
-                ours = tasks_by_key(self.corpus, [remote.key for remote in batch])
-                self._skip(
-                    "tasks that are not from this corpus", sum(r.key not in ours for r in batch)
-                )
-                changes = [(r, *self._changes(ours[r.key], r)) for r in batch if r.key in ours]
-                ids = {ours[remote.key].thread_id for remote, new, _ in changes if new}
-                threads = {thread.id: thread for thread in self.corpus.threads(ids)}
-                added: list[NewReview] = []
-                withdrawn = []
-                for remote, new, gone in changes:
-                    task, read = ours[remote.key], {}
-                    if new:
-                        thread = threads.get(task.thread_id) or StoredThread(task.thread_id)
-                        decisions = TaskDecisions(self.stores, thread, task)
-                        url = f"{server_url}/projects/{remote.project or 0}/data?task={remote.id}"
-                        read = {name: self._read(decisions, name, new[name], url) for name in new}
-                    added += filter(None, read.values())
-                    # An edit that gives no review leaves the version before it standing.
-                    withdrawn += [review for review in gone if read.get(review.annotation, True)]
-                store_reviews(self.corpus, added, withdrawn)
-                self.pulled.withdrawn += len(withdrawn)
+                self._store(batch, server_url)
                 advance(len(batch))
+
+    def _store(self, batch: Sequence[RemoteTask], server_url: str) -> None:
+        tasks = tasks_by_key(self.corpus, [remote.key for remote in batch])
+        ours = [(remote, tasks[remote.key]) for remote in batch if remote.key in tasks]
+        self._skip("tasks that are not from this corpus", len(batch) - len(ours))
+        changes = [(remote, task, *self._changes(task, remote)) for remote, task in ours]
+        ids = {task.thread_id for _, task, new, _ in changes if new}
+        threads = {thread.id: thread for thread in self.corpus.threads(ids)}
+        added: list[NewReview] = []
+        withdrawn = []
+        for remote, task, new, gone in changes:
+            thread = threads.get(task.thread_id) or StoredThread(task.thread_id)
+            decisions = TaskDecisions(self.stores, thread, task)
+            url = f"{server_url}/projects/{remote.project or 0}/data?task={remote.id}"
+            read = {name: self._read(decisions, name, new[name], url) for name in new}
+            added += filter(None, read.values())
+            # An edit that gives no review leaves the version before it standing.
+            withdrawn += [review for review in gone if read.get(review.annotation, True)]
+        store_reviews(self.corpus, added, withdrawn)
+        self.pulled.withdrawn += len(withdrawn)
+        self.has_judged_links |= any(task.kind == "sample" for task, *_ in added)
 
     def _changes(
         self, task: Task, remote: RemoteTask

@@ -127,13 +127,14 @@ def pull(workspace: Workspace, *, file: Location | None = None, full: bool = Fal
     from annotation.studio.removing import remove_forgotten_tasks
 
     with opened(workspace, alone=True) as stores:
+        puller = Puller(stores)
         if file:
-            pulled = Puller(stores).pull_file(Path(file))
+            pulled = puller.pull_file(Path(file))
         else:
             with connect_studio(workspace) as studio:
-                pulled = Puller(stores).pull_server(studio, full=full)
+                pulled = puller.pull_server(studio, full=full)
                 remove_forgotten_tasks(stores, studio)
-        if links := last_links(stores.corpus):
+        if puller.has_judged_links and (links := last_links(stores.corpus)):
             pulled.sample = sample_precision(stores, links)
     return pulled
 

@@ -28,7 +28,8 @@ CHOICES = [page("Linux"), page("Bus"), "NIL", "NONE"]
 def template(tmp_path_factory, kb_file):
     workspace = qb.Workspace(folder := tmp_path_factory.mktemp("decisions"))
     qb.crawl(
-        workspace, write_rows(folder / "forum.jsonl", [{"thread": 1, "text": ", ".join(NAMES)}])
+        workspace,
+        write_rows(folder / "forum.jsonl", [{"thread": 1, "text": ", ".join([*NAMES, "Zorb"])}]),
     )
     shutil.copy(kb_file, workspace.kb_path)
     qb.prefill(workspace, detector="dictionary")
@@ -185,6 +186,32 @@ def test_a_moved_boundary_overrules_a_relabelling(forum):
     results = corrected(task, {"Java": None, "Linux": None}) + added(task, "Java, Linux", "NIL")
     submit(forum, "ann", [(task, results)])
     assert [mention.text for mention in qb.mentions(forum)] == ["Java, Linux"]
+
+
+def test_deleting_a_mention_that_one_added_overrules_its_relabelling(forum):
+    team = Team(forum, is_plain=True)
+    team.results = corrected(team.task) + added(team.task, "Zorb", "NIL")
+    team.submit()
+    assert qb.relabel(forum, name="Zorb", to="Bus", yes=True).count == 1
+    for changes in ({}, {"Java": "NIL"}):
+        team.results = corrected(team.task, changes)
+        team.submit()
+        assert [mention.state for mention in qb.mentions(forum, name="Zorb")] == ["rejected"]
+
+
+def test_a_stale_task_keeps_a_decision_on_a_catalogues_namesakes(workspace, tmp_path):
+    herons = [{"title": "Heron", "id": f"B-{n}"} for n in (1, 2, 3)]
+    qb.import_entities(workspace, write_rows(tmp_path / "parts.jsonl", herons))
+    qb.crawl(workspace, write_rows(tmp_path / "forum.jsonl", [{"thread": 1, "text": "My Heron"}]))
+    qb.prefill(workspace, detector="dictionary")
+    [draft] = qb.mentions(workspace)
+    qb.relabel(workspace, name="Heron", to="B-3", yes=True)
+    [task] = [built.task for built in open_tasks(workspace)]
+    assert corrected(task)[0]["value"]["labels"] == [page("Heron (B-3)")]
+    submit(workspace, "ann", [(task, corrected(task))])
+    assert qb.mentions(workspace)[0].entities == ["Heron (B-3)"] != draft.entities
+    qb.relabel(workspace, undo=True, yes=True)
+    assert qb.mentions(workspace)[0].entities == draft.entities
 
 
 def test_a_fault_of_ours_is_not_counted_as_a_malformed_annotation(forum, monkeypatch):

@@ -92,13 +92,14 @@ def test_a_new_file_replaces_the_links_that_wait(site, cli, label_studio, tmp_pa
     assert len(label_studio.lead.tasks(again.pushed)) == 4 and len(exported(site)) == 1
 
 
-def test_links_of_an_edited_post_are_not_sampled(site, cli, tmp_path):
+def test_links_of_an_edited_post_are_not_sampled(site, cli, tmp_path, caplog):
     path = link(cli, site)
     forum = tmp_path / "forum.jsonl"
     forum.write_text(forum.read_text().replace("Try Linux", "Do try Linux"))
     qb.crawl(site, forum)
-    with pytest.raises(qb.QbuildError, match="Run `qbuild link` again"):
-        sampled_tasks(site, path, 10)
+    assert len(sampled_tasks(site, path, 10)) == 5
+    assert "1 of the drawn links are left out" in caplog.text
+    assert len(sampled_tasks(site, path, 2)) == 5
 
 
 @pytest.mark.parametrize("truth", [0.3, 0.6, 0.78, 0.9, 0.97])

@@ -134,14 +134,17 @@ class TaskContent:
             answer for marked in (proposal, *self._rivals(proposal)) for answer in marked.answers
         )
         chosen = filter(None, [proposal.entity, *(entity for *_, entity in answers)])
-        offers = [*self.offers.get(proposal.place, ()), *proposal.offers]
-        titles = dict.fromkeys([*chosen, *offers, *(candidate.entity for candidate in ranked)])
+        listed = dict.fromkeys([*chosen, *proposal.offers, *(c.entity for c in ranked)])
+        # These come last, so that their place tells a second reviewer nothing.
+        titles = dict.fromkeys(
+            [*list(listed)[:MAX_CANDIDATES], *self.offers.get(proposal.place, ())]
+        )
         is_doubtful = self._uncertainty(proposal) > 1 - SURE_CONFIDENCE
         start, end = self._span(proposal)
         return Asked(
             (start, end),
             name_key(self.text[start:end]),
-            list(titles)[:MAX_CANDIDATES],
+            list(titles),
             is_doubtful and proposal.state != "rejected",
             list(self._notes(proposal)),
         )
