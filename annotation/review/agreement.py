@@ -67,7 +67,7 @@ def measure_by_pair(units: Sequence[Unit], names: Mapping[str, str]) -> Agreemen
         for pair in combinations(sorted(unit), 2):
             by_pair[pair].append({reviewer: unit[reviewer] for reviewer in pair})
     pairs = {
-        f"{names[first]} & {names[second]}": measure(own)
-        for (first, second), own in sorted(by_pair.items())
+        f"{names[first]} & {names[second]}": measure(shared)
+        for (first, second), shared in sorted(by_pair.items())
     }
     return AgreementByPair(measure(units), pairs)

@@ -131,15 +131,15 @@ def plan_layouts(
         for revision in (text for text in post.revisions if text.id in proposals):
             spans = [(proposal.start, proposal.end) for proposal in proposals[revision.id]]
             for start, end in _pieces(revision.text, spans, size):
-                own = sum(start <= first < end for first, _ in spans)
+                count = sum(start <= first < end for first, _ in spans)
                 if (
                     not groups
-                    or marks + own > size.mentions
+                    or marks + count > size.mentions
                     or characters + end - start > size.characters
                 ):
                     groups.append([])
                     marks = characters = 0
                 groups[-1].append((post, Segment(revision.id, start, end, 0)))
-                marks, characters = marks + own, characters + end - start
+                marks, characters = marks + count, characters + end - start
     placed = (_placed(thread, parts) for parts in groups)
     return [Layout(segments, proposals_within(segments, proposals)) for segments in placed]

@@ -35,7 +35,7 @@ class Filter(NamedTuple):
         return with_rejected or any(opinion.state != "rejected" for opinion in opinions)
 
 
-class Found(NamedTuple):
+class Match(NamedTuple):
     mention: StoredMention
     listed: ListedMention
 
@@ -104,7 +104,7 @@ def thread_mentions(
     sources: Collection[str] = get_args(LabelSource),
     *,
     with_rejected: bool = False,
-) -> Iterator[Found]:
+) -> Iterator[Match]:
     """List a thread's mentions that fit, each with the label that stands among `sources`."""
     resolver = stores.resolver(thread)
     for post in thread.posts:
@@ -115,7 +115,7 @@ def thread_mentions(
             if wanted.fits(
                 words, list(filter(None, standing.opinions)), with_rejected=with_rejected
             ):
-                yield Found(standing.mention, standing.listed(thread, post, text))
+                yield Match(standing.mention, standing.listed(thread, post, text))
 
 
 def _thread_ids(stores: Stores, wanted: Filter) -> list[str]:
@@ -132,7 +132,7 @@ def _thread_ids(stores: Stores, wanted: Filter) -> list[str]:
 
 def find_mentions(
     stores: Stores, wanted: Filter, *, with_rejected: bool = False
-) -> Iterator[Found]:
+) -> Iterator[Match]:
     """List the corpus's mentions that fit, with those that `link` found, thread by thread."""
     if wanted.entity and (kb := stores.kb):
         wanted = wanted._replace(entity=kb.title_at(wanted.entity) or kb.resolve(wanted.entity))

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from annotation.outcomes import ListedMention, Relabelled
-from annotation.review.mentions import Filter, Found, Standing, find_mentions
+from annotation.review.mentions import Filter, Match, Standing, find_mentions
 from db.common.errors import BadInputError
 from db.common.names import name_key
 from db.common.records import Span, overlaps
@@ -26,12 +26,12 @@ def decision(stores: Stores, to: str | None, *, to_nil: bool, reject: bool) -> L
         if not (article or kb.entities([to])) or kb.is_disambiguation(to) or kb.is_retired(to):
             raise BadInputError(
                 f"The knowledge base has no entity {to!r}. Find its title with `qbuild kb lookup`, "
-                "give its address on Wikipedia, or add it with `qbuild kb import`."
+                "give its URL on Wikipedia, or add it with `qbuild kb import`."
             )
     return stores.pinned(Label("adjudication", "linked", to))
 
 
-def to_change(stores: Stores, wanted: Filter, label: Label) -> list[Found]:
+def to_change(stores: Stores, wanted: Filter, label: Label) -> list[Match]:
     """Leave out the mentions to which people have given that label already."""
     if not (wanted.name or wanted.entity):
         raise BadInputError("Say which mentions are meant, with --name TEXT or --entity TITLE.")
@@ -42,12 +42,12 @@ def to_change(stores: Stores, wanted: Filter, label: Label) -> list[Found]:
 
     taken: dict[str, list[Span]] = defaultdict(list)
     changing = []
-    for found in find_mentions(stores, wanted):
+    for match in find_mentions(stores, wanted):
         # Of two disputed boundaries, only one can be the mention.
-        span, others = found.mention.span, taken[found.mention.revision_id]
+        span, others = match.mention.span, taken[match.mention.revision_id]
         if label.state == "rejected" or not any(overlaps(span, other) for other in others):
             others.append(span)
-            changing += [] if has_it(found.listed) else [found]
+            changing += [] if has_it(match.listed) else [match]
     return changing
 
 

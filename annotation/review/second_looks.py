@@ -1,13 +1,20 @@
-"""Make tasks that ask about a few mentions of a reviewed thread, among its settled links."""
+"""Make tasks that ask about a few mentions of a reviewed thread, among its settled links.
+
+Adjudication uses them, and so do the follow-ups on what reviewers left undecided.
+"""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from annotation.review.layouts import plan_layouts, proposals_within
 from annotation.review.queue import make_tasks
 from db.corpus.layout import Place, Proposal
 from db.corpus.stored_threads import StoredThread, Task, TaskKind
+from db.corpus.tasks import store_tasks, unsettled_thread_ids
 from db.corpus.verdicts import LabelResolver
+from db.corpus.with_kb import Stores
+from linker.model.assembly import plain_line
+from linker.retrievers.search import Search
 
 
 def asked_places(thread: StoredThread, *, answered_too: bool = False) -> set[Place]:
@@ -23,7 +30,7 @@ def second_look_tasks(
     by_revision = defaultdict(list)
     for proposal in sorted(proposals, key=lambda proposal: proposal.place):
         by_revision[proposal.revision].append(proposal)
-    if not (asked := {proposal.place for own in by_revision.values() for proposal in own}):
+    if not (asked := {proposal.place for listed in by_revision.values() for proposal in listed}):
         return []
     settled = {
         key: [
@@ -37,3 +44,33 @@ def second_look_tasks(
     for layout in layouts:
         layout.settled = proposals_within(layout.segments, settled)
     return make_tasks(thread, kind, layouts)
+
+
+def _awaits_a_reviewer(thread: StoredThread) -> bool:
+    return any(0 < len(task.standing_reviews) < task.reviewers for task in thread.tasks)
+
+
+def _questions(
+    thread: StoredThread, resolver: LabelResolver, search: Search | None
+) -> Iterator[Proposal]:
+    asked = asked_places(thread)
+    for revision in thread.revisions.values():
+        for mention in resolver.resolve(revision, ["review"]).undecided:
+            question = Proposal(revision.id, *mention.span, "undecided", confidence=0.0)
+            question.typed = next((old.typed for old in mention.labels[::-1] if old.typed), None)
+            if search and (question.typed or not mention.candidates):
+                words = question.typed or revision.text[mention.start : mention.end]
+                question.offers = [entity.title for entity in search.find(words)]
+            if question.place not in asked:
+                yield question
+
+
+def queue_follow_ups(stores: Stores) -> None:
+    """Ask again about undecided mentions, with candidates for any words that were typed."""
+    corpus, tasks = stores.corpus, []
+    search = Search(stores.kb, plain_line(stores.kb).look_up) if stores.kb else None
+    for thread in corpus.threads(unsettled_thread_ids(corpus)):
+        if not _awaits_a_reviewer(thread):
+            questions = _questions(thread, resolver := stores.resolver(thread), search)
+            tasks += second_look_tasks(thread, resolver, "follow-up", questions)
+    store_tasks(corpus, tasks)

@@ -52,9 +52,9 @@ def _is_quote_of(quoted: str, name: str) -> bool:
 
 
 def typed_title(typed: str, stores: Stores) -> str | None:
-    """Tell which page a reviewer meant by an address or a title. Free text names none.
+    """Tell which page a reviewer meant by a URL or a title. Free text names none.
 
-    An article's address is believed even if the knowledge base lacks the page.
+    An article's URL is believed even if the knowledge base lacks the page.
     """
     typed, kb = typed.strip(), stores.kb
     if parse_url(typed):

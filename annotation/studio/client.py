@@ -58,10 +58,10 @@ class Studio:
     def find_projects(self, corpus: Corpus, kind: TaskKind | None = None) -> list[int]:
         """List the projects made for this corpus, oldest first."""
         markers = [_marker(corpus, name) for name in ([kind] if kind else get_args(TaskKind))]
-        found: Any = self.sdk.projects.list(include="id,label_config", page_size=100)
+        pager: Any = self.sdk.projects.list(include="id,label_config", page_size=100)
         return sorted(
             project.id
-            for project in _until_end(found)
+            for project in _until_end(pager)
             if any(marker in (project.label_config or "") for marker in markers)
         )
 
@@ -228,6 +228,6 @@ def connect(url: str, api_key: str) -> Iterator[Studio]:
         detail = str(error.body.get("detail", "")) if isinstance(error.body, dict) else ""
         answer = f"HTTP {error.status_code} {detail[:200]}".rstrip()
         raise ServiceError(
-            f"{url} answered {answer}. Check that this is Label Studio's address, "
+            f"{url} answered {answer}. Check that this is Label Studio's URL, "
             "then run the command again; nothing is lost."
         ) from None

@@ -105,7 +105,7 @@ class Finder:
         title = " ".join(find.title.split())
         if not name_key(title) or len(title) > _MAX_TITLE_CHARACTERS or is_address(title):
             raise BadInputError(
-                f"Give it a title of up to {_MAX_TITLE_CHARACTERS} characters, and no address."
+                f"Give it a title of up to {_MAX_TITLE_CHARACTERS} characters, and no URL."
             )
         description = " ".join(find.description.split()) or "Named by a reviewer."
         with self._writing() as kb:

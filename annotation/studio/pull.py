@@ -120,10 +120,10 @@ class Puller:
             is_old = any(old.submitted_at >= as_utc(annotation.updated_at) for old in versions)
             # Whoever updates another's annotation adds an opinion, and takes none away.
             who = self._reviewer(annotation)
-            own = [r for r in versions if r.reviewer in (who, f"user-{annotation.user_id}")]
-            is_same = any(r.digest == _content(annotation) and not r.withdrawn for r in own)
+            theirs = [r for r in versions if r.reviewer in (who, f"user-{annotation.user_id}")]
+            is_same = any(r.digest == _content(annotation) and not r.withdrawn for r in theirs)
             if not is_old and not is_same:
-                gone += own
+                gone += theirs
                 new[name] = annotation
         return new, [review for review in gone if not review.withdrawn]
 

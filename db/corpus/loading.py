@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from itertools import chain
 from typing import Any, TypeVar
 
 import msgspec
@@ -47,7 +48,7 @@ def _mentions(session: Session, ids: Sequence[str]) -> dict[str, list[stored.Sto
     query = load(MentionRow.revision_id, *_columns(MentionRow, stored.StoredMention))
     query = query.order_by(MentionRow.start, MentionRow.end)
     mentions = _by_owner(session, query, stored.StoredMention)
-    for mention in (each for own in mentions.values() for each in own):
+    for mention in chain.from_iterable(mentions.values()):
         mention.labels = labels[mention.id]
         for source, ranked in offers[mention.id]:
             mention.candidates[source] = [Candidate(*fields) for fields in ranked]
@@ -80,8 +81,8 @@ def _posts(session: Session, ids: Sequence[str]) -> dict[str, list[stored.Stored
         PostRow.position, PostRow.id
     )
     posts = _by_owner(session, query, stored.StoredPost)
-    for thread_id, own in posts.items():
-        for post in own:
+    for thread_id, thread_posts in posts.items():
+        for post in thread_posts:
             post.user, post.revisions = users.get(post.user_id), revisions[thread_id, post.id]
     return posts
 

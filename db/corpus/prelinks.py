@@ -65,7 +65,7 @@ def store_prelinks(
 
 
 def replace_label(corpus: Corpus, mention: StoredMention, label: Label) -> None:
-    earlier = [each.id for each in mention.labels if each.source == label.source]
+    earlier = [old.id for old in mention.labels if old.source == label.source]
     with corpus.writing() as session:
         session.execute(update(LabelRow).where(LabelRow.id.in_(earlier)).values(withdrawn=True))
         session.execute(insert(LabelRow).values(label_row(mention.id, label)))

@@ -270,7 +270,7 @@ class ReviewRow(Base):
 class ImportedEntityRow(Base):
     """Describes an imported dataset's candidates, which the knowledge base may lack.
 
-    `listing` holds a catalogue's id, type, address and further columns.
+    `listing` holds a catalogue's id, type, URL and further columns.
     """
 
     __tablename__ = "imported_entities"

@@ -62,7 +62,9 @@ class Resolution:
     complete: bool = False
 
     def kept_spans(self) -> list[Span]:
-        return [each.mention.span for each in self.verdicts if each.opinion.state != "rejected"]
+        return [
+            mention.span for mention, opinion, *_ in self.verdicts if opinion.state != "rejected"
+        ]
 
 
 class LabelResolver:

@@ -60,15 +60,15 @@ class Stores:
 
     def entities(self, titles: Iterable[str]) -> dict[str, Entity]:
         wanted = set(titles)
-        found = self.kb.entities(wanted) if self.kb else {}
+        entities = self.kb.entities(wanted) if self.kb else {}
         with self.corpus.reading() as session:
             for batch in batched(wanted):
                 query = select(ImportedEntityRow).where(ImportedEntityRow.title.in_(batch))
                 for row in session.scalars(query):
-                    if row.title not in found or not found[row.title].description:
+                    if row.title not in entities or not entities[row.title].description:
                         facts = (row.title, row.description, row.page_id, row.wikidata)
-                        found[row.title] = Entity(*facts, **(row.listing or {}))
-        return {title: found.get(title) or Entity(title, "") for title in wanted}
+                        entities[row.title] = Entity(*facts, **(row.listing or {}))
+        return {title: entities.get(title) or Entity(title, "") for title in wanted}
 
     def pin_labels(self) -> None:
         """Pin the labels that name no source, or a catalogue that has been imported anew."""

@@ -19,7 +19,7 @@ def mentions(
 
     with opened(workspace) as stores:
         wanted = Filter(name, entity, nil, rejected)
-        return [found.listed for found in find_mentions(stores, wanted, with_rejected=bool(name))]
+        return [match.listed for match in find_mentions(stores, wanted, with_rejected=bool(name))]
 
 
 @needs("store")
@@ -47,5 +47,5 @@ def relabel(
         label = decision(stores, to, to_nil=to_nil, reject=reject)
         changing = to_change(stores, Filter(name, entity, nil, rejected), label)
         if yes:
-            store_relabelling(stores.corpus, [(found.mention, label) for found in changing])
-    return Relabelled(len(changing), yes, [found.listed for found in changing])
+            store_relabelling(stores.corpus, [(match.mention, label) for match in changing])
+    return Relabelled(len(changing), yes, [match.listed for match in changing])

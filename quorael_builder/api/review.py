@@ -102,9 +102,9 @@ def push(
     `threads` limits the choice to those with these ids, `split` to one split, and the rest to
     those with such a mention.
     """
-    from annotation.review.follow_ups import queue_follow_ups
     from annotation.review.mentions import Filter
     from annotation.review.queue import Batch, narrowed, queue_threads, require_prefilled
+    from annotation.review.second_looks import queue_follow_ups
 
     given = overridden(
         workspace.settings.review, limit=limit, order=order, overlap=overlap, blind=blind

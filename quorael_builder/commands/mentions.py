@@ -40,12 +40,12 @@ def mentions(
 
     Example: qbuild review mentions --name Fed
     """
-    found = api.mentions(
+    listed = api.mentions(
         workspace_of(context), name=name, entity=entity, nil=nil, rejected=rejected
     )
-    lines = [*_table(found), *counts("Labels", Counter(map(_label, found)))]
+    lines = [*_table(listed), *counts("Labels", Counter(map(_label, listed)))]
     step = f"{qbuild(context)} review relabel, to give them all one label"
-    show({"mentions": found}, lines or ["There is no such mention."], step, as_json=as_json)
+    show({"mentions": listed}, lines or ["There is no such mention."], step, as_json=as_json)
 
 
 def relabel(

@@ -232,14 +232,14 @@ def audit(
     as_json: Json = False,
 ) -> None:
     """List reviewed training labels that a model trained on the other folds contradicts."""
-    found = rounds.audit(workspace_of(context), confidence=confidence, folds=folds, send=send)
+    audited = rounds.audit(workspace_of(context), confidence=confidence, folds=folds, send=send)
     rows = [
         (d.post, d.text, d.label or "NIL", d.predicted, percent(d.probability))
-        for d in found.doubts
+        for d in audited.doubts
     ]
-    lines = [f"The model doubts {len(rows)} of {found.mentions} labels."]
+    lines = [f"The model doubts {len(rows)} of {audited.mentions} labels."]
     lines += table([("Post", "Mention", "Label", "Model", "Sure"), *rows]) if rows else []
     step = f"{qbuild(context)} {'review audit --send' if rows else 'export dataset'}"
-    if found.pushed:
-        step = _after_push(context, found.pushed)
-    show(found, lines, step, as_json=as_json)
+    if audited.pushed:
+        step = _after_push(context, audited.pushed)
+    show(audited, lines, step, as_json=as_json)

@@ -13,7 +13,7 @@ from db.corpus.layout import Proposal
 _FIXED_CHOICES = {
     "NIL": ("NIL", "NIL", "an entity, but it has no page", "#d97706"),
     "NONE": ("✗", "Not a mention", "leave it unlinked", "#9ca3af"),
-    OTHER_PAGE: ("other page", "Another page…", "type some words, or paste an address", "#7c3aed"),
+    OTHER_PAGE: ("other page", "Another page…", "type some words, or paste a URL", "#7c3aed"),
     "OPEN": ("?", "Undecided", "it comes back later", "#dc2626"),
 }
 _SURE, _UNCERTAIN, _CANDIDATE = "#16a34a", "#db2777", "#2563eb"

@@ -70,9 +70,9 @@ export class Chooser {
     const [keep, create] = typed ? [[options.keep(typed)], [this.newEntity(typed)]] : [[], []];
     try {
       const isNew = ({ card }) => known.every((option) => option.card.title !== card.title);
-      const found = (await options.search(typed || task.words(current))).filter(isNew);
-      const message = known.length + found.length ? "" : "No page matches.";
-      return { listed: [...known, ...found, ...keep].toSpliced(IN_SIGHT, 0, ...create), message };
+      const matches = (await options.search(typed || task.words(current))).filter(isNew);
+      const message = known.length + matches.length ? "" : "No page matches.";
+      return { listed: [...known, ...matches, ...keep].toSpliced(IN_SIGHT, 0, ...create), message };
     } catch (error) {
       const message = `The search failed. ${error.message}`;
       return { listed: [...known, ...keep, ...create], message };

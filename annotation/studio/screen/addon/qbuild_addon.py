@@ -46,9 +46,9 @@ def _forward(request: Any) -> Any:
         body, is_ours = request.body, "X-Qbuild" in request.headers
     if not (is_ours and request.user.is_authenticated):
         return _reply(b'"Log in again."', status=403)
-    address = os.environ["QBUILD_SEARCH"] + request.path.removeprefix("/qbuild/")
+    url = os.environ["QBUILD_SEARCH"] + request.path.removeprefix("/qbuild/")
     try:
-        with _DIRECT.open(address, body, timeout=30) as answer:
+        with _DIRECT.open(url, body, timeout=30) as answer:
             return _reply(answer.read())
     except HTTPError as refusal:
         return _reply(refusal.read(), status=refusal.code)

@@ -103,14 +103,14 @@ export class Task {
 
   // List the spans of this length, in open posts and outside code, that `isWanted`.
   spans(length, isWanted) {
-    const found = [];
+    const spans = [];
     for (const post of this.posts.filter(({ open }) => open)) {
       for (let start = post.start; start + length <= post.end; start++) {
         const span = { start, end: start + length };
-        if (isWanted(span)) found.push(span);
+        if (isWanted(span)) spans.push(span);
       }
     }
-    return found.filter((span) => !this.code.some((code) => overlaps(code, span)));
+    return spans.filter((span) => !this.code.some((code) => overlaps(code, span)));
   }
 
   // List every place where exactly the same words stand.
