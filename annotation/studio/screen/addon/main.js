@@ -54,5 +54,5 @@ setInterval(follow, POLL_MILLISECONDS);
 for (const type of ["keydown", "keyup"]) {
   addEventListener(type, (event) => shown?.onKey(event), { capture: true });
 }
-addEventListener("mousedown", (event) => event.button === 0 && shown?.onPress(event));
+addEventListener("mouseup", (event) => shown?.onRelease(event), { capture: true });
 addEventListener("paste", (event) => shown?.onPaste(event));

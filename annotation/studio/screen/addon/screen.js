@@ -50,11 +50,12 @@ export class Screen {
   }
 
   // A click on blank space deselects, which brings the list of keys back.
-  onPress({ target }) {
+  onRelease({ target, button }) {
+    const { review, chooser } = this;
     this.recent = null;
-    const isBlank = target.closest(".lsf-main-content") && !target.closest(CONTROLS);
-    if (isBlank && !this.chooser.form.isOpen && !this.review.task.isSample)
-      this.review.select(null);
+    if (button !== 0 || !getSelection().isCollapsed) return;
+    const isBlank = target.closest?.(".lsf-main-content") && !target.closest(CONTROLS);
+    if (isBlank && !chooser.form.isOpen && !review.task.isSample) review.select(null);
   }
 
   close() {
