@@ -152,12 +152,16 @@ def serve(
     model: Model,
     detector: Detector = None,
     kb: Kb = None,
-    host: Annotated[str, Option(help="Any address but loopback needs a token.")] = "127.0.0.1",
+    host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535, help="0 takes any free one.")] = 8000,
+    no_token: Annotated[
+        bool,
+        Option("--no-token", help="Answer every program of this machine, such as a local GERBIL."),
+    ] = False,
     _device: Device = None,
     as_json: Json = False,
 ) -> None:
-    """Link over HTTP until Ctrl-C. The token, if any, comes from QBUILD_TOKEN.
+    """Link over HTTP until Ctrl-C. Requests need the token that it prints, or QBUILD_TOKEN.
 
     Example: qbuild serve --model model
     """
@@ -165,16 +169,19 @@ def serve(
     with (
         suppress(KeyboardInterrupt),
         link_server(
-            model, workspace=workspace_of(context), kb=kb, detector=detector, host=host, port=port
+            model,
+            workspace=workspace_of(context),
+            kb=kb,
+            detector=detector,
+            host=host,
+            port=port,
+            token=False if no_token else None,
         ) as server,
     ):
-        facts = {"url": server.url, "docs": f"{server.url}/docs"}
+        facts = {"url": server.url, "docs": f"{server.url}/docs", "page": server.url}
+        # A token that the user chose is used again, so it stays out of logs.
         if server.token and not os.environ.get("QBUILD_TOKEN", "").strip():
-            facts["token"] = server.token
-        show(
-            facts,
-            table(list(facts.items())),
-            f"open {server.url}, or POST to /link",
-            as_json=as_json,
-        )
+            facts |= {"page": server.page, "token": server.token}
+        step = "open the page in a browser, or POST to /link"
+        show(facts, table(list(facts.items())), step, as_json=as_json)
         server.wait()

@@ -32,11 +32,14 @@ def require_access(request: Request, token: str | None) -> None:
     given = request.headers.get("Authorization", "").removeprefix("Bearer ")
     if token and not secrets.compare_digest(given.encode(), token.encode()):
         raise HTTPException(
-            401, "Send the header `Authorization: Bearer TOKEN`.", {"WWW-Authenticate": "Bearer"}
+            401,
+            "Send the header `Authorization: Bearer TOKEN`, with the token that `qbuild serve` "
+            "printed, or the value of QBUILD_TOKEN.",
+            {"WWW-Authenticate": "Bearer"},
         )
     if not token and not _is_local(request):
         raise HTTPException(
             403,
             "Without a token, this server answers only as localhost, and not through a proxy or "
-            "to another site's page. Start it with QBUILD_TOKEN set, and send that token.",
+            "to another site's page. Start it without --no-token, and send the token.",
         )

@@ -1,4 +1,4 @@
-"""The routes."""
+"""The server's routes: linking and search, which need the token, and the pages."""
 
 import asyncio
 from collections.abc import Sequence
@@ -85,13 +85,13 @@ def _linking_routes(batcher: Batcher) -> APIRouter:
 
     @router.get("/search")
     async def find(q: Annotated[str, Query(max_length=1000)]) -> Response:
-        """Find entities by a name, the start of one, an id or an address."""
+        """Find entities by a name, the start of one, an id or a URL."""
         found = await worker.call(lambda linker: Search(linker.kb, linker.line.look_up).find(q))
         return _json({"entities": found})
 
     @router.get("/entities")
     async def describe(title: Annotated[list[str], Query(max_length=100)]) -> Response:
-        """Give the description and address of each title."""
+        """Give the description and URL of each title."""
 
         def cards(linker: Linker) -> dict[str, Card]:
             found = linker.kb.entities(title)
@@ -121,7 +121,9 @@ def _open_routes(*, needs_token: bool) -> APIRouter:
 
     @router.get("/docs", include_in_schema=False)
     async def docs_page(request: Request) -> Response:
-        return page("docs.html.j2", api=request.app.openapi(), shapes=_SCHEMAS)
+        return page(
+            "docs.html.j2", api=request.app.openapi(), shapes=_SCHEMAS, url=request.base_url
+        )
 
     @router.get("/front.js", include_in_schema=False)
     async def front_script() -> Response:

@@ -2,7 +2,11 @@
 const form = document.querySelector("form");
 const byId = (id) => document.getElementById(id);
 const percent = (share) => `${(100 * share).toFixed(1)}%`;
-const signed = (number) => (number > 0 ? "+" : "") + number.toFixed(1);
+const signed = new Intl.NumberFormat("en", {
+  signDisplay: "exceptZero",
+  minimumFractionDigits: 1,
+  maximumFractionDigits: 1,
+}).format;
 
 const ADVICE = {
   401: "The token is missing or wrong. Enter it above, and try again.",
@@ -33,6 +37,7 @@ async function ask(path, options) {
   } catch {
     throw new Error(ADVICE[reply?.status] ?? NO_ANSWER);
   }
+  if (reply.status === 401) byId("sign-in").hidden = false;
   if (!reply.ok) throw new Error(ADVICE[reply.status] ?? answer.detail);
   return answer;
 }
@@ -72,7 +77,8 @@ const searching = new Latest((message) => (byId("search-error").textContent = me
 
 function describe({ title, url, details, description }) {
   const name = url ? element("a", { href: url, target: "_blank", rel: "noopener" }, title) : title;
-  return [name, element("small", {}, [details, description].filter(Boolean).join(" · "))];
+  const text = [details, description].filter(Boolean).join(" · ");
+  return [name, element("small", { title: text }, text)];
 }
 
 function row(tag, cells) {
@@ -81,7 +87,7 @@ function row(tag, cells) {
 
 function evidenceOf(link, cards) {
   const groups = Object.keys(link.candidates[0]?.shares ?? {});
-  const rivals = link.candidates.map(({ entity, probability, prior, shares }) =>
+  const candidates = link.candidates.map(({ entity, probability, prior, shares }) =>
     row("td", [
       describe(cards[entity] ?? { title: entity }),
       percent(probability),
@@ -94,14 +100,14 @@ function evidenceOf(link, cards) {
   );
   return [
     element("h2", {}, `${link.text} → ${link.entity ?? "not linked"}`),
-    element("small", {}, groups.length ? `${ABOUT_PRIOR} ${ABOUT_SHARES}` : ABOUT_PRIOR),
     element(
       "table",
       {},
       row("th", ["Candidate", "Probability", "Prior", ...groups.map((group) => `From ${group}`)]),
-      ...rivals,
+      ...candidates,
       row("td", ["None of these", percent(link.none_probability)]),
     ),
+    element("small", {}, groups.length ? `${ABOUT_PRIOR} ${ABOUT_SHARES}` : ABOUT_PRIOR),
     element("p", { hidden: !texts.length }, "The texts that the linker read:"),
     element("ul", {}, ...texts),
   ];
@@ -116,7 +122,7 @@ async function explain(link, pressed, signal) {
   const cards = link.candidates.length ? await ask(`entities?${titles}`, { signal }) : {};
   byId("evidence").replaceChildren(...evidenceOf(link, cards));
   byId("evidence").scrollTop = 0;
-  // The evidence lies over the foot of the window, and must not cover its own mention.
+  // In a narrow window the evidence lies over its foot, and must not cover its own mention.
   pressed.scrollIntoView({ block: "nearest" });
 }
 
@@ -137,8 +143,10 @@ function withLinks(post, links) {
   return paragraph;
 }
 
+const typedTexts = () => [...form.querySelectorAll("textarea")].map((box) => box.value);
+
 function typedThread() {
-  const texts = [...form.querySelectorAll("textarea")].map((box) => box.value);
+  const texts = typedTexts();
   const topics = byId("topics").value.split(",");
   return {
     id: "pasted",
@@ -156,6 +164,7 @@ async function linkThread(signal) {
   const { links } = await ask("link", { method: "POST", body, signal });
   byId("posts").replaceChildren(...thread.posts.map((post) => withLinks(post, links)));
   byId("status").textContent = links.length ? LEGEND : "No mention was found.";
+  byId("status").scrollIntoView({ block: "nearest" });
 }
 
 async function search(signal) {
@@ -169,13 +178,45 @@ async function search(signal) {
   byId("found").replaceChildren(...(items.length ? items : ["Nothing was found."]));
 }
 
-byId("add").onclick = () => {
-  const box = element("textarea", { rows: 4, dir: "auto" });
+function addAnswer(value) {
+  const box = element("textarea", { rows: 3, dir: "auto", value });
   byId("answers").append(
     element("label", {}, `Answer ${byId("answers").children.length + 1}`, box),
   );
-  box.focus();
-};
+  return box;
+}
+
+// The tab keeps what was typed, since Back and Reload would not bring the added answers back.
+function keepTyped() {
+  const typed = { texts: typedTexts(), topics: byId("topics").value, token: byId("token")?.value };
+  sessionStorage.setItem("typed", JSON.stringify(typed));
+}
+
+function restoreTyped() {
+  const { texts = [""], topics = "", token = "" } = JSON.parse(sessionStorage.typed ?? "{}");
+  form.querySelector("textarea").value = texts[0];
+  for (const answer of texts.slice(1)) addAnswer(answer);
+  byId("topics").value = topics;
+  if (byId("token")) byId("token").value = token;
+}
+
+// `qbuild serve` prints a URL with the token. It is taken out of the address bar at once.
+function signIn() {
+  const token = new URLSearchParams(location.hash.slice(1)).get("token");
+  if (!byId("token")) return;
+  if (token) {
+    byId("token").value = token;
+    history.replaceState(null, "", location.pathname);
+    keepTyped();
+  }
+  byId("sign-in").hidden = byId("token").value !== "" && byId("token").validity.valid;
+}
+
+restoreTyped();
+signIn();
+window.onhashchange = signIn;
+form.oninput = keepTyped;
+byId("add").onclick = () => addAnswer("").focus();
 byId("search").oninput = () => searching.run(search);
 form.onsubmit = (event) => {
   event.preventDefault();

@@ -1,16 +1,16 @@
 """Start the server in a thread of its own, and stop it with every open request answered."""
 
-import secrets
 import socket
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from urllib.parse import quote
 
 import uvicorn
 
-from db.common.errors import ResourceError, ServiceError
+from db.common.errors import BadInputError, ResourceError, ServiceError
 from quorael_builder.api.linking import Linker
 from quorael_builder.server.access import is_loopback
 from quorael_builder.server.app import make_app
@@ -28,6 +28,11 @@ class LinkServer:
     url: str
     token: str | None = field(repr=False)
     _ended: Future[None] = field(repr=False)
+
+    @property
+    def page(self) -> str:
+        """The URL that signs the front page in. A browser sends its fragment to no server."""
+        return f"{self.url}/#token={quote(self.token, safe='')}" if self.token else self.url
 
     def wait(self) -> None:
         """Block until the server stops."""
@@ -52,8 +57,12 @@ def _listen(host: str, port: int) -> socket.socket:
 def running(
     make_linker: Callable[[], Linker], host: str, port: int, token: str | None
 ) -> Iterator[LinkServer]:
+    """Serve for the length of a `with` block."""
     if not token and not is_loopback(host):
-        token = secrets.token_urlsafe(24)
+        raise BadInputError(
+            f"Without a token, anyone who can reach {host} could read the knowledge base. "
+            "Leave out --no-token, or --host."
+        )
     with (
         _listen(host, port) as listener,
         Worker(make_linker) as worker,

@@ -1,6 +1,7 @@
 """The linking server, over real HTTP and in a real browser."""
 
 import json
+import shlex
 import shutil
 import socket
 from concurrent.futures import ThreadPoolExecutor
@@ -30,7 +31,7 @@ def serving(crawled, tmp_path):
 
 @pytest.fixture
 def http(serving):
-    with serving() as server, httpx.Client(base_url=server.url, timeout=60) as client:
+    with serving(token=False) as server, httpx.Client(base_url=server.url, timeout=60) as client:
         yield client
 
 
@@ -91,6 +92,18 @@ def test_a_token_guards_all_but_health(serving):
         assert client.get("/search?q=a", headers={"Authorization": "Bearer s3cret"}).is_success
 
 
+def test_a_token_is_made_unless_the_server_is_for_this_machine_alone(serving):
+    with serving() as first, serving() as second:
+        url, bearer = f"{first.url}/entities?title=Linux", "Bearer {0.token}".format
+        replies = [httpx.get(url, headers={"Authorization": bearer(s)}) for s in (first, second)]
+        assert [reply.status_code for reply in (*replies, httpx.get(url))] == [200, 401, 401]
+    with (
+        pytest.raises(qb.QbuildError, match="Leave out --no-token"),
+        serving(token=False, host="0.0.0.0"),
+    ):
+        pass
+
+
 @pytest.mark.parametrize("given", [False, True])
 def test_pynif_reads_the_answer(http, given):
     asked = NIFCollection(uri="http://example.org/all")
@@ -145,12 +158,50 @@ def test_the_front_page(serving, model, page):
     page.get_by_text("Check that `qbuild serve` still runs").wait_for()
 
 
+def test_the_printed_url_signs_in_and_back_keeps_what_was_typed(serving, page):
+    with serving(token="a+b &c") as server:
+        page.goto(server.page)
+        page.get_by_label("Topics").fill("code")
+        link_on_page(page, TEXT, "Ask Jordan.", "Or use Linux.")
+        page.locator("#posts button", has_text="Linux").wait_for()
+        assert page.url == f"{server.url}/"
+        page.get_by_role("link", name="The API").click()
+        page.get_by_role("heading", name="POST /link").wait_for()
+        page.go_back()
+        page.get_by_role("button", name="Link", exact=True).click()
+        page.locator("#posts button", has_text="Linux").wait_for()
+        typed = [box.input_value() for box in page.locator("textarea, #topics").all()]
+        assert typed == [TEXT, "Ask Jordan.", "Or use Linux.", "code"]
+        page.goto(f"{server.url}/#token=old")
+        page.get_by_role("button", name="Link", exact=True).click()
+        page.get_by_label("Token").wait_for()
+
+
+def test_a_laptop_shows_ten_candidates_beside_the_text(serving, crawled, model, page, tmp_path):
+    rows = [
+        {"title": f"Wren {n}", "aliases": ["Wren"], "description": "a small brown bird, " * 20}
+        for n in range(10)
+    ]
+    qb.import_entities(crawled, write_rows(tmp_path / "wrens.jsonl", rows))
+    with serving(model) as server:
+        page.set_viewport_size({"width": 1280, "height": 800})
+        page.goto(server.page)
+        link_on_page(page, "I saw a Wren today.", "Which one?")
+        (mention := page.locator("#posts button", has_text="Wren")).click()
+        page.locator("#evidence table").wait_for()
+        boxes = [row.bounding_box() for row in page.locator("#evidence tr:has(small)").all()]
+        text = mention.bounding_box()
+        assert len(boxes) >= 10 and all(text["x"] + text["width"] < box["x"] for box in boxes)
+        for box in [text, *boxes[:10]]:
+            assert 0 <= box["y"] <= 800 - box["height"] and box["x"] + box["width"] <= 1280
+
+
 def test_the_evidence_opens_in_the_window_beside_its_mention(serving, page):
     code = "```\nname: a\n---\nname: b\n```"
     with serving() as server:
         page.set_viewport_size({"width": 400, "height": 600})
-        page.goto(server.url)
-        assert page.get_by_label("Token").count() == 0
+        page.goto(server.page)
+        assert page.get_by_label("Token").is_hidden()
         link_on_page(page, f"{code}\n" + "Is Python good?\n" * 80)
         for at in (0, 40, 79):
             (mention := page.locator("#posts button").nth(at)).click()
@@ -163,7 +214,7 @@ def test_the_evidence_opens_in_the_window_beside_its_mention(serving, page):
 
 def test_old_results_give_way_to_a_sign_of_work_and_an_abstention_is_not_green(serving, page):
     with serving() as server:
-        page.goto(server.url)
+        page.goto(server.page)
         link_on_page(page, TEXT)
         page.locator("#posts button").first.click()
         page.locator("#evidence table").wait_for()
@@ -194,6 +245,10 @@ def test_the_api_is_described_without_any_other_host(serving, page):
         assert set(page.locator("h2").all_inner_texts()) == routes
         assert "list of Thread or null" in page.get_by_role("row", name="threads").inner_text()
         assert all(url.startswith(server.url) for url in requests)
+        _, _, header, _, body, url = shlex.split(page.inner_text("#example"))
+        headers = dict([header.replace("TOKEN", server.token).split(": ")])
+        for example in (body, page.inner_text("#thread")):
+            assert "links" in httpx.post(url, content=example, headers=headers).json()
 
 
 def test_a_model_is_ready_for_the_hub_and_loads_by_its_name(model, crawled, tmp_path, monkeypatch):

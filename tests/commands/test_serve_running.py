@@ -133,7 +133,7 @@ def test_a_deleted_knowledge_base_is_named_and_its_successor_is_served(shop):
 
 def test_a_stopped_server_answers_the_open_request_and_ends_well(shop):
     command = [sys.executable, "-m", "quorael_builder", "-w", shop.path, "serve", "--port", "0"]
-    command += ["--model", "prior", "--detector", "dictionary"]
+    command += ["--model", "prior", "--detector", "dictionary", "--no-token"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen(command, **pipes) as server:
         try:
@@ -169,7 +169,7 @@ def test_a_stopped_server_answers_the_open_request_and_ends_well(shop):
 def test_what_is_not_local_needs_a_token(shop, headers):
     with client_of(shop) as http:
         refused = http.get("/search?q=kettle", headers=headers)
-        assert (refused.status_code, "QBUILD_TOKEN" in refused.text) == (403, True)
+        assert (refused.status_code, "--no-token" in refused.text) == (403, True)
         assert http.get("/search?q=kettle", headers={"Origin": str(http.base_url)}).is_success
     with client_of(shop, token="s3cret") as http:
         assert http.get("/search?q=kettle").status_code == 401

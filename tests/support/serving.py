@@ -21,6 +21,7 @@ def list_products(workspace, products=PRODUCTS):
 
 @contextmanager
 def client_of(workspace, model="prior", detector="dictionary", **options):
+    options.setdefault("token", False)
     with (
         qb.link_server(model, workspace=workspace, detector=detector, port=0, **options) as server,
         httpx.Client(base_url=server.url, timeout=60, trust_env=False) as client,
