@@ -64,13 +64,19 @@ def require_threads(made: Export, stores: Stores, labels: Sequence[str]) -> None
         )
 
 
+def _rules(workspace: Workspace) -> str:
+    """Give the guidelines to quote. After two paragraphs, ours only explain the screen."""
+    text = guidelines_of(workspace)
+    return text if workspace.settings.review.guidelines else "\n\n".join(text.split("\n\n")[:2])
+
+
 def card_facts(workspace: Workspace, stores: Stores, labels: Collection[str]) -> dict[str, Any]:
-    """How the labels were made, and on what terms."""
+    """Tell how the labels were made, and on what terms they are shared."""
     given = workspace.settings.export
     facts: dict[str, Any] = {"license": given.license, "authors": list(given.authors)}
     if "review" in labels:
         quality = review_quality(stores)
         measured = {"pre-linked": quality.prelinked.overall, "blind": quality.blind.overall}
         facts["agreement"] = msgspec.to_builtins(measured)
-        facts["guidelines"] = guidelines_of(workspace)
+        facts["guidelines"] = _rules(workspace) if quality.reviewers else None
     return {name: fact for name, fact in facts.items() if fact}

@@ -36,7 +36,7 @@ def write(
     dataset: StreamedDataset,
     where: Destination,
     notes: dict[str, int],
-    companions: Mapping[str, Callable[[Path], None]],
+    companions: Mapping[str, Callable[[Path], object]],
 ) -> Written:
     tally = Tally(dataset.threads)
     aux = appended_texts(dataset.threads) if where.with_aux else {}

@@ -37,7 +37,7 @@ def is_own(path: Path, purpose: str) -> bool:
 
 
 def refuse_to_replace(paths: Iterable[Path], purpose: str) -> None:
-    """An empty file holds nothing to lose."""
+    """Stop if any of `paths` exists. An empty file holds nothing to lose."""
     for path in paths:
         if path.exists() and (path.is_dir() or path.stat().st_size):
             raise BadInputError(
@@ -55,6 +55,13 @@ def mark(path: Path, purpose: str, successor: Path | None = None) -> None:
     """Mark a file as qbuild's own, and with it the file that is about to take its place."""
     versions = [file for file in (path, successor) if file and file.is_file()]
     write_lines(_mark_path(path), sorted({_digest(file, purpose) for file in versions}))
+
+
+def remove_own(path: Path, purpose: str) -> None:
+    """Delete a file with its mark, if it is as qbuild wrote it for `purpose`."""
+    if is_own(path, purpose):
+        path.unlink()
+        _mark_path(path).unlink()
 
 
 @contextmanager

@@ -66,7 +66,8 @@ class Candidate(Struct, omit_defaults=True):
 class Mention(Struct):
     """A span of a post. `entity` is None for NIL, and UNSET where there is no label.
 
-    An export repeats a catalogue's id as `entity_id`.
+    An export repeats a catalogue's id as `entity_id`. `relabelled` marks a label that one
+    decision gave to many mentions.
     """
 
     start: int
@@ -77,6 +78,7 @@ class Mention(Struct):
     section: str | UnsetType = UNSET
     reviewers: list[str] | UnsetType = UNSET
     entity_id: str | UnsetType = UNSET
+    relabelled: bool | UnsetType = UNSET
 
     @property
     def span(self) -> Span:
@@ -146,7 +148,8 @@ class Thread(Struct, kw_only=True):
 
     `chosen` tells how the thread came to be reviewed (`random` or `uncertain`), and
     `prelinked` what its reviewers started from (`dictionary`, `learned` or `model`).
-    `drafted_by` holds the ids of the models whose pre-links they were shown.
+    `drafted_by` holds the ids of the models whose pre-links they were shown. A thread that was
+    reviewed `blind` has neither.
     """
 
     id: str
@@ -156,6 +159,7 @@ class Thread(Struct, kw_only=True):
     chosen: str | UnsetType = UNSET
     prelinked: str | UnsetType = UNSET
     drafted_by: list[str] | UnsetType = UNSET
+    blind: bool | UnsetType = UNSET
 
     def mentions(self) -> Iterator[tuple[Post, Mention]]:
         return ((post, mention) for post in self.posts for mention in post.mentions)

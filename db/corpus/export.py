@@ -62,6 +62,7 @@ class Privacy:
     """The rule for people in every output: ids are pseudonyms, and names appear only as credit."""
 
     def __init__(self, corpus: Corpus, *, real_ids: bool) -> None:
+        self.real_ids = real_ids
         self._salt = None if real_ids else secret(corpus, PSEUDONYM_SALT).encode()
 
     def pseudonym(self, kind: str, real_id: str) -> str:
@@ -202,6 +203,8 @@ class Exporter:
             "sites": dict(sorted(self.sites.items())),
             "dates": [pick(self.dates).isoformat() for pick in (min, max) if self.dates],
             "knowledge_base": kb.info() if kb else None,
+            "pseudonyms": not self.privacy.real_ids,
+            "credited_posts": len(self.export.credits),
             "held_back": dict(sorted(self.export.held_back.items())),
         }
 
@@ -218,7 +221,17 @@ class Exporter:
         self._credit(thread)
         record = thread_record(thread, posts, self.caps)
         record.drafted_by = _drafting_models(thread, chain.from_iterable(kept)) or UNSET
+        self._describe_review(record, thread)
         return record
+
+    def _describe_review(self, record: Thread, thread: StoredThread) -> None:
+        """The corpus notes how a thread was queued. That counts only if its review is exported."""
+        tasks = [task for task in thread.tasks if task.kind == "review" and task.standing_reviews]
+        if tasks and not {"review", "adjudication"}.isdisjoint(self.sources):
+            if all(task.blind for task in tasks):
+                record.prelinked, record.blind = UNSET, True
+        elif thread.site:
+            record.prelinked = record.chosen = UNSET
 
     def _mentions_of(self, resolution: Resolution) -> list[Verdict]:
         self.export.held_back += resolution.held_back
@@ -241,6 +254,7 @@ class Exporter:
             source=verdict.label.source,
             candidates=verdict.mention.candidates.get("imported", []),
             section=verdict.label.section or UNSET,
+            relabelled=bool(verdict.label.relabelled_at) or UNSET,
             reviewers=[self.privacy.pseudonym("reviewer", name) for name in verdict.reviewers]
             or UNSET,
         )

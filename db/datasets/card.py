@@ -1,41 +1,57 @@
-"""The dataset card, and the statistics that the paper gives for QuoraEL."""
+"""Write a dataset's card. A sentence appears only if the data bears it out."""
 
 import html
-import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from db.common.records import SPLITS
+from db.common.titles import MASK
+from db.datasets.card_header import hub_header
+from db.datasets.formats.documents import wiki_name
+from db.datasets.formats.registry import FORMATS, NATIVE
 from db.datasets.spool import AnyDataset
 from db.datasets.tally import WHOLE, Tally
 
 QUORAEL = {"threads": 504, "answers": 2192, "mentions": 8030, "topics": 1165}
-_OPENING = "Entity linking in community Q&A, in the format `{}`. Made with qbuild."
+CREDITS_FILE = "attribution.csv"
 _PAPER = (
     'Li et al., "Community Question Answering Entity Linking via Leveraging Auxiliary Data", '
-    "IJCAI 2022."
-)
-# The Hugging Face Hub refuses a card that names a licence which it does not know.
-_HUB_LICENCES = frozenset(
-    "cc0-1.0 cc-by-2.5 cc-by-3.0 cc-by-4.0 cc-by-sa-3.0 cc-by-sa-4.0 cc-by-nc-4.0 cc-by-nc-sa-3.0 "
-    "cc-by-nc-sa-4.0 odc-by odbl mit apache-2.0".split()
+    "IJCAI 2022"
 )
 _LABEL_SOURCES = {
-    "review": "checked by a reviewer in Label Studio, starting from automatic pre-links",
-    "adjudication": "decided on a second look, where reviewers or a model disagreed",
-    "author-link": "the post's author linked these words to Wikipedia; nobody checked them",
-    "imported": "taken from another data set",
-    "prefill": "automatic pre-links that nobody checked",
-    "predictions": "model-labelled by another linker; nobody checked them",
-    "llm": "model-labelled by a language model; nobody checked them",
+    "review": "made or confirmed by a reviewer",
+    "adjudication": (
+        "decided by a reviewer in a second pass over single mentions that were disputed, left "
+        "open or doubted by a model"
+    ),
+    "relabelling": (
+        "set by one decision for all mentions of a name or an entity, and not mention by mention"
+    ),
+    "author-link": "taken from the authors' own links to Wikipedia, with no review applied",
+    "imported": "taken from another dataset",
+    "prefill": "made automatically by qbuild, with no review applied",
+    "predictions": "model-labelled by another linker, with no review applied",
+    "llm": "model-labelled by a language model, with no review applied",
     "shortened": (
-        "constructed: a full name or an author's link was replaced by a shorter, ambiguous name, "
-        "and nobody checked the label. They lean to entities that have long names and that the "
-        "knowledge base knows by a short one. The pages of a name are equally frequent, none is "
+        "constructed, by replacing a full name or an author's link with a shorter, ambiguous "
+        "name. Nobody checked them. They lean to entities that have long names and that the "
+        "knowledge base knows by a short one. The entities of a name are equally frequent, none is "
         "NIL, and the writer never chose the short name, so a post can be less clear than real ones"
     ),
+}
+_PRELINKERS = {
+    "dictionary": "the knowledge base alone",
+    "learned": "the knowledge base and earlier labels",
+    "pretrained": "a model that was trained without reviews",
+    "model": "a trained model",
+    "llm": "a language model",
+    "predictions": "another linker",
+}
+_NATIVE_FILES = {
+    "threads.jsonl": "has one thread on each line, with its `posts` and their `mentions`",
+    "entities.jsonl": "lists the entities by title",
+    "manifest.json": "names the format and its version",
 }
 
 
@@ -46,15 +62,22 @@ def _text(value: object) -> str:
     )
 
 
-def _counts(counts: Mapping[Any, int]) -> str:
-    return (
-        ", ".join(f"{_text(name)} ({count:,})" for name, count in sorted(counts.items())) or "none"
-    )
+def _some(count: int, noun: str, plural: str | None = None) -> str:
+    return f"{count:,} {noun if count == 1 else plural or f'{noun}s'}"
 
 
-def _markdown(table: Sequence[Sequence[str]]) -> list[str]:
+def _series(items: Iterable[str]) -> str:
+    *others, last = items
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def _bullets(counts: Mapping[str, int]) -> str:
+    return "\n".join(f"- {_text(name)}: {count:,}" for name, count in sorted(counts.items()))
+
+
+def _markdown(table: Sequence[Sequence[str]]) -> str:
     header, *body = table
-    return [f"| {' | '.join(cells)} |" for cells in [header, ["---"] * len(header), *body]]
+    return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *body])
 
 
 def size_table(tally: Tally) -> list[list[str]]:
@@ -72,138 +95,237 @@ def split_table(tally: Tally, *, with_recall: bool) -> list[list[str]]:
     """The header, then a row for each split that has threads, and one for the whole set."""
     table = [["Split", "Threads", "Mentions", "Linked", "NIL", "Entities", "Candidate recall"]]
     for split in (*SPLITS, WHOLE):
-        if found := tally.labels.get(split):
-            amounts = [f"{found[name]:,}" for name in ("threads", "mentions", "linked", "nil")]
-            among, linked = found["among_candidates"], found["linked"]
+        if counts := tally.labels.get(split):
+            amounts = [f"{counts[name]:,}" for name in ("threads", "mentions", "linked", "nil")]
+            among, linked = counts["among_candidates"], counts["linked"]
             recall = f"{among / linked:.1%}" if linked else "n/a"
             table.append([split, *amounts, f"{len(tally.entities[split]):,}", recall])
     return table if with_recall else [row[:-1] for row in table]
+
+
+def _summary(about: Mapping[str, Any], tally: Tally) -> Iterator[str]:
+    whole, sites = tally.labels[WHOLE], about.get("sites") or ()
+    names = ["another dataset" if site == "imported" else _text(site) for site in sites]
+    origin = f" from {_series(names)}" if names else ""
+    yield (
+        f"This is a dataset for entity linking, made with qbuild. It has "
+        f"{_some(whole['threads'], 'thread')}{origin}, with {_some(tally.counts['posts'], 'post')} "
+        f"and {_some(whole['mentions'], 'mention')}."
+    )
+    if dates := sorted(set(map(_text, about.get("dates") or ()))):
+        yield f"The posts date from {' to '.join(dates)}."
+    if unlabelled := whole["mentions"] - whole["linked"] - whole["nil"]:
+        yield f"It leaves {_some(unlabelled, 'mention')} without a label."
+
+
+def _size(tally: Tally) -> Iterator[str]:
+    has_candidates = bool(tally.counts["candidates"])
+    yield _markdown(split_table(tally, with_recall=has_candidates))
+    yield (
+        "A NIL mention was labelled as having no entity to link to. "
+        '"Entities" counts the different entities that are linked.'
+    ) + has_candidates * (
+        " Candidate recall is the share of the linked mentions whose entity is among their "
+        "candidates."
+    )
+    yield (
+        "The next table compares it with QuoraEL, the dataset of the paper cited below. A topic "
+        "counts once for each thread that has it."
+    )
+    yield _markdown(size_table(tally))
+
+
+def _review(tally: Tally) -> Iterator[str]:
+    for method, threads in sorted(tally.prelinked.items()):
+        yield (
+            f"In {_some(threads, 'thread')}, the review started from links that were suggested by "
+            f"{_PRELINKERS.get(method) or _text(method)}, or by a post's author."
+        )
+    if blind := tally.counts["blind"]:
+        yield (
+            f"In {_some(blind, 'thread')}, the review was blind: spans were marked in advance, but "
+            "no entity was chosen for them."
+        )
+    if uncertain := tally.chosen["uncertain"]:
+        yield (
+            f"The sample is not random: it has {_some(uncertain, 'thread')} chosen for review "
+            "because the suggested links were uncertain."
+        )
+    if sampled := tally.chosen["sample"]:
+        yield (
+            f"In {_some(sampled, 'thread')}, a reviewer judged only single links, which were "
+            "drawn at random from a linker's output."
+        )
+
+
+def _coverage(tally: Tally) -> Iterator[str]:
+    complete, posts = tally.counts["complete"], tally.counts["posts"]
+    if complete == posts:
+        yield "Every post was labelled in full."
+    elif complete:
+        yield (
+            f"Labelling is complete in {complete:,} of the {posts:,} posts. The others may hold "
+            "mentions that are not marked."
+        )
+    else:
+        yield "No post is known to be labelled in full, so any may hold mentions that are unmarked."
+    if rejected := tally.counts["rejections"]:
+        yield f'The data also records {_some(rejected, "span")} labelled "not a mention".'
+
+
+def _labels(about: Mapping[str, Any], tally: Tally) -> Iterator[str]:
+    for source, count in tally.sources.most_common():
+        way = _LABEL_SOURCES.get(source, "given without a known method")
+        sentence = f"{_some(count, 'label was', 'labels were')} {way}."
+        if source == "relabelling" and (unread := tally.counts["relabelled_unread"]):
+            sentence += (
+                f" Of these, {_some(unread, 'is', 'are')} in threads that no reviewer went through."
+            )
+        yield sentence
+    yield " ".join(_review(tally))
+    yield " ".join(_coverage(tally))
+    if held_back := about.get("held_back"):
+        yield f"These were left out:\n\n{_bullets(held_back)}"
+
+
+def _guidelines(about: Mapping[str, Any]) -> Iterator[str]:
+    lines = str(about.get("guidelines") or "").strip().splitlines()
+    yield "\n".join(f"> {_text(line)}".rstrip() for line in lines)
+
+
+def _agreement(about: Mapping[str, Any]) -> Iterator[str]:
+    recorded = about.get("agreement") or {}
+    measured = {kind: scores for kind, scores in recorded.items() if scores["spans"]}
+    if recorded and not measured:
+        yield "Agreement was not measured, since no mention had two independent reviews."
+    for kind, scores in measured.items():
+        alpha = "undefined" if scores["alpha"] is None else f"{scores['alpha']:.3f}"
+        yield (
+            f"In the {_text(kind)} threads with more than one reviewer, they marked "
+            f"{_some(scores['spans'], 'span')}, and agreed on these with an F1 of "
+            f"{scores['span_f1']:.3f}. Their agreement on the entity is measured on the "
+            f"{_some(scores['links'], 'span')} that at least two marked: Krippendorff's alpha "
+            f"{alpha}."
+        )
 
 
 def _labels_licence(about: Mapping[str, Any], tally: Tally) -> str | None:
     """Unless the publisher chose one, the share-alike licence of the posts passes on."""
     if chosen := about.get("license"):
         return str(chosen)
-    is_share_alike = all(name.startswith("CC BY-SA") for name in tally.licences)
+    is_share_alike = all((name or "").startswith("CC BY-SA") for name in tally.licences)
     return "CC BY-SA 4.0" if is_share_alike else None
 
 
-def _hub_licence(name: str) -> str:
-    hub_name = "-".join(name.lower().split())
-    if hub_name in _HUB_LICENCES:
-        return hub_name
-    return "unknown" if name == "not stated" else "other"
-
-
-def _hub_header(dataset: AnyDataset, tally: Tally, format_name: str) -> Iterator[str]:
-    names = [*tally.licences, _labels_licence(dataset.about, tally) or "not stated"]
-    yield "---"
-    yield f"license: {json.dumps(sorted(set(map(_hub_licence, names))))}"
-    kb = dataset.about.get("knowledge_base") or {}
-    if language := dataset.about.get("language") or kb.get("language"):
-        yield f"language: {json.dumps([language])}"
-    yield "task_categories: [token-classification]"
-    yield "tags: [entity-linking]"
-    if format_name == "huggingface":
-        yield "configs:\n- config_name: default\n  data_files:"
-        for split in sorted(tally.splits):
-            hub_name = "validation" if split == "dev" else split
-            yield f"  - {{split: {hub_name}, path: {split}.parquet}}"
-        yield "- config_name: entities\n  data_files: entities.parquet"
-    yield "---"
-
-
-def _sources(about: Mapping[str, Any], tally: Tally) -> Iterator[str]:
-    kb = about.get("knowledge_base") or {}
-    kb_name = f"{kb.get('source', 'not recorded')} {kb.get('date', '')}"
-    licence = _labels_licence(about, tally) or "none was chosen (the setting export.license)"
-    yield f"- Threads by site: {_counts(about.get('sites') or {})}."
-    yield f"- Posts written: {' to '.join(map(_text, about.get('dates') or ['not recorded']))}."
-    yield f"- Posts by licence: {_counts(tally.licences)}."
-    yield f"- Licence of the labels: {_text(licence)}."
+def _licences(about: Mapping[str, Any], tally: Tally) -> Iterator[str]:
+    named = {name: count for name, count in tally.licences.most_common() if name}
+    if list(named.values()) == [tally.counts["posts"]]:
+        yield f"The posts are licensed under {_text(*named)}."
+    elif named:
+        terms = (f"{_text(name)} ({_some(count, 'post')})" for name, count in named.items())
+        yield f"The posts are licensed under {_series(terms)}."
+    if unknown := tally.licences[None]:
+        yield f"No licence is recorded for {_some(unknown, 'post') if named else 'the posts'}."
+    licence = _labels_licence(about, tally)
     yield (
-        "- Where a licence demands it, an export credits the post's author in its "
-        "`attribution.csv`. Share that file with the data."
+        f"The labels are licensed under {_text(licence)}."
+        if licence
+        else "No licence is given for the labels."
     )
-    yield f"- Knowledge base: {_text(kb_name)}."
-    yield "- Descriptions from Wikipedia are CC BY-SA 4.0, by its contributors."
 
 
-def _labels(about: Mapping[str, Any], tally: Tally, lost: Mapping[str, int]) -> Iterator[str]:
-    for name, count in sorted(tally.sources.items()):
-        yield f"- {_text(name)}, {count:,}: {_LABEL_SOURCES.get(name, 'as given')}."
-    yield f"- Threads chosen: {_counts(tally.chosen)}."
-    yield f"- Threads pre-linked by: {_counts(tally.prelinked)}."
-    yield f"- Held back: {_counts(about.get('held_back') or {})}."
-    yield f"- Not held by this format: {_counts(lost)}."
+def _knowledge_base(about: Mapping[str, Any], *, has_descriptions: bool) -> Iterator[str]:
+    kb = about.get("knowledge_base") or {}
+    listed = kb.get("own_entities") and _some(kb["own_entities"], "entity", "entities")
+    if "articles" not in kb:
+        yield f"The knowledge base is a catalogue of {listed}." if listed else ""
+        return
+    is_wikipedia = kb["source"] in ("simplewiki", wiki_name(kb.get("language", "en")))
+    yield (
+        f"The knowledge base was built from a dump of {'Wikipedia' if is_wikipedia else 'a wiki'} "
+        f"({_text(kb['source'])}) with {_some(kb['articles'], 'article')}"
+        + (f", and from a catalogue of {listed}." if listed else ".")
+    )
+    if is_wikipedia and has_descriptions:
+        yield "Descriptions from Wikipedia are by its contributors, under CC BY-SA 4.0."
 
 
-def _guidelines(about: Mapping[str, Any]) -> Iterator[str]:
-    if text := about.get("guidelines"):
-        yield "\n## Guidelines\n\nThe reviewers were told:\n"
-        for line in str(text).strip().splitlines():
-            yield f"> {_text(line)}".rstrip()
+def _file(name: str, form: str, about: Mapping[str, Any]) -> str:
+    if name.endswith(CREDITS_FILE):
+        if about.get("credited_posts") == 0:
+            return "is empty, since no post has a licence that is known to demand credit"
+        return "credits the posts' authors, and must be shared with the data"
+    if form == NATIVE:
+        return _NATIVE_FILES[name]
+    if (entities := FORMATS[form].entities) and name.endswith(entities[0]):
+        return "lists the entities"
+    split = name.partition(".")[0]
+    return f"has the {f'{split} split' if split in SPLITS else 'data'} in the {form} format"
+
+
+def _files(
+    about: Mapping[str, Any], form: str, files: Sequence[str], lost: Mapping[str, int]
+) -> Iterator[str]:
+    yield "\n".join(f"- {_text(name)} {_file(name, form, about)}." for name in files)
+    notes = []
+    if form == NATIVE:
+        notes.append(
+            "A mention's `start` and `end` count Unicode code points in its post's `text`, and the "
+            "end is exclusive. Its `entity` is a title, or null for NIL. `datasets.load_dataset` "
+            "gives all threads as one split, `threads`, which their `split` column divides."
+        )
+    if "labels" in about:
+        notes.append(f"Any URL of Wikipedia in a post was replaced by `{MASK}` and spaces.")
+    if about.get("pseudonyms"):
+        notes.append("Any id of an author or a reviewer is a pseudonym.")
+    yield " ".join(notes)
+    if lost:
+        yield (
+            "This card describes the data before it was written in this format, which left out or "
+            f"changed the following:\n\n{_bullets(lost)}"
+        )
 
 
 def _citation(dataset: AnyDataset) -> Iterator[str]:
     fields = {
-        "title": f"{dataset.name}: entity links in community Q&A",
+        "title": f"{dataset.name}: a dataset for entity linking",
         "author": " and ".join(map(str, dataset.about.get("authors") or ())),
-        "note": "Data set made with qbuild",
+        "note": "Made with qbuild",
     }
     key = "-".join(re.findall("[a-z0-9]+", dataset.name.lower())) or "dataset"
     # An indented block is code whatever it holds, so no name can end it early.
-    yield f"    @misc{{{key},"
+    lines = [f"    @misc{{{key},"]
     for name, value in fields.items():
         plain = re.sub(r"[\\{}]", "", " ".join(value.split()))
         if escaped := re.sub("([&%$#_])", r"\\\1", plain):
-            yield f"      {name} = {{{escaped}}},"
-    yield "    }"
-    yield f"\nThe task and the auxiliary data follow {_PAPER}"
-
-
-def _agreement(about: Mapping[str, Any]) -> Iterator[str]:
-    recorded = about.get("agreement") or {}
-    measured = {kind: scores for kind, scores in recorded.items() if scores["spans"]}
-    if not measured:
-        yield "No text was reviewed twice, so agreement was not measured."
-    for kind, scores in measured.items():
-        f1, alpha = (
-            "undefined" if scores[key] is None else f"{scores[key]:.3f}"
-            for key in ("span_f1", "alpha")
-        )
-        yield (
-            f"- On {kind} threads: span F1 {f1} over {scores['spans']} spans; Krippendorff's alpha "
-            f"{alpha} over {scores['links']} links."
-        )
+            lines.append(f"      {name} = {{{escaped}}},")
+    yield "\n".join([*lines, "    }"])
+    yield f"qbuild follows the task that was set out by {_PAPER}."
 
 
 def dataset_card(
-    dataset: AnyDataset, tally: Tally, format_name: str, lost: Mapping[str, int]
+    dataset: AnyDataset, tally: Tally, form: str, files: Sequence[str], lost: Mapping[str, int]
 ) -> str:
-    has_candidates = bool(tally.counts["candidates"])
-    lines = [
-        *_hub_header(dataset, tally, format_name),
-        f"# {_text(dataset.name)}\n",
-        _OPENING.format(format_name),
-        "Offsets count Unicode code points, end exclusive. Wikipedia addresses are masked.",
-        "\n## Size\n",
-        *_markdown(size_table(tally)),
-        "\nA topic counts once for each thread that has it. A NIL mention names something that "
-        "has no page.\n",
-        *_markdown(split_table(tally, with_recall=has_candidates)),
-        "\n## Sources and licences\n",
-        *_sources(dataset.about, tally),
-        "\n## Labels\n",
-        *_labels(dataset.about, tally, lost),
-        *_guidelines(dataset.about),
-        "\n## Agreement\n",
-        *_agreement(dataset.about),
-        "\n## Citation\n",
-        *_citation(dataset),
-    ]
-    return "\n".join(lines) + "\n"
-
-
-def is_card_of(card: Path, format_name: str) -> bool:
-    return card.is_file() and _OPENING.format(format_name) in card.read_text("utf-8", "replace")
+    """Describe a dataset that was written to `files` in a format, which `lost` some of it."""
+    about = dataset.about
+    has_descriptions = any(entity.description for entity in dataset.entities.values()) and (
+        form == NATIVE or "descriptions" in FORMATS[form].preserves
+    )
+    sections = {
+        f"# {_text(dataset.name)}": [" ".join(_summary(about, tally))],
+        "## Files": _files(about, form, files, lost),
+        "## Size": _size(tally),
+        "## How the labels were made": _labels(about, tally),
+        "## From the reviewers' guidelines": _guidelines(about),
+        "## Agreement": _agreement(about),
+        "## Sources and licences": [
+            " ".join(_knowledge_base(about, has_descriptions=has_descriptions)),
+            " ".join(_licences(about, tally)),
+        ],
+        "## Citation": _citation(dataset),
+    }
+    blocks = ["\n".join(hub_header(dataset, tally, files, _labels_licence(about, tally)))]
+    for heading, paragraphs in sections.items():
+        if written := list(filter(None, paragraphs)):
+            blocks += [heading, *written]
+    return "\n\n".join(blocks) + "\n"

@@ -9,10 +9,10 @@ from pkgutil import resolve_name
 
 from db.common.errors import BadInputError
 from db.common.files import write_text
-from db.common.marks import is_marked, is_own, mark, own_files, require_own
+from db.common.marks import is_marked, own_files, remove_own, require_own
 from db.common.origins import note_origin
 from db.common.records import SPLITS
-from db.datasets.card import dataset_card, is_card_of
+from db.datasets.card import CREDITS_FILE, dataset_card
 from db.datasets.formats.documents import WriteJob
 from db.datasets.formats.registry import FORMATS, NATIVE
 from db.datasets.native import MEMBERS, write_members
@@ -24,7 +24,6 @@ logger = logging.getLogger(__name__)
 _ALL_SPLITS = (*SPLITS, "data")
 _PURPOSE = "a dataset"
 CARD_FILE = "README.md"
-CREDITS_FILE = "attribution.csv"
 
 
 class Destination:
@@ -33,7 +32,7 @@ class Destination:
     def __init__(
         self, out: Path, form: str, source: Path | None = None, *, with_aux: bool = False
     ) -> None:
-        takers = [name for name, each in FORMATS.items() if each.takes_aux]
+        takers = [name for name, spec in FORMATS.items() if spec.takes_aux]
         if with_aux and form not in takers:
             raise BadInputError(
                 f"--with-aux is for other linkers' inputs: {', '.join(takers)}. "
@@ -49,10 +48,6 @@ class Destination:
         if source and source.resolve() in {path.resolve() for path in (out, *files)}:
             raise BadInputError(f"The output would overwrite {source}. Give another path.")
         card, credits = (self.folder / self.companion(name) for name in (CARD_FILE, CREDITS_FILE))
-        if not is_marked(card) and is_card_of(card, form):
-            # A copy may lack the hidden marks. Its card then vouches for it.
-            for path in filter(Path.is_file, [card, credits, *files]):
-                mark(path, _PURPOSE)
         # In a folder of splits, only the writing shows which names are needed.
         is_certain = self.is_one_file or form == NATIVE
         require_own([card, credits, *files] if is_certain else [card, credits], _PURPOSE)
@@ -78,11 +73,11 @@ class Destination:
         """List the files that a format can have here."""
         if form == NATIVE:
             return [self.folder / name for name in MEMBERS]
-        own = FORMATS[form]
-        of_splits = [f"{split}{own.suffix}" for split in _ALL_SPLITS]
+        spec = FORMATS[form]
+        of_splits = [f"{split}{spec.suffix}" for split in _ALL_SPLITS]
         names = [self.out.name] if self.is_one_file else of_splits
-        names += [Path(name).stem + own.twin for name in names if own.twin]
-        names += [self.companion(own.entities[0])] if own.entities else []
+        names += [Path(name).stem + spec.twin for name in names if spec.twin]
+        names += [self.companion(spec.entities[0])] if spec.entities else []
         return [self.folder / name for name in names]
 
     def _write_data(
@@ -113,7 +108,7 @@ class Destination:
         dataset: StreamedDataset,
         tally: Tally,
         aux: Mapping[str, str],
-        companions: Mapping[str, Callable[[Path], None]],
+        companions: Mapping[str, Callable[[Path], object]],
     ) -> dict[str, int]:
         """Return what the format could not hold, by kind."""
         job = WriteJob(dataset, aux)
@@ -124,21 +119,25 @@ class Destination:
                 self._write_data(job, dataset, tally, scratch)
             for name, write in companions.items():
                 write(scratch / self.companion(name))
-            card = dataset_card(dataset, tally, self.form, +job.lost)
+            names = sorted(path.name for path in scratch.iterdir())
+            card = dataset_card(dataset, tally, self.form, names, +job.lost)
             write_text(scratch / self.companion(CARD_FILE), card)
-            written = {self.folder / path.name for path in scratch.iterdir()}
         note_origin(self.out, self.source)
-        self._clear_stale(written)
+        self._clear_stale({self.folder / name for name in names})
         return dict(+job.lost)
 
     def _clear_stale(self, written: set[Path]) -> None:
-        """A split that is now empty must not live on, perhaps with a forgotten person's text."""
-        for path in set(self._files(self.form)) - written:
-            if is_own(path, _PURPOSE):
-                path.unlink()
+        """Remove an earlier dataset's other files, which may hold a forgotten person's text."""
         forms = [self.form] if self.is_one_file else [NATIVE, *FORMATS]
-        others = {path for form in forms for path in self._files(form)} - written
-        if left := sorted(path.name for path in others if path.exists() and is_marked(path)):
+        earlier = {path for form in forms for path in self._files(form)}
+        earlier = {*earlier, self.folder / self.companion(CREDITS_FILE)} - written
+        is_beside_source = self.source and self.source.resolve().parent == self.folder.resolve()
+        for path in earlier:
+            # A file with a card of its own is another output.
+            is_apart = path.with_name(f"{path.stem}.{CARD_FILE}").exists() and not self.is_one_file
+            if path in self._files(self.form) or not (is_beside_source or is_apart):
+                remove_own(path, _PURPOSE)
+        if left := sorted(path.name for path in earlier if path.exists() and is_marked(path)):
             logger.warning(
                 "%s still holds %s, which this run did not write.", self.folder, ", ".join(left)
             )

@@ -1,6 +1,7 @@
 """Vectors on disk, so that each is computed once. Without the cache, work is only slower."""
 
 import logging
+import shutil
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
@@ -11,18 +12,34 @@ from db.common.errors import first_line
 
 logger = logging.getLogger(__name__)
 
+FOLDER = "vectors"
+
+
+def clear_vectors() -> list[str]:
+    """Delete every cached vector, since a text can be recovered from one and none names its post.
+
+    Returns the paths that could not be deleted.
+    """
+    try:
+        shutil.rmtree(cache_folder(FOLDER))
+    except OSError as error:
+        return [str(error.filename)]
+    return []
+
 
 class VectorCache:
+    """One encoder's vectors, by a digest of their text."""
+
     def __init__(self, fingerprint: str) -> None:
         self.name, self.is_usable = f"{fingerprint}.db", True
 
     def _exists(self) -> bool:
         with self._or_go_without():
-            return (cache_folder("vectors") / self.name).exists()
+            return (cache_folder(FOLDER) / self.name).exists()
         return False
 
     def _connect(self) -> closing[sqlite3.Connection]:
-        connection = sqlite3.connect(cache_folder("vectors") / self.name, timeout=600)
+        connection = sqlite3.connect(cache_folder(FOLDER) / self.name, timeout=600)
         connection.execute("PRAGMA synchronous = NORMAL")
         connection.execute("CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB)")
         return closing(connection)
@@ -40,15 +57,15 @@ class VectorCache:
             )
 
     def get(self, keys: Sequence[bytes]) -> dict[bytes, bytes]:
-        found: dict[bytes, bytes] = {}
+        vectors: dict[bytes, bytes] = {}
         if keys and self.is_usable and self._exists():
             with self._or_go_without(), self._connect() as cache:
                 for batch in batched(keys):
                     marks = ",".join("?" * len(batch))
-                    found.update(
+                    vectors.update(
                         cache.execute(f"SELECT * FROM vectors WHERE key IN ({marks})", batch)
                     )
-        return found
+        return vectors
 
     def put(self, vectors: Mapping[bytes, bytes]) -> None:
         if vectors and self.is_usable:

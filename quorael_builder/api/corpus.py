@@ -11,6 +11,7 @@ from msgspec import Struct
 from db.common.columns import TableOptions
 from db.common.errors import QbuildError
 from db.common.files import Location
+from linker.networks.vector_cache import clear_vectors
 from quorael_builder.api.review import connect_studio
 from quorael_builder.choices import optional_kb
 from quorael_builder.extras import needs
@@ -125,14 +126,14 @@ def import_dataset(
 
 @needs("store")
 def forget(workspace: Workspace, user: str) -> Forgotten:
-    """Remove a person's posts and history, and keep later crawls from storing them again."""
+    """Remove a person's posts, history and cached vectors, and keep them out of later crawls."""
     from db.corpus.forgetting import forget_user, outputs_made
     from db.corpus.state import TASKS_TO_REMOVE
 
     with opened(workspace, alone=True) as stores:
         corpus = stores.corpus
         removed = forget_user(corpus, user)
-        gone = Forgotten(removed["posts"], removed["questions"], tasks=0)
+        gone = Forgotten(removed["posts"], removed["questions"], 0, out_of_reach=clear_vectors())
         if TASKS_TO_REMOVE.read(corpus):
             try:
                 with needs("review"), connect_studio(workspace) as studio:
@@ -142,7 +143,7 @@ def forget(workspace: Workspace, user: str) -> Forgotten:
             except QbuildError as error:
                 logger.warning("Their tasks could not be removed yet. %s", error)
         gone.tasks = len(TASKS_TO_REMOVE.read(corpus) or ())
-        gone.out_of_reach = outputs_made(corpus, workspace.path / "corpus.db")
+        gone.out_of_reach += outputs_made(corpus, workspace.path / "corpus.db")
     return gone
 
 
@@ -161,4 +162,6 @@ def remove_site(workspace: Workspace, site: str, *, yes: bool = False) -> SiteCh
     from db.corpus import sites
 
     with opened(workspace, alone=True) as stores:
-        return SiteChange(sites.remove_site(stores.corpus, site, with_reviews=yes))
+        threads = sites.remove_site(stores.corpus, site, with_reviews=yes)
+    clear_vectors()
+    return SiteChange(threads)

@@ -1,6 +1,7 @@
 """Export, convert and check datasets."""
 
 import logging
+import shutil
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -8,9 +9,10 @@ from pathlib import Path
 from db.common.files import Location
 from db.common.locks import watching
 from db.common.spreadsheets import write_table
+from db.datasets.card import CREDITS_FILE
 from db.datasets.checks import Fault, check_dataset
 from db.datasets.formats.registry import NATIVE, format_name, read_format
-from db.datasets.publishing import CREDITS_FILE, Destination
+from db.datasets.publishing import Destination
 from db.kb.references import References
 from linker.model.assembly import plain_line
 from linker.model.filling import fill_in
@@ -84,7 +86,10 @@ def convert(
         logger.warning(
             "%s has no descriptions, which a linker needs. Add --kb KB.db to fill them in.", source
         )
-    return write(dataset, where, notes, {})
+    # The licence that demanded the credits holds for the copy too.
+    credits = Path(source, CREDITS_FILE)
+    companions = {CREDITS_FILE: partial(shutil.copyfile, credits)} if credits.is_file() else {}
+    return write(dataset, where, notes, companions)
 
 
 def check(dataset: Location) -> list[Fault]:

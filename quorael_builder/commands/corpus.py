@@ -152,6 +152,7 @@ def forget(
     """Remove a person's posts and history, also from later crawls."""
     gone = api.forget(workspace_of(context), user)
     lines = [f"Removed {gone.posts} posts, and {gone.questions} questions from all lists."]
+    lines.append("The cache of vectors is emptied too, so the next training computes them again.")
     if gone.tasks_removed:
         lines.append(f"Removed {gone.tasks_removed} tasks from Label Studio, after pulling them.")
     if gone.tasks:

@@ -196,7 +196,7 @@ def test_a_name_corrected_twice_is_right_the_third_time_everywhere(
     options = {"workspace": workspace, "detector": "dictionary"}
     with qb.Linker(second.model, **options) as linker:
         assert [(link.text, link.entity) for link in linker.link_text(text)] == right
-    with qb.link_server(second.model, port=0, **options) as server:
+    with qb.link_server(second.model, port=0, token=False, **options) as server:
         links = httpx.post(f"{server.url}/link", json={"text": text}, timeout=60).json()["links"]
     assert [(link["text"], link["entity"]) for link in links] == right
 

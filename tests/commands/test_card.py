@@ -1,13 +1,18 @@
 """An export's card can be published as it is."""
 
+import re
+from functools import partial
 from importlib.resources import files
 
+import datasets
 import pytest
 from huggingface_hub import DatasetCard
 
 import quorael_builder as qb
 from tests.support.namesakes import namesakes
-from tests.support.reviews import review_in_place
+from tests.support.reviews import open_tasks, review_in_place, submit
+from tests.support.serving import list_products
+from tests.support.threads import write_rows
 
 
 def card_of(dataset, folder, **options):
@@ -19,9 +24,19 @@ def card_of(dataset, folder, **options):
 @pytest.mark.parametrize(
     ("posts", "chosen", "header", "labels"),
     [
-        ("CC BY-SA 3.0", None, ["cc-by-sa-3.0", "cc-by-sa-4.0"], "CC BY-SA 4.0"),
-        ("CC BY-SA 2.5", "CC BY 4.0", ["cc-by-4.0", "other"], "CC BY 4.0"),
-        (None, None, ["unknown"], "none was chosen"),
+        (
+            "CC BY-SA 3.0",
+            None,
+            ["cc-by-sa-3.0", "cc-by-sa-4.0"],
+            "labels are licensed under CC BY-SA 4.0",
+        ),
+        (
+            "CC BY-SA 2.5",
+            "CC BY 4.0",
+            ["cc-by-4.0", "other"],
+            "labels are licensed under CC BY 4.0",
+        ),
+        (None, None, ["unknown"], "No licence is given for the labels"),
     ],
 )
 def test_the_header_names_the_licences_and_the_language(tmp_path, posts, chosen, header, labels):
@@ -32,7 +47,7 @@ def test_the_header_names_the_licences_and_the_language(tmp_path, posts, chosen,
     card = card_of(dataset, tmp_path, format="huggingface")
     assert (card.data.license, card.data.language) == (header, ["no"])
     assert [config["config_name"] for config in card.data.configs] == ["default", "entities"]
-    assert f"Licence of the labels: {labels}" in card.text
+    assert labels in card.text
 
 
 def test_the_card_counts_entities_and_nil_and_gives_a_citation(tmp_path):
@@ -62,3 +77,60 @@ def test_an_export_quotes_the_guidelines_and_the_chosen_terms(crawled, tmp_path)
     card = DatasetCard.load(tmp_path / "out" / "README.md")
     assert "> Link only languages." in card.text and "author = {The lab}" in card.text
     assert (card.data.license, card.data.language) == (["cc0-1.0", "unknown"], ["en"])
+
+
+def exported_card(workspace, **options):
+    qb.export(workspace, workspace.path / "out", **options)
+    return DatasetCard.load(workspace.path / "out" / "README.md").text
+
+
+def test_the_card_tells_blind_reviews_from_those_of_pre_links(crawled):
+    qb.prefill(crawled, detector="dictionary")
+    tasks = [built.task for built in open_tasks(crawled, limit=2, blind=1.0)]
+    submit(crawled, "ann@example.org", [(task, []) for task in tasks])
+    card = exported_card(crawled)
+    assert "In 2 threads, the review was blind" in card and "started from" not in card
+    review_in_place(crawled, "ann@example.org")
+    card = exported_card(crawled)
+    assert "In 1 thread, the review started from" in card and "In 2 threads, the review was" in card
+    assert "Ctrl" not in card and "export." not in card
+    card = exported_card(crawled, labels="prefill")
+    assert "the review" not in card and "by its contributors" in card
+
+
+def test_the_card_says_that_nobody_read_relabelled_pre_links(crawled):
+    qb.prefill(crawled, detector="dictionary")
+    qb.relabel(crawled, name="Linux", to_nil=True, yes=True)
+    card = exported_card(crawled)
+    assert "2 labels were set by one decision" in card
+    assert "Of these, 2 are in threads that no reviewer went through" in card
+    assert "second pass" not in card and "guidelines" not in card
+
+
+def test_the_card_of_a_catalogue_claims_nothing_of_wikipedia_and_lists_its_files(workspace):
+    list_products(workspace)
+    rows = [{"thread": 1, "text": "My Kettle leaks.", "author": "Di", "license": "CC BY 4.0"}]
+    qb.crawl(workspace, write_rows(workspace.path / "shop.jsonl", rows))
+    qb.prefill(workspace, detector="dictionary")
+    card = exported_card(workspace, labels="prefill")
+    assert "a catalogue of 2 entities" in card and "CC BY-SA" not in card
+    assert "1 thread from shop, with 1 post and 1 mention." in card
+    qb.convert(workspace.path / "out", copy := workspace.path / "copy", format="blink")
+    listed = re.findall(r"^- (\S+\.\w+) ", (copy / "README.md").read_text(), re.MULTILINE)
+    assert {*listed, "README.md"} == {path.name for path in copy.iterdir() if path.is_file()}
+    assert "Di" in (copy / "attribution.csv").read_text()
+
+
+def test_the_hubs_library_loads_the_default_export(crawled, tmp_path, monkeypatch):
+    monkeypatch.setattr("datasets.config.HF_HUB_OFFLINE", True)
+    qb.prefill(crawled, detector="dictionary")
+    review_in_place(crawled, "ann@example.org", {"Python": "NIL", "Java": None}, limit=2)
+    qb.export(crawled, out := tmp_path / "out", labels="review,author-link")
+    written = qb.read_dataset(out)
+    # Small chunks show a key for the first time in a later one, as a large file does.
+    load = partial(datasets.load_dataset, str(out), cache_dir=str(tmp_path / "hf"), chunksize=50)
+    for row, thread in zip(load()["threads"], written.threads, strict=True):
+        mentions = [mention for post in row["posts"] for mention in post["mentions"]]
+        assert (row["id"], row["split"]) == (thread.id, thread.split)
+        assert [m["entity"] for m in mentions] == [m.entity for _, m in thread.mentions()]
+    assert list(load("entities")["train"]["title"]) == list(written.entities)

@@ -75,7 +75,7 @@ def test_namesakes_go_through_review_and_training_to_the_server(
     ).by_type
     assert {name: each.mentions for name, each in by_type.items()} == {"lamp": 8, "pump": 8}
     with qb.link_server(
-        tmp_path / "model", workspace=workspace, detector="dictionary", port=0
+        tmp_path / "model", workspace=workspace, detector="dictionary", port=0, token=False
     ) as server:
         links = httpx.post(f"{server.url}/link", json={"texts": QUESTIONS}, timeout=60).json()[
             "links"

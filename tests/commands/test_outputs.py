@@ -7,6 +7,7 @@ import pytest
 
 import quorael_builder as qb
 from db.common.marks import MARKS_FOLDER, own_file
+from linker.networks.vector_cache import VectorCache
 from tests.support.namesakes import namesakes
 from tests.support.threads import WIKI, write_rows
 
@@ -39,11 +40,46 @@ def test_a_mark_is_for_one_purpose_and_moves_with_its_folder(cli):
 
 
 @pytest.mark.parametrize("form", ["qbuild", "zelda"])
-def test_a_dataset_without_marks_is_known_by_its_card(cli, form):
+def test_a_copy_without_its_marks_may_have_been_edited_and_is_not_replaced(cli, form):
     qb.write_dataset(namesakes("users", 10), "data")
     qb.convert("data", "out", format=form)
     shutil.rmtree(Path("out", MARKS_FOLDER))
-    assert qb.convert("data", "out", format=form).threads == 10
+    edited = max(Path("out").glob("t*.jsonl"))
+    edited.write_text(shorter := edited.read_text().partition("\n")[2])
+    assert "move it away" in cli("convert", "data", "out", "--format", form).err
+    assert edited.read_text() == shorter
+
+
+def visible(folder):
+    return " ".join(sorted(path.name for path in Path(folder).iterdir() if path.is_file()))
+
+
+def test_another_format_takes_the_place_of_the_old_but_not_of_the_users_files(cli, crawled):
+    export = ["-w", crawled.path, "export", "--labels", "author-link", "--format"]
+    cli(*export, "qbuild", "out")
+    cli(*export, "nif", "out/data.ttl")
+    Path("out/notes.txt").write_text("mine")
+    Path("out/entities.jsonl").write_text("edited")
+    done = cli(*export, "aida", "out")
+    assert "still holds data.ttl, entities.jsonl" in done.err
+    assert not {"threads.jsonl", "manifest.json"} & set(visible("out").split())
+    assert Path("out/notes.txt").exists() and list(Path("out").glob("*.tsv"))
+
+
+def test_a_conversion_removes_none_of_its_source(cli):
+    qb.write_dataset(namesakes("users", 20), "data")
+    qb.convert("data", "out", format="nif")
+    before = set(Path("out").glob("*.ttl"))
+    qb.convert("out/train.ttl", "out", format="zelda")
+    assert set(Path("out").glob("*.ttl")) == before and len(before) > 1
+
+
+@pytest.mark.parametrize("command", ["forget forum/b", "site remove forum"])
+def test_removed_posts_leave_no_vector_in_the_cache(cli, crawled, monkeypatch, tmp_path, command):
+    monkeypatch.setenv("QBUILD_CACHE", str(tmp_path / "cache"))
+    (cache := VectorCache("encoder")).put({b"key": b"their vector"})
+    assert cache.get([b"key"]) and cli("-w", crawled.path, *command.split()).code == 0
+    assert not cache.get([b"key"]) and not list(tmp_path.glob("cache/**/*.db*"))
 
 
 def test_a_command_killed_between_the_mark_and_the_file_can_be_run_again(tmp_path, monkeypatch):

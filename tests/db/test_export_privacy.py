@@ -50,7 +50,7 @@ def draft_with(workspace, method):
 
 def drafts(workspace, folder, labels):
     qb.export(workspace, folder, labels=labels)
-    return sorted((t.prelinked, t.drafted_by or []) for t in qb.read_dataset(folder).threads)
+    return sorted((t.prelinked or "", t.drafted_by or []) for t in qb.read_dataset(folder).threads)
 
 
 def test_an_export_names_the_models_whose_pre_links_were_shown(crawled, tmp_path):
@@ -61,7 +61,7 @@ def test_an_export_names_the_models_whose_pre_links_were_shown(crawled, tmp_path
     review_in_place(crawled, "one", limit=1)
     review_in_place(crawled, "one", blind=1.0)
     draft_with(crawled, "model later")
-    expected = [("model", []), ("model", ["3fa9"]), ("pretrained", ["77b1"])]
+    expected = [("", []), ("model", ["3fa9"]), ("pretrained", ["77b1"])]
     assert drafts(crawled, tmp_path / "out", "review") == expected
     qb.import_dataset(other := qb.Workspace(tmp_path / "other"), tmp_path / "out")
     assert drafts(other, tmp_path / "again", "imported") == expected

@@ -1,0 +1,84 @@
+"""The YAML header of a dataset's card, which the Hugging Face Hub and `load_dataset` read."""
+
+import json
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import Any
+
+from msgspec import inspect
+
+from db.common.records import Entity, Thread
+from db.datasets.spool import AnyDataset
+from db.datasets.tally import Tally
+
+# The Hub refuses a card that names a licence which it does not know.
+_HUB_LICENCES = frozenset(
+    "cc0-1.0 cc-by-2.5 cc-by-3.0 cc-by-4.0 cc-by-sa-3.0 cc-by-sa-4.0 cc-by-nc-4.0 cc-by-nc-sa-3.0 "
+    "cc-by-nc-sa-4.0 odc-by odbl mit apache-2.0".split()
+)
+_DTYPES = {inspect.IntType: "int64", inspect.FloatType: "float64", inspect.BoolType: "bool"}
+
+
+def _hub_licence(name: str | None) -> str:
+    hub_name = "-".join((name or "").lower().split())
+    if hub_name in _HUB_LICENCES:
+        return hub_name
+    return "other" if name else "unknown"
+
+
+def _feature(kind: inspect.Type, keys: Iterable[str]) -> dict[str, Any]:
+    """Describe a field's type to `datasets`. A dictionary becomes a struct with these `keys`."""
+    match kind:
+        case inspect.UnionType(types=(first, *_)):
+            return _feature(first, keys)
+        case inspect.ListType(item_type=item) | inspect.TupleType(item_types=(item, *_)):
+            [(form, content)] = _feature(item, keys).items()
+            return {"list": {form: content} if form == "list" else content}
+        case inspect.DictType(value_type=value):
+            return {"struct": [{"name": key} | _feature(value, ()) for key in keys]}
+        case inspect.StructType(fields=fields):
+            features = ({"name": field.name} | _feature(field.type, keys) for field in fields)
+            return {"struct": [feature for feature in features if feature.get("struct") != []]}
+    return {"dtype": next((name for t, name in _DTYPES.items() if isinstance(kind, t)), "string")}
+
+
+def _features(dataset: AnyDataset, tally: Tally) -> list[dict[str, Any]]:
+    """Without these, `load_dataset` guesses from the first lines, and fails at a rare key."""
+    columns = {name for entity in dataset.entities.values() for name in entity.extra}
+    records = {"default": (Thread, tally.score_names), "entities": (Entity, columns)}
+    return [
+        {"config_name": name, "features": _feature(inspect.type_info(kind), sorted(keys))["struct"]}
+        for name, (kind, keys) in records.items()
+    ]
+
+
+def _configs(data_files: Mapping[str, str], entities_file: str) -> list[dict[str, Any]]:
+    by_config = {"default": data_files, "entities": {"train": entities_file}}
+    return [
+        {"config_name": name, "data_files": [{"split": s, "path": p} for s, p in paths.items()]}
+        for name, paths in by_config.items()
+    ]
+
+
+def hub_header(
+    dataset: AnyDataset, tally: Tally, files: Collection[str], labels_licence: str | None
+) -> Iterator[str]:
+    """Yield the header's lines. `files` are the names of those that were written."""
+    fields: dict[str, Any] = {
+        "license": sorted(set(map(_hub_licence, [*tally.licences, labels_licence]))),
+        "task_categories": ["token-classification"],
+        "tags": ["entity-linking"],
+    }
+    kb = dataset.about.get("knowledge_base") or {}
+    if language := dataset.about.get("language") or kb.get("language"):
+        fields["language"] = [language]
+    if "manifest.json" in files:
+        # One file holds all splits. Under the name `train`, people would train on its test threads.
+        fields["configs"] = _configs({"threads": "threads.jsonl"}, "entities.jsonl")
+        fields["dataset_info"] = _features(dataset, tally)
+    elif "entities.parquet" in files:
+        splits = {s.replace("dev", "validation"): f"{s}.parquet" for s in sorted(tally.splits)}
+        fields["configs"] = _configs(splits, "entities.parquet")
+    yield "---"
+    # JSON is YAML too.
+    yield from (f"{name}: {json.dumps(value)}" for name, value in fields.items())
+    yield "---"
