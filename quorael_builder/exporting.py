@@ -65,9 +65,9 @@ def require_threads(made: Export, stores: Stores, labels: Sequence[str]) -> None
 
 
 def _rules(workspace: Workspace) -> str:
-    """Give the guidelines to quote. After two paragraphs, ours only explain the screen."""
+    """Give the guidelines to quote. After three paragraphs, ours only explain the screen."""
     text = guidelines_of(workspace)
-    return text if workspace.settings.review.guidelines else "\n\n".join(text.split("\n\n")[:2])
+    return text if workspace.settings.review.guidelines else "\n\n".join(text.split("\n\n")[:3])
 
 
 def card_facts(workspace: Workspace, stores: Stores, labels: Collection[str]) -> dict[str, Any]:

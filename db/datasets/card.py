@@ -129,7 +129,7 @@ def _size(tally: Tally) -> Iterator[str]:
         "candidates."
     )
     yield (
-        "The next table compares it with QuoraEL, the dataset of the paper cited below. A topic "
+        "The next table compares this dataset with QuoraEL, from the paper cited below. A topic "
         "counts once for each thread that has it."
     )
     yield _markdown(size_table(tally))
@@ -138,18 +138,18 @@ def _size(tally: Tally) -> Iterator[str]:
 def _review(tally: Tally) -> Iterator[str]:
     for method, threads in sorted(tally.prelinked.items()):
         yield (
-            f"In {_some(threads, 'thread')}, the review started from links that were suggested by "
-            f"{_PRELINKERS.get(method) or _text(method)}, or by a post's author."
+            f"In {_some(threads, 'thread')}, the review started from automatic pre-links, made "
+            f"with {_PRELINKERS.get(method) or _text(method)}."
         )
     if blind := tally.counts["blind"]:
         yield (
-            f"In {_some(blind, 'thread')}, the review was blind: spans were marked in advance, but "
-            "no entity was chosen for them."
+            f"In {_some(blind, 'thread')}, the review was blind: the reviewers were shown "
+            "automatically marked spans with their candidates, but no pre-link."
         )
     if uncertain := tally.chosen["uncertain"]:
         yield (
             f"The sample is not random: it has {_some(uncertain, 'thread')} chosen for review "
-            "because the suggested links were uncertain."
+            "because the pre-links were uncertain."
         )
     if sampled := tally.chosen["sample"]:
         yield (
@@ -178,9 +178,10 @@ def _labels(about: Mapping[str, Any], tally: Tally) -> Iterator[str]:
         way = _LABEL_SOURCES.get(source, "given without a known method")
         sentence = f"{_some(count, 'label was', 'labels were')} {way}."
         if source == "relabelling" and (unread := tally.counts["relabelled_unread"]):
-            sentence += (
-                f" Of these, {_some(unread, 'is', 'are')} in threads that no reviewer went through."
+            share = (
+                "All of them are" if unread == count else f"Of these, {_some(unread, 'is', 'are')}"
             )
+            sentence += f" {share} in threads that no reviewer went through."
         yield sentence
     yield " ".join(_review(tally))
     yield " ".join(_coverage(tally))
@@ -226,12 +227,11 @@ def _licences(about: Mapping[str, Any], tally: Tally) -> Iterator[str]:
         yield f"The posts are licensed under {_series(terms)}."
     if unknown := tally.licences[None]:
         yield f"No licence is recorded for {_some(unknown, 'post') if named else 'the posts'}."
-    licence = _labels_licence(about, tally)
-    yield (
-        f"The labels are licensed under {_text(licence)}."
-        if licence
-        else "No licence is given for the labels."
-    )
+    if licence := _labels_licence(about, tally):
+        opening = "The" if about.get("license") else "Since the posts must be shared alike, the"
+        yield f"{opening} labels are licensed under {_text(licence)}."
+    else:
+        yield "No licence is given for the labels."
 
 
 def _knowledge_base(about: Mapping[str, Any], *, has_descriptions: bool) -> Iterator[str]:
@@ -253,7 +253,7 @@ def _knowledge_base(about: Mapping[str, Any], *, has_descriptions: bool) -> Iter
 def _file(name: str, form: str, about: Mapping[str, Any]) -> str:
     if name.endswith(CREDITS_FILE):
         if about.get("credited_posts") == 0:
-            return "is empty, since no post has a licence that is known to demand credit"
+            return "names nobody, since no post is known to have a licence that demands credit"
         return "credits the posts' authors, and must be shared with the data"
     if form == NATIVE:
         return _NATIVE_FILES[name]

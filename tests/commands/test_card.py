@@ -103,7 +103,7 @@ def test_the_card_says_that_nobody_read_relabelled_pre_links(crawled):
     qb.relabel(crawled, name="Linux", to_nil=True, yes=True)
     card = exported_card(crawled)
     assert "2 labels were set by one decision" in card
-    assert "Of these, 2 are in threads that no reviewer went through" in card
+    assert "All of them are in threads that no reviewer went through" in card
     assert "second pass" not in card and "guidelines" not in card
 
 

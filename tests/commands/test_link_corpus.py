@@ -1,11 +1,13 @@
 """`link` with no input."""
 
 import json
+import re
 import shutil
 from contextvars import Context
 from datetime import UTC, datetime
 from itertools import count
 
+import duckdb
 import pytest
 from pyarrow import parquet
 
@@ -16,6 +18,7 @@ from db.corpus import database
 from db.corpus.export import Exporter
 from tests.support.launching import launch
 from tests.support.reviews import review_in_place
+from tests.support.shared import ROOT
 from tests.support.threads import write_rows
 
 PRIOR = ["link", "--model", "prior", "--detector", "dictionary"]
@@ -203,6 +206,25 @@ def test_a_file_that_holds_no_links_is_named(tmp_path, name):
     (tmp_path / name).write_text('{"text": "mine"}')
     with pytest.raises(qb.QbuildError, match=f"{name}.*not the links"):
         list(read_rows(tmp_path / name))
+
+
+def test_the_manuals_queries_answer_from_the_parquet_file(cli, tmp_path):
+    (tmp_path / "styles.csv").write_text("title\nIndia pale ale\nStout\n")
+    ale = {"thread": 1, "text": "Keep India pale ale cold.", "license": "CC BY 4.0"}
+    rows = [
+        ale | {"title": "Where do I keep Stout?", "topics": ["storage"], "date": "2019-12-31"},
+        ale | {"author": "Ann", "score": 4, "date": "2020-01-01"},
+        {"thread": 2, "title": "Is Stout black?", "date": "2020-05-05"},
+    ]
+    cli("kb", "import", "styles.csv")
+    cli("crawl", write_rows(tmp_path / "beer.jsonl", rows))
+    cli(*PRIOR, "--out", "links.parquet")
+    queries = re.findall("```sql(.*?)```", (ROOT / "docs/serving.md").read_text("utf-8"), re.DOTALL)
+    assert [duckdb.sql(query).fetchall() for query in queries] == [
+        [("India pale ale", 1), ("Stout", 1)],
+        [(2019, 100), (2020, 50)],
+        [("Ann", 1, 4)],
+    ]
 
 
 def test_two_machines_share_the_corpus(site, tmp_path):
