@@ -94,8 +94,14 @@ def test_the_card_tells_blind_reviews_from_those_of_pre_links(crawled):
     card = exported_card(crawled)
     assert "In 1 thread, the review started from" in card and "In 2 threads, the review was" in card
     assert "Ctrl" not in card and "export." not in card
-    card = exported_card(crawled, labels="prefill")
-    assert "the review" not in card and "by its contributors" in card
+    assert "the review" not in exported_card(crawled, labels="prefill")
+
+
+@pytest.mark.parametrize(("wiki", "is_wikipedia"), [("dewiki", True), ("intranet", False)])
+def test_only_wikipedias_descriptions_get_its_licence(tmp_path, wiki, is_wikipedia):
+    dataset = namesakes("answers", 10)
+    dataset.about = {"knowledge_base": {"source": wiki, "language": "de", "articles": 9}}
+    assert ("CC BY-SA" in card_of(dataset, tmp_path).text) == is_wikipedia
 
 
 def test_the_card_says_that_nobody_read_relabelled_pre_links(crawled):

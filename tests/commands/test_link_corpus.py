@@ -210,11 +210,11 @@ def test_a_file_that_holds_no_links_is_named(tmp_path, name):
 
 def test_the_manuals_queries_answer_from_the_parquet_file(cli, tmp_path):
     (tmp_path / "styles.csv").write_text("title\nIndia pale ale\nStout\n")
-    ale = {"thread": 1, "text": "Keep India pale ale cold.", "license": "CC BY 4.0"}
+    ale = {"thread": 1, "text": "Keep Stout cold.", "license": "CC BY 4.0"}
     rows = [
-        ale | {"title": "Where do I keep Stout?", "topics": ["storage"], "date": "2019-12-31"},
+        ale | {"title": "Where do I keep India pale ale?", "topics": ["storage"], "date": "2019-12-31"},
         ale | {"author": "Ann", "score": 4, "date": "2020-01-01"},
-        {"thread": 2, "title": "Is Stout black?", "date": "2020-05-05"},
+        {"thread": 2, "title": "Is India pale ale black?", "date": "2020-05-05"},
     ]
     cli("kb", "import", "styles.csv")
     cli("crawl", write_rows(tmp_path / "beer.jsonl", rows))
