@@ -24,7 +24,7 @@ from quorael_builder.workspace import Workspace, caps_of, guidelines_of
 
 
 def _shortened(
-    workspace: Workspace, stores: Stores, labels: Sequence[str], line: Pipeline
+    workspace: Workspace, stores: Stores, labels: Sequence[str], pipeline: Pipeline
 ) -> Iterator[Thread]:
     if len(set(labels)) > 1:
         raise BadInputError(
@@ -35,27 +35,27 @@ def _shortened(
         raise MissingStepError("`shortened` needs a knowledge base. Run `qbuild kb build` first.")
     assign_splits(stores.corpus, ids := stores.corpus.thread_ids())
     threads = Spool(linked_threads(stores, track(ids, "Reading threads"), caps_of(workspace)))
-    return shortened_threads(lambda: threads, FullNames(stores.kb, line.look_up))
+    return shortened_threads(lambda: threads, FullNames(stores.kb, pipeline.look_up))
 
 
 def make_export(
     workspace: Workspace, stores: Stores, labels: Sequence[str], *, real_ids: bool = False
 ) -> Export:
-    """The candidates come from the knowledge base alone, and know nothing of the reviews."""
-    line, caps = plain_line(stores.kb, line_options(workspace)), caps_of(workspace)
-    exporter = Exporter(stores, set(labels), line.add_candidates, caps=caps, real_ids=real_ids)
+    """Make the dataset. Its candidates come from the knowledge base, and know no review."""
+    pipeline, caps = plain_line(stores.kb, line_options(workspace)), caps_of(workspace)
+    exporter = Exporter(stores, set(labels), pipeline.add_candidates, caps=caps, real_ids=real_ids)
     return exporter.run(
-        _shortened(workspace, stores, labels, line) if "shortened" in labels else None
+        _shortened(workspace, stores, labels, pipeline) if "shortened" in labels else None
     )
 
 
-def require_threads(made: Export, stores: Stores, labels: Sequence[str]) -> None:
-    if not made.dataset.threads and "shortened" in labels:
+def require_threads(export: Export, stores: Stores, labels: Sequence[str]) -> None:
+    if not export.dataset.threads and "shortened" in labels:
         raise MissingStepError(
             "No two threads have full names that shorten to the same name and mean different "
             "pages. Crawl more threads, or build a larger knowledge base."
         )
-    if not made.dataset.threads:
+    if not export.dataset.threads:
         others = ",".join(count_labels(stores.corpus))
         instead = f", or export what there is: --labels {others}" if others else ""
         raise MissingStepError(

@@ -19,14 +19,21 @@ _SOURCES: tuple[LabelSource, ...] = ("review", "imported", "author-link")
 
 
 class PostLabels(NamedTuple):
-    """One post's labels, the stretches that people settled, and the open spans within those."""
+    """One post's labels, the stretches that people settled, and the open spans within those.
+
+    `refuted` are the links that a reviewer called wrong without giving the right entity.
+    """
 
     labels: list[Mention]
     settled: list[Span]
     undecided: list[Span]
+    refuted: list[tuple[Span, str]]
 
-    def allows(self, span: Span) -> bool:
-        """Tell whether a model's prediction may stand at `span`."""
+    def allows(self, link: Link) -> bool:
+        """Tell whether a model's prediction may stand."""
+        span = (link.start, link.end)
+        if (span, link.entity) in self.refuted:
+            return False
         return span in self.undecided or not any(overlaps(span, other) for other in self.settled)
 
 
@@ -52,7 +59,7 @@ def _post_labels(resolver: LabelResolver, post: StoredPost) -> PostLabels:
             labels.append(Mention(*span, opinion.entity, verdict.label.source))
     if resolution.complete:
         settled.append((0, len(post.revision.text)))
-    return PostLabels(labels, settled, undecided)
+    return PostLabels(labels, settled, undecided, sorted(resolver.refuted(post.revision)))
 
 
 def _post_fields(thread: StoredThread, privacy: Privacy) -> Iterator[dict[str, Any]]:
@@ -123,7 +130,7 @@ def merged(
             for label in people.labels
         ]
         for link in predictions.get(post.id, ()):
-            if people.allows((link.start, link.end)):
+            if people.allows(link):
                 best = link.candidates[0] if link.entity else None
                 row = _row(thread, post, Mention(link.start, link.end, link.entity), best, fields)
                 row.probability = round(link.sureness, 4)

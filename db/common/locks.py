@@ -5,7 +5,7 @@ held, since several workspaces share them. The run watches those, and writes not
 """
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from pathlib import Path
@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 
 from db.common.errors import ResourceError
 
-_watched: ContextVar[tuple[tuple[Path, object], ...]] = ContextVar("watched", default=())
+_watched: ContextVar[tuple[Callable[[], None], ...]] = ContextVar("watched", default=())
 
 
 def sole_writer(path: Path, lock: Path) -> AbstractContextManager[object]:
@@ -32,21 +32,30 @@ def _state(path: Path) -> object:
     return status and (status.st_ino, status.st_size, status.st_mtime_ns)
 
 
-def require_unchanged() -> None:
-    """Stop if a watched file has changed. `db.common.files` asks before it moves any output."""
-    for path, state in _watched.get():
+def watch(path: Path) -> Callable[[], None]:
+    """Return a function that stops the command if the file has changed since now."""
+    state = _state(path)
+
+    def check() -> None:
         if _state(path) != state:
             raise ResourceError(
                 f"{path} was changed while this command ran. It stopped, so that its result does "
                 "not mix the old state with the new. Run it again."
             )
 
+    return check
+
+
+def require_unchanged() -> None:
+    """Stop if a watched file has changed. `db.common.files` asks before it moves any output."""
+    for check in _watched.get():
+        check()
+
 
 @contextmanager
 def watching(*paths: Path | None) -> Iterator[None]:
     """Let the block write its outputs only while these input files stay as they are."""
-    states = [(path, _state(path)) for path in paths if path]
-    token = _watched.set((*_watched.get(), *states))
+    token = _watched.set((*_watched.get(), *(watch(path) for path in paths if path)))
     try:
         yield
     except Exception:

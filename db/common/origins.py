@@ -55,10 +55,10 @@ def made_from(sources: Iterable[Location]) -> set[str]:
         for source in map(Path, origin.sources):
             for holder in (source, source.parent):
                 made.setdefault(holder, set()).add(origin.output)
-    found: set[str] = set()
+    descendants: set[str] = set()
     waiting = [Path(source).resolve() for source in sources]
     while waiting:
         outputs = made.pop(waiting.pop(), set())
-        found |= outputs
+        descendants |= outputs
         waiting += map(Path, outputs)
-    return found
+    return descendants

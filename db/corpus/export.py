@@ -102,7 +102,7 @@ def exported_resolution(
 ) -> Resolution:
     """Choose the text to export: the latest that was reviewed, or else the current one."""
     resolutions = [resolver.resolve(revision, sources) for revision in reversed(post.revisions)]
-    return max(resolutions, key=lambda each: (each.reviewed, each.revision.id == post.revision_id))
+    return max(resolutions, key=lambda text: (text.reviewed, text.revision.id == post.revision_id))
 
 
 def _neighbours(post: Post, revision: Revision) -> list[Mention]:
@@ -121,6 +121,8 @@ def _drafting_models(thread: StoredThread, verdicts: Iterable[Verdict]) -> list[
 
 
 class Exporter:
+    """Makes a dataset of the threads that have a label from one of `sources`."""
+
     def __init__(
         self,
         stores: Stores,
@@ -141,7 +143,7 @@ class Exporter:
         self.splits: list[Split] = []
 
     def run(self, constructed: Iterable[Thread] | None = None) -> Export:
-        """`constructed` are threads of the corpus that come with labels of their own."""
+        """Make the dataset. `constructed` are threads of the corpus with labels of their own."""
         dataset = self.export.dataset
         threads = self._threads() if constructed is None else self._adopted(constructed)
         dataset.threads = self._without_leaks(Spool(map(self._finish, threads)))
@@ -183,11 +185,11 @@ class Exporter:
 
     def _without_leaks(self, threads: Spool) -> Spool:
         """Edits can make near copies of threads in different splits. None may then be a test."""
-        leaders = duplicate_groups(self.sketches)
+        groups = duplicate_groups(self.sketches)
         shared: dict[int, Split] = {}
-        for leader, split in zip(leaders, self.splits, strict=True):
-            shared[leader] = min(split, shared.get(leader, split), key=SPLITS.index)
-        splits = [shared[leader] for leader in leaders]
+        for group, split in zip(groups, self.splits, strict=True):
+            shared[group] = min(split, shared.get(group, split), key=SPLITS.index)
+        splits = [shared[group] for group in groups]
         if moved := sum(new != old for new, old in zip(splits, self.splits, strict=True)):
             logger.warning(
                 "%d threads nearly copy one in another split, and are exported in that one.", moved
@@ -212,7 +214,7 @@ class Exporter:
         resolver = self.stores.resolver(thread)
         resolutions = [exported_resolution(resolver, post, self.sources) for post in thread.posts]
         kept = [self._mentions_of(resolution) for resolution in resolutions]
-        if thread.site and not any(kept) and not any(each.reviewed for each in resolutions):
+        if thread.site and not any(kept) and not any(text.reviewed for text in resolutions):
             return None
         posts = [
             self._post(thread, post, resolution, list(map(self._mention, verdicts)))
@@ -232,6 +234,10 @@ class Exporter:
                 record.prelinked, record.blind = UNSET, True
         elif thread.site:
             record.prelinked = record.chosen = UNSET
+        is_imported = any(mention.source == "imported" for _, mention in record.mentions())
+        if "review" in self.sources and thread.is_only_sampled and not is_imported:
+            # A sample holds only what a model found, so it may train a model but never score one.
+            record.split, record.chosen = "train", "sample"
 
     def _mentions_of(self, resolution: Resolution) -> list[Verdict]:
         self.export.held_back += resolution.held_back
@@ -242,7 +248,7 @@ class Exporter:
             if verdict.opinion.state == "undecided" and verdict.label.source != "imported":
                 self.export.held_back["mentions without a link"] += 1
             elif any(overlaps(verdict.mention.span, span) for span in masked):
-                self.export.held_back["mentions inside a Wikipedia address"] += 1
+                self.export.held_back["mentions inside a Wikipedia URL"] += 1
             elif verdict.opinion.state != "rejected":
                 kept.append(verdict)
         return kept

@@ -36,22 +36,22 @@ def _find_keys(session: Session, wanted: str) -> set[str]:
     keys = [select(UserRow.id), select(_BYLINE_KEY).select_from(PostRow).join(ThreadRow)]
     keys += [select(listed.asker) for listed in _LISTS]
     is_named = (UserRow.name == wanted) | (UserRow.url == wanted)
-    found = set(session.scalars(select(UserRow.id).where(is_named)))
+    people = set(session.scalars(select(UserRow.id).where(is_named)))
     for query in keys:
         key = query.selected_columns[0]
-        endings = (key.endswith(each + wanted, autoescape=True) for each in ("/", f"/{BYLINE}"))
-        found.update(session.scalars(query.where(or_(key == wanted, *endings))))
-    if len(found) == 1 or (found and is_email_address(wanted)):
-        return found
-    if wanted in found:
+        endings = (key.endswith(start + wanted, autoescape=True) for start in ("/", f"/{BYLINE}"))
+        people.update(session.scalars(query.where(or_(key == wanted, *endings))))
+    if len(people) == 1 or (people and is_email_address(wanted)):
+        return people
+    if wanted in people:
         return {wanted}
-    if found:
+    if people:
         raise BadInputError(
-            f"{wanted!r} fits several users. Give one of: {', '.join(sorted(found))}."
+            f"{wanted!r} fits several users. Give one of: {', '.join(sorted(people))}."
         )
     raise BadInputError(
         f"The corpus has no user {wanted!r}. Give an id such as history.stackexchange.com/42, "
-        "a display name or a profile address."
+        "a display name or a profile URL."
     )
 
 
@@ -77,9 +77,11 @@ def _tasks_showing(session: Session, posts: Sequence[PostRow]) -> set[str]:
     keys = set()
     for post in posts:
         texts = select(RevisionRow.id).filter_by(thread_id=post.thread_id, post_id=post.id)
-        own = set(session.scalars(texts))
+        revisions = set(session.scalars(texts))
         tasks = load_tasks(session, TaskRow.thread_id == post.thread_id)
-        keys |= {task.key for task in tasks if any(s.revision in own for s in task.layout.segments)}
+        keys |= {
+            task.key for task in tasks if any(s.revision in revisions for s in task.layout.segments)
+        }
     return keys
 
 
@@ -89,8 +91,8 @@ def _forget(session: Session, person: str) -> Counter[str]:
     asked = _asked(session, person, posts)
     pending = state.TASKS_TO_REMOVE.get(session) or set()
     state.TASKS_TO_REMOVE.put(session, pending | _tasks_showing(session, posts))
-    digests = [digest("user", person), *(digest("question", each) for each in asked)]
-    upsert(session, ForgottenRow, [{"digest": each} for each in digests])
+    digests = [digest("user", person), *(digest("question", key) for key in asked)]
+    upsert(session, ForgottenRow, [{"digest": value} for value in digests])
     for site in session.scalars(select(ThreadRow.site).distinct()).all():
         if person.startswith(qualified(site, "")):
             add_site_names(session, site, ())
@@ -113,7 +115,7 @@ def scrub(corpus: Corpus) -> None:
 
 
 def forget_user(corpus: Corpus, wanted: str) -> Counter[str]:
-    """Delete a person, given by id, name or address. Returns what was removed."""
+    """Delete a person, given by id, name or URL. Returns what was removed."""
     removed = Counter[str]()
     with corpus.writing() as session:
         for person in sorted(_find_keys(session, wanted)):

@@ -15,7 +15,7 @@ Kind = Literal["user", "question"]
 
 
 def is_email_address(key: str) -> bool:
-    """An address means one person on every site."""
+    """An e-mail address means one person on every site."""
     mailbox, _, host = key.partition("@")
     return bool(mailbox) and "." in host
 
@@ -23,7 +23,7 @@ def is_email_address(key: str) -> bool:
 def add_site_names(session: Session, site: str, names: Iterable[str]) -> None:
     """Let whoever was forgotten under one of `names` be forgotten in `site`."""
     known = SITE_NAMES.get(session) or {}
-    inherited = {each for name in (site, *names) for each in (name, *known.get(name, ()))}
+    inherited = {alias for name in (site, *names) for alias in (name, *known.get(name, ()))}
     SITE_NAMES.put(session, known | {site: sorted(inherited)})
 
 

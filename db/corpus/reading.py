@@ -27,7 +27,9 @@ def post_record(thread: StoredThread, post: StoredPost, revision: Revision, caps
     """Make the record of one text of a post, as yet without mentions."""
     author = None
     if user := post.user:
-        asked, answered = (_titles(own, thread, caps.user) for own in (user.asked, user.answered))
+        asked, answered = (
+            _titles(listed, thread, caps.user) for listed in (user.asked, user.answered)
+        )
         author = Author(user.id, asked, answered)
     return Post(
         id=post.id,
@@ -42,7 +44,7 @@ def post_record(thread: StoredThread, post: StoredPost, revision: Revision, caps
 
 def thread_record(thread: StoredThread, posts: Sequence[Post], caps: Caps) -> Thread:
     topics = [
-        Topic(each.name, _titles(each.questions, thread, caps.topic)) for each in thread.topics
+        Topic(topic.name, _titles(topic.questions, thread, caps.topic)) for topic in thread.topics
     ]
     return Thread(
         id=thread.id,

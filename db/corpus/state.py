@@ -67,7 +67,7 @@ LAST_LINKS_MODEL = Fact("links' model", str)
 # For a site, the names under which its people may have been forgotten.
 SITE_NAMES = Fact("site names", dict[str, list[str]])
 
-# Of a site, filters and paths; and of a page's address.
+# Of a site, filters and paths; and of a page's URL.
 BOOKMARK = Fact("stackexchange", Bookmark)
 PAGE_CHANGED = Fact("page", str)
 

@@ -25,15 +25,15 @@ FaultKind = Literal["malformed", "offsets", "overlap", "leak", "description"]
 
 def find_member(folder: Path, name: str) -> Path:
     """Return a dataset's file, which may be gzipped or named in another letter case."""
-    found = sorted(path for path in folder.iterdir() if path.name.lower() in (name, f"{name}.gz"))
-    if not found:
+    paths = sorted(path for path in folder.iterdir() if path.name.lower() in (name, f"{name}.gz"))
+    if not paths:
         raise BadInputError(
             f"{folder} has no {name}, so it is not a whole qbuild dataset. "
             "Make one with `qbuild export` or `qbuild convert`."
         )
-    if len(found) > 1:
-        raise BadInputError(f"{folder} has both {found[0].name} and {found[1].name}. Remove one.")
-    return found[0]
+    if len(paths) > 1:
+        raise BadInputError(f"{folder} has both {paths[0].name} and {paths[1].name}. Remove one.")
+    return paths[0]
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:
@@ -99,7 +99,9 @@ def checked(placed: Iterable[tuple[str, Thread]]) -> Iterator[Thread]:
 
 def is_dataset(path: Path) -> bool:
     names = (
-        (each.name.lower().removesuffix(".gz") for each in path.iterdir()) if path.is_dir() else ()
+        (member.name.lower().removesuffix(".gz") for member in path.iterdir())
+        if path.is_dir()
+        else ()
     )
     return not {"manifest.json", "threads.jsonl", "entities.jsonl"}.isdisjoint(names)
 

@@ -2,18 +2,24 @@
 
 import logging
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
+from msgspec import Struct
+
 from db.common.files import Location
 from db.common.locks import watching
+from db.common.records import SPLITS, Entity
 from db.common.spreadsheets import write_table
 from db.datasets.card import CREDITS_FILE
 from db.datasets.checks import Fault, check_dataset
 from db.datasets.formats.registry import NATIVE, format_name, read_format
 from db.datasets.publishing import Destination
+from db.datasets.spool import StreamedDataset
+from db.datasets.tally import Tally
 from db.kb.references import References
+from linker.inputs.selection import appended_texts
 from linker.model.assembly import plain_line
 from linker.model.filling import fill_in
 from linker.pipeline import lacks_candidates
@@ -21,9 +27,46 @@ from quorael_builder.choices import optional_kb
 from quorael_builder.extras import needs
 from quorael_builder.settings import overridden
 from quorael_builder.workspace import Workspace, opened
-from quorael_builder.writing import Written, drop_extra_columns, write
 
 logger = logging.getLogger(__name__)
+
+
+class Written(Struct, kw_only=True):
+    """What was written.
+
+    `notes` counts what was held back, guessed or filled in; `lost` what the format lacks.
+    """
+
+    path: str
+    format: str
+    threads: int
+    answers: int
+    mentions: int
+    topics: int
+    splits: dict[str, int]
+    notes: dict[str, int]
+    lost: dict[str, int]
+
+
+def _drop_extra_columns(entities: Iterable[Entity]) -> None:
+    """Remove a catalogue's further columns. They may hold prices or suppliers."""
+    for entity in entities:
+        entity.extra = {}
+
+
+def _write(
+    dataset: StreamedDataset,
+    where: Destination,
+    notes: dict[str, int],
+    companions: Mapping[str, Callable[[Path], object]],
+) -> Written:
+    tally = Tally(dataset.threads)
+    aux = appended_texts(dataset.threads) if where.with_aux else {}
+    lost = where.write(dataset, tally, aux, companions)
+    splits = {str(name): tally.splits[name] for name in SPLITS}
+    return Written(
+        path=str(where.out), format=where.form, splits=splits, notes=notes, lost=lost, **tally.size
+    )
 
 
 @needs("store")
@@ -55,9 +98,9 @@ def export(
                 "Run `qbuild kb build` and export again."
             )
         if not extra_columns:
-            drop_extra_columns(made.dataset.entities.values())
+            _drop_extra_columns(made.dataset.entities.values())
         credits = {CREDITS_FILE: partial(write_table, columns=Credit._fields, rows=made.credits)}
-        return write(made.dataset, where, dict(made.held_back), credits)
+        return _write(made.dataset, where, dict(made.held_back), credits)
 
 
 @needs()
@@ -79,7 +122,7 @@ def convert(
         had_extra = {title for title, entity in dataset.entities.items() if entity.extra}
         filled = fill_in(dataset, base, plain_line(base)) if base else {}
     if not extra_columns:
-        drop_extra_columns(e for e in dataset.entities.values() if e.title not in had_extra)
+        _drop_extra_columns(e for e in dataset.entities.values() if e.title not in had_extra)
     notes = dict(reading.guessed + reading.left_out)
     notes |= {f"{what} filled in": count for what, count in filled.items()}
     if not kb and not any(entity.description for entity in dataset.entities.values()):
@@ -89,7 +132,7 @@ def convert(
     # The licence that demanded the credits holds for the copy too.
     credits = Path(source, CREDITS_FILE)
     companions = {CREDITS_FILE: partial(shutil.copyfile, credits)} if credits.is_file() else {}
-    return write(dataset, where, notes, companions)
+    return _write(dataset, where, notes, companions)
 
 
 def check(dataset: Location) -> list[Fault]:

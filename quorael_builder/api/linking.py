@@ -10,6 +10,7 @@ from typing import Self
 from annotation.outcomes import LinkedCorpus
 from db.common.columns import TableOptions
 from db.common.files import Location
+from db.common.locks import watch
 from db.common.records import Span, Thread, text_thread
 from db.datasets.inputs import read_lines_of_threads
 from db.datasets.native import checked, is_dataset, stream_dataset
@@ -77,8 +78,8 @@ class Linker:
 
     @cached_property
     @needs()
-    def line(self) -> Pipeline:
-        """The line for raw text."""
+    def pipeline(self) -> Pipeline:
+        """The pipeline for raw text."""
         card = self._model.card.detector if self._model.card else None
         is_missing = not (self._kb_path or self._workspace.kb_path.exists())
         kb = None if card and not card.uses_knowledge_base and is_missing else self.kb
@@ -92,7 +93,7 @@ class Linker:
         """Link threads, using their other answers, topics and authors. They are not changed."""
         copies = checked(("the input", copy.deepcopy(thread)) for thread in threads)
         with needs():
-            return list(self.line.stream(self._as_asked(copies)))
+            return list(self.pipeline.stream(self._as_asked(copies)))
 
     def link_file(
         self,
@@ -120,11 +121,17 @@ class Linker:
         with needs():
             join_processes()
             if is_dataset(Path(path)):
-                line, threads = self._for_dataset(Path(path), split)
+                pipeline, threads = self._for_dataset(Path(path), split)
             else:
                 table = TableOptions(columns or {}, encoding)
-                line, threads = self.line, checked(read_input(Path(path), self._workspace, table))
-            yield from line.stream(self._as_asked(threads), share)
+                pipeline, threads = (
+                    self.pipeline,
+                    checked(read_input(Path(path), self._workspace, table)),
+                )
+            require_same_kb = watch(self.kb.path) if "kb" in vars(self) else lambda: None
+            for link in pipeline.stream(self._as_asked(threads), share):
+                require_same_kb()
+                yield link
 
     def stream_lines(self, lines: Iterable[str], source: str) -> Iterator[list[Link]]:
         """Link JSON Lines of threads or of `{"text": …}`, answering each as soon as it is read."""
@@ -157,7 +164,7 @@ class Linker:
 
 
 def _pipeline(workspace: Workspace, model: str, detector: str | None) -> Pipeline:
-    return Linker(model, workspace=workspace, detector=detector).line
+    return Linker(model, workspace=workspace, detector=detector).pipeline
 
 
 @needs("store")

@@ -28,7 +28,7 @@ def _show_stored(context: Context, stored: api.Stored, next_step: str, *, as_jso
         f"Took {stored.threads:,} threads{requests}.",
         *(counts("New", stored.new) or ["Nothing was new."]),
     ]
-    next_step = next_step.replace("qbuild", qbuild(context))
+    next_step = next_step.replace("qbuild ", f"{qbuild(context)} ")
     show(stored, [*lines, *counts("Skipped", stored.skipped)], next_step, as_json=as_json)
 
 
@@ -39,8 +39,8 @@ def crawl(
         Argument(
             metavar="SOURCE...",
             help=(
-                "A site or address, a Stack Exchange or Reddit dump, saved pages, own threads, "
-                "or a .txt of addresses."
+                "A site or URL, a Stack Exchange or Reddit dump, saved pages, own threads, "
+                "or a .txt of URLs."
             ),
         ),
     ],
@@ -105,7 +105,7 @@ def crawl(
         columns=parse_columns(columns or ()),
         encoding=encoding,
     )
-    next_step = "qbuild prefill" if workspace.kb_path.exists() else "qbuild kb build simplewiki"
+    next_step = overview.status(workspace).next_step
     _show_stored(context, stored, next_step, as_json=as_json)
 
 
@@ -122,21 +122,21 @@ def import_(
 
 def status(context: Context, as_json: Json = False) -> None:
     """Count what the workspace holds, and name the next step."""
-    found = overview.status(workspace_of(context))
+    state = overview.status(workspace_of(context))
     amounts = {
         name: value
-        for name, value in msgspec.structs.asdict(found).items()
+        for name, value in msgspec.structs.asdict(state).items()
         if isinstance(value, int)
     }
-    kb = found.knowledge_base
+    kb = state.knowledge_base
     lines = [
         *(counts("Corpus", amounts) or ["Corpus: empty"]),
-        *counts("Threads by site", found.sites),
-        *counts("Labels", found.labels),
+        *counts("Threads by site", state.sites),
+        *counts("Labels", state.labels),
         f"Knowledge base: {kb['source']}, {kb['names']:,} names" if kb else "Knowledge base: none",
-        *page_changes(found.renamed_pages, found.deleted_pages),
+        *page_changes(state.renamed_pages, state.deleted_pages),
     ]
-    show(found, lines, found.next_step.replace("qbuild", qbuild(context)), as_json=as_json)
+    show(state, lines, state.next_step.replace("qbuild ", f"{qbuild(context)} "), as_json=as_json)
 
 
 def forget(
@@ -144,7 +144,7 @@ def forget(
     user: Annotated[
         str,
         Argument(
-            help="An id such as history.stackexchange.com/42, a display name or a profile address."
+            help="An id such as history.stackexchange.com/42, a display name or a profile URL."
         ),
     ],
     as_json: Json = False,

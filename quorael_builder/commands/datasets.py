@@ -15,7 +15,6 @@ from quorael_builder.commands.options import (
     workspace_of,
 )
 from quorael_builder.console import counts, quoted, show
-from quorael_builder.writing import Written
 
 Out = Annotated[Path, Argument(help="A folder; or, for formats other than qbuild, one file.")]
 ExtraColumns = Annotated[
@@ -23,7 +22,7 @@ ExtraColumns = Annotated[
 ]
 
 
-def _show_written(written: Written, notes: str, *, as_json: bool) -> None:
+def _show_written(written: api.Written, notes: str, *, as_json: bool) -> None:
     splits = ", ".join(f"{count} {name}" for name, count in written.splits.items())
     lines = [
         (

@@ -93,7 +93,8 @@ def link(
         Path | None, Option(help="Write the links here, as JSON Lines; a corpus's as .parquet too.")
     ] = None,
     evidence: Annotated[
-        bool, Option("--evidence", help="Give a corpus's links their rivals and the texts read.")
+        bool,
+        Option("--evidence", help="Give a corpus's links their candidates and the texts read."),
     ] = False,
     _device: Device = None,
     as_json: Json = False,

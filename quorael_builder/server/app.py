@@ -86,16 +86,18 @@ def _linking_routes(batcher: Batcher) -> APIRouter:
     @router.get("/search")
     async def find(q: Annotated[str, Query(max_length=1000)]) -> Response:
         """Find entities by a name, the start of one, an id or a URL."""
-        found = await worker.call(lambda linker: Search(linker.kb, linker.line.look_up).find(q))
-        return _json({"entities": found})
+        entities = await worker.call(
+            lambda linker: Search(linker.kb, linker.pipeline.look_up).find(q)
+        )
+        return _json({"entities": entities})
 
     @router.get("/entities")
     async def describe(title: Annotated[list[str], Query(max_length=100)]) -> Response:
         """Give the description and URL of each title."""
 
         def cards(linker: Linker) -> dict[str, Card]:
-            found = linker.kb.entities(title)
-            return {name: card_of(entity, linker.kb.language) for name, entity in found.items()}
+            entities = linker.kb.entities(title)
+            return {name: card_of(entity, linker.kb.language) for name, entity in entities.items()}
 
         return _json(await worker.call(cards))
 

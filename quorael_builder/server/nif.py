@@ -22,12 +22,12 @@ class NifRequest:
             raise BadInputError("The request has no nif:isString. Send a NIF context.")
         self.contexts = [context for context, _, _ in documents]
         self.threads = [
-            text_thread(text, sorted({each.span for each in mentions}), name=str(at))
+            text_thread(text, sorted({mention.span for mention in mentions}), name=str(at))
             for at, (_, text, mentions) in enumerate(documents)
         ]
 
     def answer(self, links: Sequence[Link], entities: Mapping[str, Entity], language: str) -> str:
-        # GERBIL knows Wikipedia's addresses better than Wikidata's.
+        # GERBIL knows Wikipedia's URLs better than Wikidata's.
         pages = {t: Entity(t, "", id=entity.id) for t, entity in entities.items()}
         output = WriteJob(Dataset("", [], pages, {"language": language}))
         self.graph.remove((None, nif.NIF.referenceContext, None))
@@ -36,8 +36,8 @@ class NifRequest:
         for link in links:
             context, span = self.contexts[int(link.thread)], (link.start, link.end)
             phrase = nif.add_phrase(self.graph, context, span, link.text, link.entity, output)
-            sureness = Literal(link.sureness, datatype=XSD.double)
-            self.graph.add((phrase, nif.ITS.taConfidence, sureness))
+            confidence = Literal(link.sureness, datatype=XSD.double)
+            self.graph.add((phrase, nif.ITS.taConfidence, confidence))
         self.graph.bind("nif", nif.NIF)
         self.graph.bind("itsrdf", nif.ITS)
         return self.graph.serialize(format="turtle")

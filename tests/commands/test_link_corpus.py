@@ -146,6 +146,15 @@ def test_a_changed_knowledge_base_stops_the_run_and_none_of_its_links_is_kept(
     assert {link["entity_id"] for link in read_links(site.path / "links.jsonl")} == {"T-2"}
 
 
+def test_the_links_of_a_file_stop_at_a_changed_knowledge_base(site, tmp_path):
+    (tmp_path / "more.csv").write_text("title\nZorblat\n")
+    with qb.Linker("prior", workspace=site, detector="dictionary") as linker:
+        next(links := linker.stream_file(tmp_path / "forum.jsonl"))
+        qb.import_entities(site, tmp_path / "more.csv")
+        with pytest.raises(qb.QbuildError, match="was changed while"):
+            list(links)
+
+
 def test_an_export_stops_if_its_knowledge_base_changes(crawled, monkeypatch, tmp_path):
     (tmp_path / "more.csv").write_text("title\nZorblat\n")
     finish = Exporter._finish
@@ -212,7 +221,8 @@ def test_the_manuals_queries_answer_from_the_parquet_file(cli, tmp_path):
     (tmp_path / "styles.csv").write_text("title\nIndia pale ale\nStout\n")
     ale = {"thread": 1, "text": "Keep Stout cold.", "license": "CC BY 4.0"}
     rows = [
-        ale | {"title": "Where do I keep India pale ale?", "topics": ["storage"], "date": "2019-12-31"},
+        ale
+        | {"title": "Where do I keep India pale ale?", "topics": ["storage"], "date": "2019-12-31"},
         ale | {"author": "Ann", "score": 4, "date": "2020-01-01"},
         {"thread": 2, "title": "Is India pale ale black?", "date": "2020-05-05"},
     ]
