@@ -7,7 +7,6 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import quorael_builder as qb
-from linker.networks import vector_cache
 from quorael_builder.cli import main
 from tests.support import models, studio, wikis
 from tests.support.browser import chromium_program, loopback_page
@@ -32,8 +31,8 @@ def clean_environment(tmp_path_factory):
             if name.startswith(("QBUILD_", "LABEL_STUDIO_")) and name != "QBUILD_CACHE":
                 patch.delenv(name)
         patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
-        # `forget` empties this folder, and must spare the vectors of whoever runs the tests.
-        patch.setattr(vector_cache, "FOLDER", f"test-vectors/{os.getenv('PYTEST_XDIST_WORKER')}")
+        # `forget` must spare the cached vectors of whoever runs the tests.
+        patch.setattr("quorael_builder.api.corpus.clear_vectors", list)
         patch.setenv("QBUILD_CRAWL_DELAY", "0")
         patch.setenv("QBUILD_CONTACT", "operator@example.org")
         yield

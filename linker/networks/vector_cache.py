@@ -12,7 +12,7 @@ from db.common.errors import first_line
 
 logger = logging.getLogger(__name__)
 
-FOLDER = "vectors"
+_FOLDER = "vectors"
 
 
 def clear_vectors() -> list[str]:
@@ -21,7 +21,7 @@ def clear_vectors() -> list[str]:
     Returns the paths that could not be deleted.
     """
     try:
-        shutil.rmtree(cache_folder(FOLDER))
+        shutil.rmtree(cache_folder(_FOLDER))
     except OSError as error:
         return [str(error.filename)]
     return []
@@ -35,11 +35,11 @@ class VectorCache:
 
     def _exists(self) -> bool:
         with self._or_go_without():
-            return (cache_folder(FOLDER) / self.name).exists()
+            return (cache_folder(_FOLDER) / self.name).exists()
         return False
 
     def _connect(self) -> closing[sqlite3.Connection]:
-        connection = sqlite3.connect(cache_folder(FOLDER) / self.name, timeout=600)
+        connection = sqlite3.connect(cache_folder(_FOLDER) / self.name, timeout=600)
         connection.execute("PRAGMA synchronous = NORMAL")
         connection.execute("CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB)")
         return closing(connection)

@@ -7,7 +7,7 @@ import pytest
 
 import quorael_builder as qb
 from db.common.marks import MARKS_FOLDER, own_file
-from linker.networks.vector_cache import VectorCache
+from linker.networks.vector_cache import VectorCache, clear_vectors
 from tests.support.namesakes import namesakes
 from tests.support.threads import WIKI, write_rows
 
@@ -77,6 +77,7 @@ def test_a_conversion_removes_none_of_its_source(cli):
 @pytest.mark.parametrize("command", ["forget forum/b", "site remove forum"])
 def test_removed_posts_leave_no_vector_in_the_cache(cli, crawled, monkeypatch, tmp_path, command):
     monkeypatch.setenv("QBUILD_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr("quorael_builder.api.corpus.clear_vectors", clear_vectors)
     (cache := VectorCache("encoder")).put({b"key": b"their vector"})
     assert cache.get([b"key"]) and cli("-w", crawled.path, *command.split()).code == 0
     assert not cache.get([b"key"]) and not list(tmp_path.glob("cache/**/*.db*"))
