@@ -141,6 +141,7 @@ class Exporter:
         self.titles: set[str] = set()
         self.sketches: list[list[int]] = []
         self.splits: list[Split] = []
+        self.reviewed_twice = 0
 
     def run(self, constructed: Iterable[Thread] | None = None) -> Export:
         """Make the dataset. `constructed` are threads of the corpus with labels of their own."""
@@ -205,6 +206,7 @@ class Exporter:
             "sites": dict(sorted(self.sites.items())),
             "dates": [pick(self.dates).isoformat() for pick in (min, max) if self.dates],
             "knowledge_base": kb.info() if kb else None,
+            "threads_reviewed_twice": self.reviewed_twice,
             "pseudonyms": not self.privacy.real_ids,
             "credited_posts": len(self.export.credits),
             "held_back": dict(sorted(self.export.held_back.items())),
@@ -230,6 +232,9 @@ class Exporter:
         """The corpus notes how a thread was queued. That counts only if its review is exported."""
         tasks = [task for task in thread.tasks if task.kind == "review" and task.standing_reviews]
         if tasks and not {"review", "adjudication"}.isdisjoint(self.sources):
+            self.reviewed_twice += any(
+                len({review.reviewer for review in task.standing_reviews}) > 1 for task in tasks
+            )
             if all(task.blind for task in tasks):
                 record.prelinked, record.blind = UNSET, True
         elif thread.site:

@@ -25,9 +25,7 @@ _LABEL_SOURCES = {
         "decided by a reviewer in a second pass over single mentions that were disputed, left "
         "open or doubted by a model"
     ),
-    "relabelling": (
-        "set by one decision for all mentions of a name or an entity, and not mention by mention"
-    ),
+    "relabelling": ("set in bulk, by relabelling many mentions of a name or an entity at once"),
     "author-link": "taken from the authors' own links to Wikipedia, with no review applied",
     "imported": "taken from another dataset",
     "prefill": "made automatically by qbuild, with no review applied",
@@ -50,8 +48,12 @@ _PRELINKERS = {
 }
 _NATIVE_FILES = {
     "threads.jsonl": "has one thread on each line, with its `posts` and their `mentions`",
-    "entities.jsonl": "lists the entities by title",
+    "entities.jsonl": "lists the linked entities and the mentions' other candidates",
     "manifest.json": "names the format and its version",
+}
+_NATIVE_KEYS = {
+    "other_questions": "Topics and authors come with the titles of other questions, as context.",
+    "neighbours": "A post's `neighbours` are automatically found spans that have no label.",
 }
 
 
@@ -86,7 +88,8 @@ def size_table(tally: Tally) -> list[list[str]]:
     for name in QUORAEL:
         row = [name.title()]
         for size in (tally.size, QUORAEL):
-            row += [f"{size[name]:,}", f"{size[name] / size['threads']:.2f}"]
+            per_thread = "" if name == "threads" else f"{size[name] / size['threads']:.2f}"
+            row += [f"{size[name]:,}", per_thread]
         table.append(row)
     return table
 
@@ -105,7 +108,7 @@ def split_table(tally: Tally, *, with_recall: bool) -> list[list[str]]:
 
 def _summary(about: Mapping[str, Any], tally: Tally) -> Iterator[str]:
     whole, sites = tally.labels[WHOLE], about.get("sites") or ()
-    names = ["another dataset" if site == "imported" else _text(site) for site in sites]
+    names = ["another dataset" if site == "imported" else f'"{_text(site)}"' for site in sites]
     origin = f" from {_series(names)}" if names else ""
     yield (
         f"This is a dataset for entity linking, made with qbuild. It has "
@@ -136,16 +139,21 @@ def _size(tally: Tally) -> Iterator[str]:
 
 
 def _review(tally: Tally) -> Iterator[str]:
-    for method, threads in sorted(tally.prelinked.items()):
+    def threads(count: int) -> str:
+        return "every thread" if count == tally.counts["threads"] else _some(count, "thread")
+
+    for method, count in sorted(tally.prelinked.items()):
         yield (
-            f"In {_some(threads, 'thread')}, the review started from automatic pre-links, made "
-            f"with {_PRELINKERS.get(method) or _text(method)}."
+            f"In {threads(count)}, the review started from automatic pre-links, made with "
+            f"{_PRELINKERS.get(method) or _text(method)}."
         )
     if blind := tally.counts["blind"]:
         yield (
-            f"In {_some(blind, 'thread')}, the review was blind: the reviewers were shown "
-            "automatically marked spans with their candidates, but no pre-link."
+            f"In {threads(blind)}, the review was blind: spans were marked automatically, as "
+            "mentions or as mere hints, and offered with candidates, but no entity was preselected."
         )
+    if (blind or tally.prelinked) and tally.counts["candidates"]:
+        yield "Reviewers tend to choose what they are offered, which favours the candidate recall."
     if uncertain := tally.chosen["uncertain"]:
         yield (
             f"The sample is not random: it has {_some(uncertain, 'thread')} chosen for review "
@@ -153,24 +161,25 @@ def _review(tally: Tally) -> Iterator[str]:
         )
     if sampled := tally.chosen["sample"]:
         yield (
-            f"In {_some(sampled, 'thread')}, a reviewer judged only single links, which were "
-            "drawn at random from a linker's output."
+            f"In {threads(sampled)}, a reviewer judged only single links, which were drawn at "
+            "random from a linker's output."
         )
 
 
 def _coverage(tally: Tally) -> Iterator[str]:
     complete, posts = tally.counts["complete"], tally.counts["posts"]
+    meaning = "marked complete: a reviewer went through the whole text, and nothing was left open"
     if complete == posts:
-        yield "Every post was labelled in full."
+        yield f"Every post is {meaning}."
     elif complete:
-        yield (
-            f"Labelling is complete in {complete:,} of the {posts:,} posts. The others may hold "
-            "mentions that are not marked."
-        )
+        yield f"Of the {posts:,} posts, {_some(complete, 'is', 'are')} {meaning}."
     else:
-        yield "No post is known to be labelled in full, so any may hold mentions that are unmarked."
+        yield "No post is marked as reviewed in full, so any may hold unmarked mentions."
     if rejected := tally.counts["rejections"]:
-        yield f'The data also records {_some(rejected, "span")} labelled "not a mention".'
+        yield (
+            f"The data also has {_some(rejected, 'rejected span')}: words that someone marked as "
+            "no mention, or automatic hints that no reviewer took up."
+        )
 
 
 def _labels(about: Mapping[str, Any], tally: Tally) -> Iterator[str]:
@@ -186,7 +195,8 @@ def _labels(about: Mapping[str, Any], tally: Tally) -> Iterator[str]:
     yield " ".join(_review(tally))
     yield " ".join(_coverage(tally))
     if held_back := about.get("held_back"):
-        yield f"These were left out:\n\n{_bullets(held_back)}"
+        kinds = (f"{_text(kind)} ({count:,})" for kind, count in held_back.items())
+        yield f"The labels leave out {_series(kinds)}."
 
 
 def _guidelines(about: Mapping[str, Any]) -> Iterator[str]:
@@ -199,15 +209,18 @@ def _agreement(about: Mapping[str, Any]) -> Iterator[str]:
     measured = {kind: scores for kind, scores in recorded.items() if scores["spans"]}
     if recorded and not measured:
         yield "Agreement was not measured, since no mention had two independent reviews."
+    if measured and (twice := about.get("threads_reviewed_twice")):
+        yield f"{_some(twice, 'thread was', 'threads were')} reviewed by more than one person."
     for kind, scores in measured.items():
-        alpha = "undefined" if scores["alpha"] is None else f"{scores['alpha']:.3f}"
         yield (
-            f"In the {_text(kind)} threads with more than one reviewer, they marked "
-            f"{_some(scores['spans'], 'span')}, and agreed on these with an F1 of "
-            f"{scores['span_f1']:.3f}. Their agreement on the entity is measured on the "
-            f"{_some(scores['links'], 'span')} that at least two marked: Krippendorff's alpha "
-            f"{alpha}."
+            f"In {_text(kind)} review, {_some(scores['spans'], 'span')} had a mark from at least "
+            f"one of the reviewers, whose marks agree with an F1 of {scores['span_f1']:.3f}."
         )
+        if scores["alpha"] is not None:
+            yield (
+                f"On the {scores['links']:,} spans that at least two marked, their choices of "
+                f"entity reach Krippendorff's alpha {scores['alpha']:.3f}."
+            )
 
 
 def _labels_licence(about: Mapping[str, Any], tally: Tally) -> str | None:
@@ -225,13 +238,17 @@ def _licences(about: Mapping[str, Any], tally: Tally) -> Iterator[str]:
     elif named:
         terms = (f"{_text(name)} ({_some(count, 'post')})" for name, count in named.items())
         yield f"The posts are licensed under {_series(terms)}."
+    licence = _labels_licence(about, tally)
+    if not (named or licence):
+        yield "No licence is stated for the posts or the labels."
+        return
     if unknown := tally.licences[None]:
-        yield f"No licence is recorded for {_some(unknown, 'post') if named else 'the posts'}."
-    if licence := _labels_licence(about, tally):
+        yield f"No licence is stated for {_some(unknown, 'post') if named else 'the posts'}."
+    if licence:
         opening = "The" if about.get("license") else "Since the posts must be shared alike, the"
         yield f"{opening} labels are licensed under {_text(licence)}."
     else:
-        yield "No licence is given for the labels."
+        yield "No licence is stated for the labels."
 
 
 def _knowledge_base(about: Mapping[str, Any], *, has_descriptions: bool) -> Iterator[str]:
@@ -244,6 +261,7 @@ def _knowledge_base(about: Mapping[str, Any], *, has_descriptions: bool) -> Iter
     yield (
         f"The knowledge base was built from a dump of {'Wikipedia' if is_wikipedia else 'a wiki'} "
         f"({_text(kb['source'])}) with {_some(kb['articles'], 'article')}"
+        + (f", last edited on {_text(kb['date'])}" if kb.get("date") else "")
         + (f", and from a catalogue of {listed}." if listed else ".")
     )
     if is_wikipedia and has_descriptions:
@@ -258,13 +276,13 @@ def _file(name: str, form: str, about: Mapping[str, Any]) -> str:
     if form == NATIVE:
         return _NATIVE_FILES[name]
     if (entities := FORMATS[form].entities) and name.endswith(entities[0]):
-        return "lists the entities"
+        return "lists the linked entities and the other candidates"
     split = name.partition(".")[0]
     return f"has the {f'{split} split' if split in SPLITS else 'data'} in the {form} format"
 
 
 def _files(
-    about: Mapping[str, Any], form: str, files: Sequence[str], lost: Mapping[str, int]
+    about: Mapping[str, Any], tally: Tally, form: str, files: Sequence[str], lost: Mapping[str, int]
 ) -> Iterator[str]:
     yield "\n".join(f"- {_text(name)} {_file(name, form, about)}." for name in files)
     notes = []
@@ -272,12 +290,18 @@ def _files(
         notes.append(
             "A mention's `start` and `end` count Unicode code points in its post's `text`, and the "
             "end is exclusive. Its `entity` is a title, or null for NIL. `datasets.load_dataset` "
-            "gives all threads as one split, `threads`, which their `split` column divides."
+            "loads the threads as one table; filter it by the column `split`."
         )
-    if "labels" in about:
-        notes.append(f"Any URL of Wikipedia in a post was replaced by `{MASK}` and spaces.")
-    if about.get("pseudonyms"):
-        notes.append("Any id of an author or a reviewer is a pseudonym.")
+        notes += [note for count, note in _NATIVE_KEYS.items() if tally.counts[count]]
+    if tally.counts["masked"] and "labels" in about:
+        notes.append(f"Wikipedia URLs in the posts are masked as `{MASK}`, padded with spaces.")
+    if about.get("pseudonyms") and tally.counts["histories"]:
+        is_credited = about.get("credited_posts") and any(n.endswith(CREDITS_FILE) for n in files)
+        notes.append(
+            "Authors have pseudonyms in the data, but the file of credits tells who they are."
+            if is_credited
+            else "Authors' ids are pseudonyms."
+        )
     yield " ".join(notes)
     if lost:
         yield (
@@ -313,11 +337,11 @@ def dataset_card(
     )
     sections = {
         f"# {_text(dataset.name)}": [" ".join(_summary(about, tally))],
-        "## Files": _files(about, form, files, lost),
+        "## Files": _files(about, tally, form, files, lost),
         "## Size": _size(tally),
         "## How the labels were made": _labels(about, tally),
         "## From the reviewers' guidelines": _guidelines(about),
-        "## Agreement": _agreement(about),
+        "## Agreement": [" ".join(_agreement(about))],
         "## Sources and licences": [
             " ".join(_knowledge_base(about, has_descriptions=has_descriptions)),
             " ".join(_licences(about, tally)),

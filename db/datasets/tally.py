@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 from db.common.records import Thread
+from db.common.titles import MASK
 
 WHOLE = "all"
 
@@ -48,7 +49,10 @@ class Tally:
 
     def _add(self, thread: Thread) -> None:
         self.counts.update(threads=1, topics=len(thread.topics), posts=len(thread.posts))
-        self.counts["blind"] += bool(thread.blind)
+        self.counts.update(
+            blind=bool(thread.blind),
+            other_questions=any(topic.questions for topic in thread.topics),
+        )
         self.splits[thread.split or "data"] += 1
         self.chosen.update(filter(None, [thread.chosen or ""]))
         self.prelinked.update(filter(None, [thread.prelinked or ""]))
@@ -60,6 +64,9 @@ class Tally:
                 answers=post.kind == "answer",
                 mentions=len(post.mentions),
                 candidates=sum(bool(mention.candidates) for mention in post.mentions),
+                masked=MASK in post.text,
+                neighbours=bool(post.neighbours),
+                other_questions=bool(post.author and (post.author.asked or post.author.answered)),
                 complete=bool(post.complete),
                 histories=bool(post.author),
                 rejections=len(post.rejected or ()),

@@ -36,7 +36,7 @@ def card_of(dataset, folder, **options):
             ["cc-by-4.0", "other"],
             "labels are licensed under CC BY 4.0",
         ),
-        (None, None, ["unknown"], "No licence is given for the labels"),
+        (None, None, ["unknown"], "No licence is stated for the posts or the labels"),
     ],
 )
 def test_the_header_names_the_licences_and_the_language(tmp_path, posts, chosen, header, labels):
@@ -89,7 +89,7 @@ def test_the_card_tells_blind_reviews_from_those_of_pre_links(crawled):
     tasks = [built.task for built in open_tasks(crawled, limit=2, blind=1.0)]
     submit(crawled, "ann@example.org", [(task, []) for task in tasks])
     card = exported_card(crawled)
-    assert "In 2 threads, the review was blind" in card and "started from" not in card
+    assert "In every thread, the review was blind" in card and "started from" not in card
     review_in_place(crawled, "ann@example.org")
     card = exported_card(crawled)
     assert "In 1 thread, the review started from" in card and "In 2 threads, the review was" in card
@@ -108,7 +108,7 @@ def test_the_card_says_that_nobody_read_relabelled_pre_links(crawled):
     qb.prefill(crawled, detector="dictionary")
     qb.relabel(crawled, name="Linux", to_nil=True, yes=True)
     card = exported_card(crawled)
-    assert "2 labels were set by one decision" in card
+    assert "2 labels were set in bulk" in card
     assert "All of them are in threads that no reviewer went through" in card
     assert "second pass" not in card and "guidelines" not in card
 
@@ -120,7 +120,8 @@ def test_the_card_of_a_catalogue_claims_nothing_of_wikipedia_and_lists_its_files
     qb.prefill(workspace, detector="dictionary")
     card = exported_card(workspace, labels="prefill")
     assert "a catalogue of 2 entities" in card and "CC BY-SA" not in card
-    assert "1 thread from shop, with 1 post and 1 mention." in card
+    assert '1 thread from "shop", with 1 post and 1 mention.' in card
+    assert "credits tells who they are" in card and "masked" not in card
     qb.convert(workspace.path / "out", copy := workspace.path / "copy", format="blink")
     listed = re.findall(r"^- (\S+\.\w+) ", (copy / "README.md").read_text(), re.MULTILINE)
     assert {*listed, "README.md"} == {path.name for path in copy.iterdir() if path.is_file()}
