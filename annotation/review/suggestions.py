@@ -17,6 +17,7 @@ from annotation.review.mentions import Filter, find_mentions
 from annotation.terms.counting import Term, count_terms, excerpt, shortlist
 from annotation.terms.ranking import entity_probabilities
 from annotation.terms.vocabulary import Key, Variants, Vocabulary
+from db.common.characters import plain
 from db.common.errors import BadInputError, MissingStepError
 from db.common.files import write_jsonl
 from db.common.languages import base_keys
@@ -106,12 +107,25 @@ class _Suggester:
         return bool(self.kb and self.kb.link_probabilities(keys))
 
     def _group_of(self, name: str, evidence: str) -> _Group:
-        """A name that may also mean something else is not looked for in the unlabelled text."""
         key = self.vocabulary.key(name)
         group = self.groups.setdefault(self.variants.form(key) or name, _Group(name, evidence))
-        if name == without_qualifier(name) and not self._is_listed([name]):
+        # The unlabelled uses of a listed name may mean the listed entity.
+        if key not in group.keys and not self._is_listed([name]):
             group.keys.append(key)
         return group
+
+    def _page_group(self, title: str) -> _Group:
+        """Where its name may mean other things, as "Must" may, a page has only its links."""
+        name = without_qualifier(title)
+        if not (
+            self.vocabulary.is_common_word(self.vocabulary.key(name)) or self._is_listed([name])
+        ):
+            group = self._group_of(name, "link")
+            if not group.labelled:
+                group.title = title
+            if name_key(group.title) == name_key(title):
+                return group
+        return self.groups.setdefault(f"page {title}", _Group(title, "link"))
 
     def add_nils(self) -> None:
         """Add the mentions that a reviewer, or a relabelling, marked NIL."""
@@ -148,7 +162,7 @@ class _Suggester:
                 for mention, (_, title), _, reviewers in resolution.verdicts:
                     span = mention.span
                     if title and not self._has_page(title):
-                        group = self._group_of(title, "link")
+                        group = self._page_group(title)
                         group.add_label(without_qualifier(title), thread.id, excerpt(text, span))
                         group.score = len(group.labelled_threads)
                     elif reviewers and (title or not any(overlaps(span, other) for other in kept)):
@@ -212,7 +226,7 @@ def _score(group: _Group, terms: Mapping[Key, Term], probabilities: Mapping[Key,
 def _suggestion(group: _Group, term: Term, entity_id: str | None) -> Suggestion:
     aliases: dict[str, str] = {}
     for name, _ in (group.labelled + term.spellings).most_common():
-        aliases.setdefault(name.casefold(), name)
+        aliases.setdefault(plain(name).casefold(), name)
     return Suggestion(
         title=group.title,
         id=entity_id,

@@ -29,7 +29,8 @@ _JOINERS = ("-", "–", ".", " & ")
 # What follows a term in a sentence that says what it is.
 _DEFINITION = re.compile(
     r"(?: \([^()\n]{1,60}\))?,? (?:(?:is|are) (?:an?|the (?:name|term|process))|refers to"
-    r"|ist eine?|es una?|est une?|è una?|é uma?|is een) [^\n?]{10,300}?(?:[.!](?!\S)|$)",
+    r"|ist eine?|es una?|est une?|è una?|é uma?|is een) [^\n?]{10,300}?"
+    r"(?:(?<!\b[A-Z])(?<!\b[A-Z][a-z])(?<!\.[a-z])[.!](?!\S)|$)",
     re.MULTILINE,
 )
 _SENTENCE_OPENING = re.compile(

@@ -26,6 +26,7 @@ logger = logging.getLogger(__name__)
 
 # Frequencies are on the Zipf scale: log10 of the uses in a billion words.
 _FUNCTION_WORD_ZIPF = 5.9
+_COMMON_WORD_ZIPF = 3.0
 _REAL_WORD_ZIPF = 2.3
 _UNLISTED_ZIPF = 1.0
 _MIN_LETTERS_FOR_TYPO = 6
@@ -69,13 +70,18 @@ class Vocabulary:
         if acronym := _ACRONYM.fullmatch(word):
             return Word(acronym[1], False)
         english = is_english(self.language)
-        inflects = english or has_lemmas(self.language)
+        # Only nouns are wanted in their base form: "layered" is no name for a layer.
+        inflects = word[-1] in "sS" if english else has_lemmas(self.language)
         base = lemma_key(word, self.language) if inflects else name_key(word)
         if self.zipf(base) < _REAL_WORD_ZIPF:
             # The lemmatiser leaves a word that it does not know as it is.
             base = _PLURAL_ENDING.sub("", base)
         is_listed = english and not FUNCTION_WORDS.isdisjoint([base, word.lower()])
         return Word(base, is_listed or not base or self.zipf(word) >= _FUNCTION_WORD_ZIPF)
+
+    def is_common_word(self, key: Key) -> bool:
+        """Tell whether a phrase is one word, so common that it has several meanings."""
+        return len(key) == 1 and self.zipf(key[0]) >= _COMMON_WORD_ZIPF
 
     def spans(self, text: str) -> list[Span]:
         """Find the words, without a possessive or an elided article."""

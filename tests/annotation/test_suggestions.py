@@ -17,7 +17,7 @@ from tests.support.threads import write_rows
 ENGLISH = Vocabulary("en")
 POSTS = [
     "We bought a Zorblat for the garden. It is a good thing, and my Heron is quiet.",
-    "The Zorblat is a small pump that cleans ponds. We run two of them with the Heron.",
+    "The Zorblat is a small pump that cleans e.g. ponds. We run two of them with the Heron.",
     "Are Zorblats safe with a reed bed filter (RBF)? I think that is a good thing.",
     "My Zorblatt hums, and the RBF is blocked. Is the Heron to blame?",
     "Clean the reed-bed filters, and then the Zorblatt. That is a good thing.",
@@ -56,7 +56,7 @@ def test_a_corpus_alone_gives_a_first_catalogue(workspace, name):
 
     assert qb.import_entities(workspace, workspace.path / name).added == list(rows)
     [entity] = qb.lookup(workspace, "Zorblatt").entities
-    assert entity.description == "The Zorblat is a small pump that cleans ponds."
+    assert entity.description == "The Zorblat is a small pump that cleans e.g. ponds."
     assert (entity.title, entity.extra) == ("Zorblat", {})
     assert not rows.keys() & suggested(workspace, "later.csv").keys()
 
@@ -75,6 +75,9 @@ def test_a_linked_page_keeps_its_title_and_not_the_links_words(workspace):
         f"<p>We play {WIKI_LINK.format('Hex_(board_game)', 'Hex')} in class.</p>",
         f"<p>Write it in hex, or try {WIKI_LINK.format('Cuisenaire_rods', 'the sticks')}.</p>",
         f"<p>Cuisenaire rods help with hex and with {WIKI_LINK.format('Algebra', 'algebra')}.</p>",
+        f"<p>We must read of {WIKI_LINK.format('Zorblat_(game)', 'that game')}.</p>",
+        f"<p>Zorblat must be played with {WIKI_LINK.format('Must', 'grape juice')}.</p>",
+        f"<p>Is Zorblat named for {WIKI_LINK.format('Zorblat_(town)', 'the town')}?</p>",
     ]
     workspace.path.mkdir()
     rows = [{"thread": at, "html": text} for at, text in enumerate(texts)]
@@ -84,6 +87,9 @@ def test_a_linked_page_keeps_its_title_and_not_the_links_words(workspace):
     assert {row.title: (row.aliases, row.threads) for row in links} == {
         "Cuisenaire rods": (["Cuisenaire rods"], 1),
         "Hex (board game)": (["Hex"], 1),
+        "Must": (["Must"], 1),
+        "Zorblat (game)": (["Zorblat"], 2),
+        "Zorblat (town)": (["Zorblat"], 1),
     }
 
 
@@ -168,6 +174,7 @@ def test_it_needs_no_torch(workspace):
         ("increased appetite", "decreased appetite", False),
         ("hemophilia A", "hemophilia B", False),
         ("anti-theist", "anti-theism", False),
+        ("layer", "layered", False),
         ("ACT", "act", False),
         ("NB 1.2", "NB 12", False),
     ],
