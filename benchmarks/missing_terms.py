@@ -3,6 +3,7 @@
 The 40 entities that most training threads name are taken out of the catalogue. One is found if
 words that were labelled with it are the title, or one of the first three aliases, of one of the
 first 100 rows. `--dev` withholds other entities, on which the ranking's weights were chosen.
+`--memory` instead measures time and memory on Wikipedia leads, each taken as a thread.
 """
 
 import argparse
@@ -13,7 +14,7 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 import quorael_builder as qb
-from benchmarks.measuring import DATA
+from benchmarks.measuring import DATA, measure
 
 WITHHELD, ROWS, ALIASES = 40, 100, 3
 # Each set, and the rank of the first entity that is withheld.
@@ -59,11 +60,31 @@ def count_found(name, first, folder):
     return sum(not names.isdisjoint(words[entity]) for entity in withheld)
 
 
+def suggest(folder):
+    qb.suggest_entities(qb.Workspace(folder), folder / "suggestions.csv")
+
+
+def print_memory():
+    leads = [entity["description"] for entity in read(DATA / "kb" / "entities.jsonl.gz")]
+    print("| Threads | Words | Seconds | MiB |")
+    for size in (10_000, len(leads)):
+        posts = [{"thread": number, "text": lead} for number, lead in enumerate(leads[:size])]
+        with tempfile.TemporaryDirectory() as scratch:
+            qb.crawl(qb.Workspace(scratch), write(Path(scratch, "posts.jsonl"), posts))
+            seconds, mebibytes, _ = measure(suggest, Path(scratch))
+        words = sum(len(lead.split()) for lead in leads[:size])
+        print(f"| {size:,} | {words:,} | {seconds:.0f} | {mebibytes:.0f} |", flush=True)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--dev", action="store_true")
+    parser.add_argument("--memory", action="store_true")
+    if (arguments := parser.parse_args()).memory:
+        print_memory()
+        return
     print(f"| Set | Withheld ranks | Found of {WITHHELD} |")
-    for name, first in (DEV if parser.parse_args().dev else TEST).items():
+    for name, first in (DEV if arguments.dev else TEST).items():
         with tempfile.TemporaryDirectory() as scratch:
             found = count_found(name, first, Path(scratch))
         print(f"| `{name}` | {first + 1} to {first + WITHHELD} | {found} |", flush=True)

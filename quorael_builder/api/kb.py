@@ -27,8 +27,9 @@ SUGGESTED_TERMS = 200
 
 
 class KbChanges(Struct):
-    """The labelled pages that were renamed or deleted are those of this workspace's corpus.
+    """What building or importing changed in the knowledge base.
 
+    The renamed and deleted pages are those that this workspace's labels point to.
     An import lists what it `added`, `changed` and `removed`, by id or else by title.
     `mentions_linked` were NIL, until the lines that `suggest_entities` wrote named their entity.
     """
@@ -45,6 +46,8 @@ class KbChanges(Struct):
 
 
 class Lookup(Struct):
+    """A name's candidates, and the entity of each."""
+
     text: str
     candidates: list[Candidate]
     entities: list[Entity]
@@ -87,10 +90,10 @@ def build_kb(
     settings = workspace.settings
     with _writing(workspace) as kb_path:
         if len(paths) == 1 and not paths[0].exists() and is_wiki_name(wiki := os.fspath(dumps[0])):
-            paths, found = download_dump(
+            paths, latest_props = download_dump(
                 wiki, kb_path.parent / "dumps", contact=settings.contact, root=settings.dumps_url
             )
-            props = props or found
+            props = props or latest_props
         skipped = build_knowledge_base(kb_path, paths, page_props=props, keep_partial=keep_partial)
     return _changes(workspace, skipped)
 
@@ -113,7 +116,7 @@ def import_entities(
     from db.kb import own_entities
 
     with _writing(workspace) as kb_path:
-        made, repeated, suggested = own_entities.import_entities(
+        imported, repeated, suggested = own_entities.import_entities(
             kb_path,
             Path(entity_list),
             TableOptions(columns or {}, encoding),
@@ -125,7 +128,8 @@ def import_entities(
         {"lines joined with an earlier one of their id or title": repeated} if repeated else {}
     )
     changes = _changes(workspace, skipped)
-    changes.added, changes.changed, changes.removed = made.added, made.changed, made.removed
+    changes.added, changes.changed = imported.added, imported.changed
+    changes.removed = imported.removed
     if suggested and workspace.has_corpus:
         from annotation.review.relabelling import link_former_nils
 

@@ -1,4 +1,4 @@
-"""`kb build`, `import`, `suggest`, `lookup` and `info`."""
+"""The commands that build, extend and query the knowledge base."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -15,13 +15,14 @@ _SHOWN = 10
 
 
 def page_changes(renamed: Mapping[str, str], deleted: Sequence[str]) -> list[str]:
+    """Tell what became of the labelled pages that the knowledge base renamed or lost."""
     lines = (
         [f"Labels on {len(renamed):,} renamed or redirected pages follow them."] if renamed else []
     )
     if deleted:
         lines += [
             "These pages are gone from the knowledge base. Their labels are kept:",
-            *(f"  {t}" for t in deleted),
+            *(f"  {title}" for title in deleted),
         ]
     return lines
 
@@ -135,14 +136,14 @@ def lookup(
     as_json: Json = False,
 ) -> None:
     """Show a name's candidates, with their priors."""
-    found = api.lookup(workspace_of(context), text, model=model)
+    result = api.lookup(workspace_of(context), text, model=model)
     rows = [
         (f"{c.prior:.3f}", c.via, c.entity, e.description[:70])
-        for c, e in zip(found.candidates, found.entities, strict=True)
+        for c, e in zip(result.candidates, result.entities, strict=True)
     ]
     step = "prefill" if rows else "kb import FILE, to add the entity"
     show(
-        found,
+        result,
         table(rows) or [f"No candidates for {text!r}."],
         f"{qbuild(context)} {step}",
         as_json=as_json,
