@@ -21,6 +21,8 @@ _PRETRAIN = "pretrain --out first-model"
 
 
 class Status(Struct, kw_only=True):
+    """What a workspace holds, and the command to run next."""
+
     threads: int = 0
     answers: int = 0
     topics: int = 0
@@ -67,6 +69,7 @@ class _History(NamedTuple):
     links: _Output = _Output()
     page: _Output = _Output()
     reviewed: float = 0
+    has_open_sample: bool = False
 
 
 def _newest(paths: Iterable[str | None], file: str = "") -> _Output:
@@ -79,6 +82,7 @@ def _newest(paths: Iterable[str | None], file: str = "") -> _Output:
 def _history(corpus: "Corpus") -> _History:
     from db.corpus import state
     from db.corpus.counts import last_review_time
+    from db.corpus.tasks import tasks_of_kind
 
     exports, links = state.EXPORTS.read(corpus) or set(), state.LAST_LINKS.read(corpus)
     models = {*(state.MODELS.read(corpus) or ()), *made_from(exports)}
@@ -89,12 +93,15 @@ def _history(corpus: "Corpus") -> _History:
         links=_newest([links]),
         page=_newest(made_from([links]) if links else ()),
         reviewed=last_review_time(corpus),
+        has_open_sample=any(not task.reviews for task in tasks_of_kind(corpus, "sample")),
     )
 
 
 def _step_after_linking(counts: Status, history: _History) -> str:
     if history.page.changed < max(history.links.changed, history.reviewed):
         return f"qbuild report {history.links}"
+    if history.has_open_sample:
+        return "qbuild review pull, once the sample is judged"
     if counts.threads_prefilled:
         improve = "review next"
     else:

@@ -4,6 +4,9 @@ import shlex
 from pathlib import Path
 
 import quorael_builder as qb
+from annotation.review.sampling import queue_sample
+from db.corpus.tasks import drop_tasks, tasks_of_kind
+from quorael_builder.workspace import opened
 from tests.support.namesakes import FILLER, NAMES
 from tests.support.reviews import review_in_place
 from tests.support.threads import write_rows
@@ -29,6 +32,11 @@ def test_status_leads_through_every_stage(cli, tiny):
     run("link --model first-model")
     run("report links.jsonl")
     assert next_step().startswith("qbuild review sample")
+    with opened(qb.Workspace(), write=True) as stores:
+        queue_sample(stores, Path("links.jsonl"), 2)
+    assert next_step() == "qbuild review pull, once the sample is judged"
+    with opened(qb.Workspace(), write=True) as stores:
+        drop_tasks(stores.corpus, {task.key for task in tasks_of_kind(stores.corpus, "sample")})
 
     run("prefill --model first-model", "--detector", "dictionary")
     assert next_step().endswith("qbuild review next")
