@@ -111,6 +111,11 @@ export class Chooser {
     const { current } = this.review;
     const wasTyped = Boolean(this.box.value) || this.isAdding;
     this.box.blur();
+    // The first candidates keep their places whatever is loading, so a click cannot overtake them.
+    const candidates = (current && this.review.task.askedAbout(current)?.candidates) ?? [];
+    if (!wasTyped && at < Math.min(IN_SIGHT, candidates.length)) {
+      return this.options.known(current)[at].take();
+    }
     await this.loading;
     const option = this.listed[at ?? this.cursor];
     if (current?.id !== this.review.current?.id) return;
