@@ -1,8 +1,8 @@
-"""Where a web address ends, even if no space follows it."""
+"""Where a URL ends, even if no space follows it."""
 
 from db.common.characters import UNSPACED
 
-# In these scripts, the sentence goes on straight after an address.
+# In these scripts, the sentence goes on straight after a URL.
 ATTACHED = rf"{UNSPACED}\p{{Hangul}}"
 
 # A date in a page's title, as in "2008年", is no such sentence.

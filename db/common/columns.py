@@ -117,8 +117,8 @@ class _Matcher:
 
     def score(self, headings: Sequence[str]) -> int:
         """Count the fields that a row would give as the header. It must give the key."""
-        found = {self.field_of.get(column_name(heading)) for heading in headings}
-        return len(found - {None}) if self.key in found else 0
+        fields = {self.field_of.get(column_name(heading)) for heading in headings}
+        return len(fields - {None}) if self.key in fields else 0
 
     def _match(self, headings: tuple[str, ...]) -> list[str | None]:
         """Give each heading its field. A mapped one beats the field's name, and that a synonym."""
@@ -198,7 +198,8 @@ class _Matcher:
                 if name not in filled:
                     raise BadInputError(f"{absent} Check its spelling, or leave the option out.")
                 logger.warning("%s Its %s comes from another column.", absent, name)
-        if unused := list(self.unused)[:_MAX_NAMED]:
+        # The further columns of `kb suggest` are for the person who edits its file.
+        if (unused := list(self.unused)) and "suggested" not in self.seen:
             logger.warning(
                 "%s: qbuild %s %s. To use one, map it to a field, as in --column %s=FIELD. "
                 "The fields are %s.",

@@ -24,6 +24,7 @@ _POSSESSIVE = re.compile(f"(?:[{APOSTROPHES}][sｓ]|(?<=s)[{APOSTROPHES}])$", re
 _ARTICLE = re.compile(r"^(?:the|an?)\s+(?=\S)", re.IGNORECASE)
 _QUALIFIER = re.compile(r" \([^()]*\)$")
 _PLURALS = (("ies", "y"), ("es", ""), ("s", ""))
+_ENDINGS_BEFORE_ES = ("s", "x", "z", "ch", "sh", "o")
 
 # English words that neither begin nor end a name, and lend no letter to an acronym.
 FUNCTION_WORDS = frozenset(
@@ -85,6 +86,14 @@ def singulars(name: str) -> list[str]:
         name[: -len(plural)] + singular
         for plural, singular in _PLURALS
         if name.endswith(plural) and len(name) > len(plural) + 1
+    ]
+
+
+def plurals(key: str) -> list[str]:
+    """What the English plural of a key may be."""
+    stems = [(key.removesuffix(one), many) for many, one in _PLURALS if key.endswith(one)]
+    return [
+        stem + many for stem, many in stems if many != "es" or stem.endswith(_ENDINGS_BEFORE_ES)
     ]
 
 

@@ -1,4 +1,4 @@
-"""Wikipedia's titles and addresses."""
+"""Wikipedia's titles and URLs."""
 
 import html
 import re
@@ -12,7 +12,7 @@ from db.common.addresses import REST_OF_ADDRESS
 from db.common.records import Entity, Span
 
 _HOST = re.compile(r"(?:www\.)?(?:([a-z][a-z-]*)\.)?(?:m\.)?wikipedia\.org")
-_ADDRESS = regex.compile(
+_URL = regex.compile(
     r"(?i:(?:https?://)?(?<![a-z0-9-])(?:[a-z0-9-]{1,20}\.){0,3}wikipedia\.org/)" + REST_OF_ADDRESS
 )
 _ENTITY = re.compile(r"&#?\w+;")
@@ -27,7 +27,7 @@ _PREFIXES = frozenset(
 _LANGUAGE_CODE = re.compile(r"[a-z]{2,3}(?:-[a-z]+)*")
 # A dump's header lists no namespace aliases, such as the German "Bild".
 _MEDIA_FILE = re.compile(r"\.(?:jpe?g|png|gif|svg|tiff?|og[gv]|webm|pdf)\s*$", re.IGNORECASE)
-_PAGE_ADDRESS = re.compile(
+_PAGE_URL = re.compile(
     r"https?://(?:[\w-]+\.)*(?:wikipedia|dbpedia|wikidata)\.org/(?:wiki|resource|page|entity)/(.+)",
     re.DOTALL,
 )
@@ -55,7 +55,7 @@ def normalise_title(title: str, *, capitalise: bool = True) -> str:
 
 
 def parse_url(url: str) -> Page | None:
-    """Return the page that an address names, or None if it names none on Wikipedia."""
+    """Return the page that a URL names, or None if it names none on Wikipedia."""
     url = url.strip()
     try:
         parts = urlsplit(url if "//" in url[:8] else f"//{url}")
@@ -79,8 +79,8 @@ def parse_url(url: str) -> Page | None:
 
 
 def title_in(reference: str) -> str | None:
-    """Read a title or Wikidata id from an address. One outside those sites names no entity."""
-    if match := _PAGE_ADDRESS.fullmatch(reference):
+    """Read a title or Wikidata id from a URL. One outside those sites names no entity."""
+    if match := _PAGE_URL.fullmatch(reference):
         return unquote(match[1].partition("#")[0].replace("_", " "))
     if not re.match(r"(?:https?://|urn:)", reference):
         return reference
@@ -98,7 +98,7 @@ def page_url(title: str, language: str = "en") -> str:
 
 
 def entity_url(entity: Entity, language: str) -> str | None:
-    """An address that is safe to show as a link. An entry of an own list may have none."""
+    """A URL that is safe to show as a link. An entry of an own list may have none."""
     if entity.url:
         return entity.url if re.match(r"https?://", entity.url, re.IGNORECASE) else None
     is_own = entity.id or (entity.description and not entity.page_id)
@@ -119,9 +119,9 @@ def wiki_language(subdomain: str) -> str:
     return "en" if subdomain == "simple" else subdomain
 
 
-def article_at(address: str, language: str, namespaces: Collection[str]) -> str | None:
-    """Name the article at an address, if that is on the Wikipedia in `language`."""
-    if not (page := parse_url(address)) or not is_article(page.title, namespaces):
+def article_at(url: str, language: str, namespaces: Collection[str]) -> str | None:
+    """Name the article at a URL, if that is on the Wikipedia in `language`."""
+    if not (page := parse_url(url)) or not is_article(page.title, namespaces):
         return None
     return page.title if wiki_language(page.language) == language else None
 
@@ -129,11 +129,11 @@ def article_at(address: str, language: str, namespaces: Collection[str]) -> str 
 def url_spans(text: str) -> list[Span]:
     if "wikipedia.org" not in text.lower():
         return []
-    return [match.span() for match in _ADDRESS.finditer(text)]
+    return [match.span() for match in _URL.finditer(text)]
 
 
 def mask_urls(text: str) -> str:
-    """Blank out Wikipedia addresses, which give the answer away. Offsets do not move."""
+    """Blank out Wikipedia URLs, which give the answer away. Offsets do not move."""
     if "wikipedia.org" not in text.lower():
         return text
-    return str(_ADDRESS.sub(lambda match: MASK.ljust(len(match[0])), text))
+    return str(_URL.sub(lambda match: MASK.ljust(len(match[0])), text))

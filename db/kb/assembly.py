@@ -118,6 +118,6 @@ def _count_pages(connection: sqlite3.Connection) -> dict[str, int]:
         "sampled_articles": "excerpts",
     }
     return {
-        name: connection.execute(f"SELECT count(*) FROM {each}").fetchone()[0]
-        for name, each in rows.items()
+        name: connection.execute(f"SELECT count(*) FROM {table}").fetchone()[0]
+        for name, table in rows.items()
     }

@@ -72,8 +72,8 @@ class Placement:
         """For each catalogue, the last version of those of its entries that have a listed id."""
         shared: dict[str, Entries] = defaultdict(dict)
         for prefix in ("", *(f"{name}:" for name in self.prefixed)):
-            found = rows_with(self.connection, OwnEntityRow.id, (prefix + i for i in self.listed))
-            for row in sorted(found, key=lambda row: not row["retired"]):
+            rows = rows_with(self.connection, OwnEntityRow.id, (prefix + i for i in self.listed))
+            for row in sorted(rows, key=lambda row: not row["retired"]):
                 shared[row["catalogue"]][row["id"].removeprefix(prefix)] = row
         return dict(shared)
 

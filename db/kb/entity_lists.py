@@ -1,8 +1,10 @@
 """Read an entity list as rows of the knowledge base."""
 
+import html
 import logging
 import re
 from collections.abc import Iterator, Sequence
+from html.parser import HTMLParser
 from itertools import chain, islice
 from pathlib import Path
 from typing import Annotated, Any
@@ -23,7 +25,6 @@ from db.common.columns import TableOptions, read_records
 from db.common.errors import BadInputError
 from db.common.files import require_file, suffix_of, to_record
 from db.common.spreadsheets import TABLE_SUFFIXES
-from db.kb.markup import without_markup
 
 logger = logging.getLogger(__name__)
 
@@ -31,6 +32,9 @@ _RDF_SYNTAXES = {".ttl": "turtle", ".nt": "nt", ".rdf": "xml", ".owl": "xml", ".
 _ROWS_THAT_SHOW_THE_SEPARATOR = 10_000
 _SUGGESTION_COLUMNS = ("suggested", "example", "threads", "evidence")
 _WIKIDATA_ID = re.compile(r"<?(?:\S*wikidata\.org/\S*[/:]|wd:)?([QPL]\d+)/?>?", re.IGNORECASE)
+_MARKUP = re.compile(r"</[a-z][a-z0-9]*>|<(?:br|hr)\s*/?>|<(?:a|img|p|span) \w+=", re.IGNORECASE)
+_ENTITY = re.compile(r"&#?\w+;")
+_INLINE = frozenset("a abbr b code em font i small span strong sub sup tt u".split())
 
 Row = dict[str, Any]
 """The columns of `OwnEntityRow`."""
@@ -56,6 +60,32 @@ class ListedEntity(Struct):
     @property
     def is_suggestion(self) -> bool:
         return bool(self.suggested and self.suggested.isdecimal())
+
+
+class _TextOfHtml(HTMLParser):
+    def __init__(self) -> None:
+        super().__init__()
+        self.pieces: list[str] = []
+
+    def handle_starttag(self, tag: str, attrs: object) -> None:
+        self.handle_endtag(tag)
+
+    def handle_endtag(self, tag: str) -> None:
+        self.pieces.append("" if tag in _INLINE else " ")
+
+    def handle_data(self, data: str) -> None:
+        if self.cdata_elem not in ("script", "style"):
+            self.pieces.append(data)
+
+
+def without_markup(description: str) -> str:
+    """Take the HTML out of a description. One that only holds `List<T>` or `a < b` stays."""
+    if not _MARKUP.search(description):
+        return _ENTITY.sub(lambda entity: html.unescape(entity[0]), description)
+    parser = _TextOfHtml()
+    parser.feed(description)
+    parser.close()
+    return " ".join("".join(parser.pieces).split())
 
 
 def _words(name: str) -> list[str]:
@@ -87,11 +117,11 @@ def _commas_separate(entities: Sequence[ListedEntity], path: Path) -> bool:
 def _wikidata_id(cell: str | None, place: str) -> str | None:
     if cell is None:
         return None
-    if found := _WIKIDATA_ID.fullmatch(cell.strip()):
-        return found[1].upper()
+    if match := _WIKIDATA_ID.fullmatch(cell.strip()):
+        return match[1].upper()
     raise BadInputError(
         f"{place}: {cell[:80]!r} under wikidata is no Wikidata id. Write one such as Q42, or its "
-        "address, or leave it empty."
+        "URL, or leave it empty."
     )
 
 

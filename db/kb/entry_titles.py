@@ -16,13 +16,13 @@ def _qualified(row: Row) -> str:
 
 
 def _pages_named(connection: Connection, names: Collection[str]) -> dict[str, int | None]:
-    found: dict[str, int | None] = {}
+    page_ids: dict[str, int | None] = {}
     for batch in batched(names):
         redirects = select(RedirectRow.title).where(RedirectRow.title.in_(batch))
         pages = select(PageRow.title, PageRow.page_id).where(PageRow.title.in_(batch))
-        found |= dict.fromkeys(connection.scalars(redirects))
-        found |= {row.title: row.page_id for row in connection.execute(pages)}
-    return found
+        page_ids |= dict.fromkeys(connection.scalars(redirects))
+        page_ids |= {row.title: row.page_id for row in connection.execute(pages)}
+    return page_ids
 
 
 def _titled(connection: Connection, rows: Collection[Row]) -> Iterator[Row]:

@@ -1,6 +1,6 @@
 """Find misspelled names through the index of names, never by a scan.
 
-A slip in one half of a name leaves the other half whole. So the intended name sorts close to
+A typo in one half of a name leaves the other half whole. So the intended name sorts close to
 the typed one, among names of its length, either forwards or backwards.
 """
 
@@ -11,8 +11,8 @@ from db.kb.store import KnowledgeBase
 
 MIN_LETTERS = 5
 MAX_LETTERS = 100
-# A name of this many letters may have a second slip, if both are in one half.
-TWO_SLIPS_FROM = 12
+# A name of this many letters may have a second typo, if both are in one half.
+TWO_TYPOS_FROM = 12
 NEIGHBOURS = 300
 MAX_MATCHES = 5
 
@@ -26,7 +26,7 @@ _AROUND = """
 
 
 def near_misses(kb: KnowledgeBase, key: str) -> list[str]:
-    """Return the keys nearest to `key`, if any is within a slip or two."""
+    """Return the keys nearest to `key`, if any is within a typo or two."""
     if not MIN_LETTERS <= len(key) <= MAX_LETTERS:
         return []
     statements: list[str] = []
@@ -38,8 +38,8 @@ def near_misses(kb: KnowledgeBase, key: str) -> list[str]:
             parameters += [length, half, typed, length, typed, half + "\U0010ffff"]
     sql = f"SELECT group_concat(key, char(10)) FROM ({' UNION ALL '.join(statements)})"
     neighbours = sorted(set((kb.query(sql, *parameters)[0][0] or "").split("\n")))
-    slips = 2 if len(key) >= TWO_SLIPS_FROM else 1
+    typos = 2 if len(key) >= TWO_TYPOS_FROM else 1
     matches = process.extract(
-        key, neighbours, scorer=OSA.distance, score_cutoff=slips, limit=MAX_MATCHES
+        key, neighbours, scorer=OSA.distance, score_cutoff=typos, limit=MAX_MATCHES
     )
     return [match for match, distance, _ in matches if distance == matches[0][1]]

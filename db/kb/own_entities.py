@@ -155,8 +155,8 @@ class _Import:
     def add(self, lines: Sequence[tuple[str, Row, bool]]) -> None:
         """Store the rows without an id, and keep the others for `store_catalogue`."""
         titles = [row["title"] for _, row, _ in lines]
-        found = stored_rows(self.connection, OwnEntityRow.title.in_(titles), ~OwnEntityRow.retired)
-        earlier = {row["title"]: row for row in found}
+        stored = stored_rows(self.connection, OwnEntityRow.title.in_(titles), ~OwnEntityRow.retired)
+        earlier = {row["title"]: row for row in stored}
         plain: dict[str, Row] = {}
         for place, row, is_suggestion in lines:
             self.suggestions += [row] * is_suggestion

@@ -45,7 +45,7 @@ def count_occurrences(keys: Iterable[str], samples: Iterable[bytes]) -> NDArray[
         for length in range(1, MAX_NAME_WORDS + 1):
             distinct, times = np.unique(phrases, return_counts=True)
             places = np.searchsorted(hashes, distinct).clip(max=len(hashes) - 1)
-            found = hashes[places] == distinct
-            counts[order[places[found]]] += times[found].astype(np.uint32)
+            is_name = hashes[places] == distinct
+            counts[order[places[is_name]]] += times[is_name].astype(np.uint32)
             phrases = phrases[:-1] * np.uint64(_MULTIPLIER) + words[length:]
     return counts

@@ -1,4 +1,4 @@
-"""Find the entity that another tool's file means by an id or an address."""
+"""Find the entity that another tool's file means by an id or a URL."""
 
 import re
 from collections import defaultdict

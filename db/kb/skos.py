@@ -97,7 +97,7 @@ def _notes(graph: Graph, concept: Any, says: Any) -> list[tuple[str, str]]:
 
 def _fields(graph: Graph, concept: Any, language: str) -> dict[str, Any]:
     def texts(says: Any) -> list[str]:
-        return [text for own, text in _texts(graph, concept, says)[::-1] if own in (language, "")]
+        return [text for tag, text in _texts(graph, concept, says)[::-1] if tag in (language, "")]
 
     title, *names = texts(_TITLE)
     notes = [
@@ -115,7 +115,7 @@ def _fields(graph: Graph, concept: Any, language: str) -> dict[str, Any]:
         "title": title,
         "aliases": [sorted(names + texts(_ALIAS))],
         "description": notes[0][1] if notes else "",
-        "wikidata": next((each for each in matches if "wikidata.org/entity/Q" in each), None),
+        "wikidata": next((uri for uri in matches if "wikidata.org/entity/Q" in uri), None),
     }
 
 
@@ -123,18 +123,18 @@ def read_concepts(path: Path, syntax: str, language: str) -> Iterator[tuple[str,
     """A concept with no label in `language` is read in the first language that it has one in."""
     graph, notes = _parse(path, syntax), Counter[str]()
     labelled = {*graph.subjects(_TITLE), *graph.subjects(RDF.type, SKOS.Concept)}
-    others = {each for kind in _NO_CONCEPTS for each in graph.subjects(RDF.type, kind)}
+    others = {node for kind in _NO_CONCEPTS for node in graph.subjects(RDF.type, kind)}
     if not labelled - others:
         raise BadInputError(f"{path} has no skos:Concept. Export the vocabulary as SKOS.")
     for concept in sorted(labelled - others, key=str):
-        languages = [own for own, _ in _texts(graph, concept, _TITLE)]
+        languages = [tag for tag, _ in _texts(graph, concept, _TITLE)]
         if not languages or str(graph.value(concept, OWL.deprecated)).lower() == "true":
             notes["are deprecated or have no prefLabel, and are left out"] += 1
             continue
-        own = language if {language, ""}.intersection(languages) else languages[0]
-        if own != language:
-            notes[f"have no prefLabel in {language!r}, and are read in {own!r}"] += 1
-        fields = _fields(graph, concept, own)
+        chosen = language if {language, ""}.intersection(languages) else languages[0]
+        if chosen != language:
+            notes[f"have no prefLabel in {language!r}, and are read in {chosen!r}"] += 1
+        fields = _fields(graph, concept, chosen)
         if not fields["description"] and (concept, SKOS.definition, None) in graph:
             notes["have a definition whose text is not in the file"] += 1
         yield f"{path}, {concept}", fields

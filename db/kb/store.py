@@ -181,7 +181,7 @@ class KnowledgeBase:
             "SELECT title, coalesce(nullif(description, ''), short_description, ''), page_id, "
             "wikidata FROM pages WHERE title IN ({})"
         )
-        found = {row[0]: Entity(*row) for row in self._query_each(sql, wanted)}
+        entities = {row[0]: Entity(*row) for row in self._query_each(sql, wanted)}
         sql = (
             "SELECT title, description, page_id, wikidata, id, type, url, extra "
             "FROM own_entities WHERE title IN ({})"
@@ -189,15 +189,18 @@ class KnowledgeBase:
         for title, description, page_id, wikidata, *listing, extra in self._query_each(
             sql, wanted if self.has_own_entities else ()
         ):
-            own = found.setdefault(title, Entity(title, ""))
-            own.description, own.wikidata = description or own.description, wikidata or own.wikidata
-            own.page_id = own.page_id or page_id
-            own.id, own.type, own.url = listing
-            own.extra = json.loads(extra)
+            entity = entities.setdefault(title, Entity(title, ""))
+            entity.description, entity.wikidata = (
+                description or entity.description,
+                wikidata or entity.wikidata,
+            )
+            entity.page_id = entity.page_id or page_id
+            entity.id, entity.type, entity.url = listing
+            entity.extra = json.loads(extra)
         sql = "SELECT title, links, aliases FROM popularity WHERE title IN ({})"
-        for title, *counts in self._query_each(sql, found):
-            found[title].links, found[title].aliases = counts
-        return found
+        for title, *counts in self._query_each(sql, entities):
+            entities[title].links, entities[title].aliases = counts
+        return entities
 
     def search(
         self, column: str, words: Iterable[str], limit: int, *, is_unfinished: bool = False
@@ -229,14 +232,14 @@ class KnowledgeBase:
         return {title: short for title, short in self._query_each(sql, titles) if short}
 
     def is_disambiguation(self, title: str) -> bool:
-        found = self.query("SELECT is_disambiguation FROM pages WHERE title = ?", title)
-        return bool(found and found[0][0]) or title.endswith(" (disambiguation)")
+        rows = self.query("SELECT is_disambiguation FROM pages WHERE title = ?", title)
+        return bool(rows and rows[0][0]) or title.endswith(" (disambiguation)")
 
     def is_retired(self, title: str) -> bool:
         return bool(self.query("SELECT 1 FROM own_entities WHERE title = ? AND retired", title))
 
     def title_at(self, reference: str) -> str | None:
-        """Find a catalogue's entry by its id or address."""
+        """Find a catalogue's entry by its id or URL."""
         sql = (
             "SELECT title FROM own_entities WHERE id = ?1 OR url = ?1 "
             "ORDER BY retired, rowid DESC LIMIT 1"
@@ -247,8 +250,8 @@ class KnowledgeBase:
         """Follow an entry that was renamed, or a redirect. `page_id` must be one of this wiki."""
         if self.has_own_entities:
             former = self.query("SELECT id FROM own_entities WHERE title = ? AND retired", title)
-            if former and (found := self.title_at(former[0][0])):
-                return found
+            if former and (renamed := self.title_at(former[0][0])):
+                return renamed
         sql = (
             "SELECT coalesce((SELECT title FROM pages WHERE page_id = ?2), "
             "(SELECT title FROM own_entities WHERE title = ?1), "

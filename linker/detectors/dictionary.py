@@ -1,6 +1,6 @@
 """Find names and concepts by how often each phrase is a link in Wikipedia."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from copy import copy
 from functools import cache, lru_cache, partial
 from typing import Self
@@ -23,8 +23,8 @@ class DictionaryDetector:
     def __init__(self, kb: KnowledgeBase, options: LineOptions) -> None:
         self.kb = kb
         self.threshold = options.min_link_probability
-        self._lexicon = Lexicon(kb)
-        self._corpus_usage = cache(lambda: Usage(options.corpus_texts()))
+        self._lexicon = Lexicon(kb, any_number=True)
+        self._corpus_usage = cache(lambda: _usage(options.corpus_texts()))
         self._own_senses = lru_cache(maxsize=2**16)(self._look_up_own)
         self._is_own_name = lru_cache(maxsize=2**16)(self._judge_own_name)
 
@@ -38,12 +38,12 @@ class DictionaryDetector:
         return weaker
 
     def find(self, texts: Sequence[str]) -> list[list[ScoredSpan]]:
-        found = []
+        detected = []
         for text, known in zip(texts, self._lexicon.scan(texts), strict=True):
-            usage = cache(partial(Usage, [text]))
+            usage = cache(partial(_usage, [text]))
             spans = [phrase.run.span for phrase in known if self._is_mention(text, usage, phrase)]
-            found.append([ScoredSpan(*span) for span in longest_first(spans)])
-        return found
+            detected.append([ScoredSpan(*span) for span in longest_first(spans)])
+        return detected
 
     def _is_mention(self, text: str, usage: Callable[[], Usage], phrase: KnownPhrase) -> bool:
         (_, _, (start, end), key), probability = phrase
@@ -69,7 +69,9 @@ class DictionaryDetector:
         Return None if the corpus has seen too little of it, so that its post has a say.
         """
         senses = self._own_senses(key)
-        if not senses or not _has_shape_of_name(name, has_capital):
+        if not senses or not (
+            _has_shape_of_name(name, has_capital) or _is_phrase_of_substance(key)
+        ):
             return False
         if has_capital or " " in name or any(map(_is_no_ordinary_word, senses)):
             return True
@@ -77,6 +79,18 @@ class DictionaryDetector:
             return True
         corpus = self._corpus_usage()
         return is_written_as_name(name, [corpus]) if corpus.uses(name) >= _ENOUGH_USES else None
+
+
+def _usage(texts: Iterable[str]) -> Usage:
+    """A text that has no capitals, or only capitals, does not show which words are names."""
+    return Usage(text for text in texts if not (text.islower() or text.isupper()))
+
+
+def _is_phrase_of_substance(key: str) -> bool:
+    """A listed "vitamin a" or "it manager" needs no capital, though "the office" does."""
+    words = key.split()
+    has_content = any(word.isalpha() and word not in FUNCTION_WORDS for word in words)
+    return len(words) > 1 and has_content and words[0] not in ("the", "a", "an")
 
 
 @lru_cache(maxsize=2**16)

@@ -3,11 +3,12 @@
 import re
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
+from itertools import chain
 from typing import NamedTuple
 
 from db.common.characters import plain
-from db.common.languages import elided_length, ending_length, has_lemmas, lemma_key
-from db.common.names import name_key, without_qualifier
+from db.common.languages import elided_length, ending_length, has_lemmas, is_english, lemma_key
+from db.common.names import name_key, plurals, singulars, without_qualifier
 from db.common.punctuation import as_listed
 from db.common.records import Span
 from db.kb.store import KnowledgeBase
@@ -26,9 +27,12 @@ class KnownPhrase(NamedTuple):
 
 
 class Lexicon:
-    def __init__(self, kb: KnowledgeBase) -> None:
+    """With `any_number`, an own name of several English words is found as singular and plural."""
+
+    def __init__(self, kb: KnowledgeBase, *, any_number: bool = False) -> None:
         self.kb = kb
-        self._opens_name = lru_cache(_REMEMBERED)(kb.opens_name)
+        self._any_number = any_number and kb.has_own_entities and is_english(kb.language)
+        self._opens_name = lru_cache(_REMEMBERED)(self._may_be_known)
         self._spellings = lru_cache(2**14)(self._look_up_spellings)
         forms: list[Callable[[str], str]] = [name_key]
         forms += [partial(lemma_key, language=kb.language)] if has_lemmas(kb.language) else []
@@ -39,9 +43,23 @@ class Lexicon:
         """The last batch is remembered, because the hints ask about its texts again."""
         if not all(text in self._last for text in texts):
             runs = {text: self._runs(text) for text in texts}
-            known = self.kb.link_probabilities(run.key for own in runs.values() for run in own)
-            self._last = {text: self._known(text, own, known) for text, own in runs.items()}
+            keys = {run.key for text_runs in runs.values() for run in text_runs}
+            known = self.kb.link_probabilities(keys)
+            others = {key: self._other_numbers(key) for key in keys - known.keys()}
+            listed = self.kb.link_probabilities(chain.from_iterable(others.values()))
+            # Only the names of an entity list have no link probability.
+            unlinked = {key: None for key, probability in listed.items() if probability is None}
+            meant = {key: other for key in others for other in others[key] if other in unlinked}
+            known |= unlinked
+            self._last = {text: self._known(text, runs[text], known, meant) for text in runs}
         return [self._last[text] for text in texts]
+
+    def _other_numbers(self, key: str) -> list[str]:
+        return singulars(key) + plurals(key) if self._any_number and " " in key else []
+
+    def _may_be_known(self, key: str) -> bool:
+        others = (other for other in self._other_numbers(key) if not other.startswith(key))
+        return any(map(self.kb.opens_name, (key, *others)))
 
     def _runs(self, text: str) -> list[Run]:
         words = word_spans(text)
@@ -55,8 +73,14 @@ class Lexicon:
         return sorted({sense.name for sense in self.kb.senses([key])[key]}, key=len)
 
     def _known(
-        self, text: str, runs: list[Run], probabilities: dict[str, float | None]
+        self,
+        text: str,
+        runs: list[Run],
+        probabilities: dict[str, float | None],
+        meant: dict[str, str],
     ) -> list[KnownPhrase]:
+        """`meant` gives the listed key for one that differs from it in number."""
+        runs = [run._replace(key=meant[run.key]) if run.key in meant else run for run in runs]
         runs = [run for run in runs if run.key in probabilities]
         spans = {run.span for run in runs}
         phrases = []

@@ -7,7 +7,7 @@ import pytest
 from rdflib import Graph
 
 import quorael_builder as qb
-from db.kb.markup import without_markup
+from db.kb.entity_lists import without_markup
 from tests.support.sites import Site
 
 P1, L7 = "https://example.org/p1", "https://example.org/l7"

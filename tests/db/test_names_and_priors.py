@@ -9,6 +9,7 @@ from alembic.config import Config
 
 import quorael_builder as qb
 from db.common.cells import amount, decimal_mark
+from db.common.errors import BadInputError
 from db.common.languages import lemma_key
 from db.kb.store import KnowledgeBase
 from db.kb.writing import transaction
@@ -152,3 +153,48 @@ def test_many_rows_of_one_entity_keep_every_name_once(workspace, listed, key):
     listed(f"id,title,alias\n{key.rstrip(',')}{',Heron' * key.endswith(',')},First\n{rows}")
     assert qb.kb_info(workspace)["names"] == 702
     assert priors(workspace, "Model 699") == priors(workspace, "First") == {"Heron": 1}
+
+
+def test_a_thesaurus_lists_plurals(workspace, listed):
+    listed("title\nSalt marshes\nTidal estuaries\nOtters\nAdams\nPeat bog\n")
+    text = "A salt marsh, a tidal estuary and two peat bogs, said Adam."
+    assert [entity for _, entity in links(workspace, text)] == [
+        "Salt marshes",
+        "Tidal estuaries",
+        "Peat bog",
+    ]
+    assert priors(workspace, "otter") == {"Otters": 1}
+    assert priors(workspace, "PEAT BOGS") == {"Peat bog": 1}
+    assert priors(workspace, "Adam") == {}
+
+
+def test_capitals_cost_no_link_and_accents_tell_entities_apart(workspace, listed):
+    listed("title\nWindow\nWindows\nPapa\nPapá\nVitamin A\nHeron\n")
+    for name, entity in {"windows": "Windows", "papá": "Papá", "PAPÁ": "Papá"}.items():
+        assert qb.lookup(workspace, name).candidates[0].entity == entity
+    assert links(workspace, "my heron needs vitamin a") == [
+        ("heron", "Heron"),
+        ("vitamin a", "Vitamin A"),
+    ]
+    assert links(workspace, "I saw a heron.") == []
+
+
+RDF = """<!DOCTYPE r [<!ENTITY a "{}"><!ENTITY b "{}"><!ENTITY c "{}">]>
+<r:RDF xmlns:r="http://www.w3.org/1999/02/22-rdf-syntax-ns#"
+       xmlns="http://www.w3.org/2004/02/skos/core#">
+<Concept r:about="urn:1"><prefLabel>Heron</prefLabel>{}</Concept></r:RDF>"""
+
+
+def test_a_note_may_be_a_resource_in_another_language(workspace, listed):
+    note = '<scopeNote r:parseType="Resource"><r:value xml:lang="fr">&c;.</r:value></scopeNote>'
+    listed(RDF.format("Une", "&a; pompe", "&b; solaire", note), "terms.rdf")
+    assert qb.lookup(workspace, "Heron").entities[0].description == "Une pompe solaire."
+
+
+@pytest.mark.parametrize(
+    ("piece", "use"),
+    [("x", "<note>&c;</note>"), ("x", '<related r:resource="&c;"/>'), ("<note/>", "&c;")],
+)
+def test_xml_entities_may_not_blow_a_file_up(listed, piece, use):
+    with pytest.raises(BadInputError, match="its XML entities make it"):
+        listed(RDF.format(piece * 50, "&a;" * 50, "&b;" * 50, use), "terms.rdf")
