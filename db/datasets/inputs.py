@@ -70,6 +70,6 @@ def read_lines_of_threads(lines: Iterable[str], source: str) -> Iterator[tuple[s
         if _is_thread(fields := parse_json(line, place)):
             yield place, to_record(fields, Thread, place)
         else:
-            own = to_record(fields, _Text, place)
-            name = str(number if own.id is None else own.id)
-            yield place, text_thread(own.text, own.spans, name=name)
+            record = to_record(fields, _Text, place)
+            name = str(number if record.id is None else record.id)
+            yield place, text_thread(record.text, record.spans, name=name)

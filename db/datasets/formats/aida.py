@@ -7,7 +7,7 @@ from pathlib import Path
 from db.common.errors import BadInputError
 from db.common.files import placed_lines, read_lines, write_lines
 from db.common.records import Mention, Split
-from db.datasets.formats.documents import WriteJob, document_id, tokens
+from db.datasets.formats.documents import WriteJob, document_id, token_gaps, tokens
 from db.datasets.formats.reading import ReadJob
 
 START = "-DOCSTART-"
@@ -46,14 +46,27 @@ def _name(line: str) -> str | None:
     return line[len(START) :].strip().removeprefix("(").removesuffix(")") if is_start else None
 
 
-def _documents(path: Path, into: ReadJob) -> Iterator[tuple[str, str, list[Mention]]]:
-    name, text = None, ""
+def _text(rows: list[list[str]], into: ReadJob) -> tuple[str, list[Mention]]:
+    text = ""
     mentions: list[Mention] = []
+    for (token, *columns), gap in zip(rows, token_gaps([row[0] for row in rows]), strict=True):
+        goes_on = bool(mentions) and mentions[-1].end == len(text)
+        text += gap + token
+        if columns and columns[0].upper() == "I" and goes_on:
+            mentions[-1].end = len(text)
+        elif columns:
+            mentions.append(Mention(len(text) - len(token), len(text), _entity(columns, into)))
+    return text, mentions
+
+
+def _documents(path: Path, into: ReadJob) -> Iterator[tuple[str, str, list[Mention]]]:
+    name = None
+    rows: list[list[str]] = []
     for place, line in placed_lines(path):
         if (opened := _name(line)) is not None:
             if name is not None:
-                yield name, text[:-1], mentions
-            name, text, mentions = opened, "", []
+                yield name, *_text(rows, into)
+            name, rows = opened, []
             continue
         token, *columns = (cell.strip() for cell in line.strip().split("\t"))
         is_link = len(columns) >= 3 and columns[0].upper() in ("B", "I")
@@ -62,14 +75,9 @@ def _documents(path: Path, into: ReadJob) -> Iterator[tuple[str, str, list[Menti
                 f"{place}: expected {START}, one token, or a token with B or I and its link, "
                 "between tabs. For a CoNLL file with tags such as B-PER, use --from bio."
             )
-        at = len(text)
-        text += f"{token} "
-        if columns and columns[0].upper() == "I" and mentions and mentions[-1].end == at - 1:
-            mentions[-1].end = at + len(token)
-        elif columns:
-            mentions.append(Mention(at, at + len(token), _entity(columns, into)))
+        rows.append([token, *columns])
     if name is not None:
-        yield name, text[:-1], mentions
+        yield name, *_text(rows, into)
 
 
 def read(path: Path, into: ReadJob) -> None:

@@ -1,77 +1,175 @@
-"""CoNLL's columns: a token on each line, with a tag such as B-PER."""
+"""CoNLL's columns: a token on each line, with a tag such as B-PER, and perhaps an entity's id."""
 
 import re
-from collections.abc import Iterator
-from itertools import islice
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import groupby, islice, zip_longest
+from operator import itemgetter
 from pathlib import Path
+from typing import NamedTuple
 
 from db.common.errors import BadInputError
 from db.common.files import read_lines
 from db.common.records import Mention
-from db.datasets.formats.marking import name_of
+from db.datasets.formats.documents import token_gaps
+from db.datasets.formats.marking import linked, name_of
+from db.datasets.formats.offsets import Mark
 from db.datasets.formats.reading import ReadJob
 
-START = "-DOCSTART-"
-_TAG = re.compile(r"O|[BIESLU](?:[-_].+)?", re.IGNORECASE)
+_TAG = re.compile(r"O|[BIMESLUW](?:[-_].+)?|(?P<type>.+)[-_](?P<place>[BIMES])", re.IGNORECASE)
+_START = re.compile(r"-DOCSTART-|#\s*(?:newdoc|(?:\w+:)?document_id|begin document)\b", re.I)
+_SETTING = re.compile(r"# *[\w:.-]+(?: id)? *=")
+_HEADING = re.compile(r"(?:token|word|form|text|char|character)s?", re.IGNORECASE)
+_ID = re.compile(r".*\d|NIL|https?:", re.IGNORECASE)
+_EMPTY = ("", "_", "-", "O", "*")
+_NO_SPACE_AFTER = re.compile("NoSpaceAfter|SpaceAfter=No")
 _LINES_THAT_SHOW_THE_LAYOUT = 5000
 
 
-def _rows(path: Path) -> Iterator[tuple[int, list[str]]]:
-    """Yield each line's number and cells. A blank line has none."""
-    for number, line in enumerate(read_lines(path), 1):
-        cells = line.rstrip().split("\t") if "\t" in line else re.findall(r"[^ \n]+", line)
-        if not line.startswith("#") or (cells[0] != "#" or _TAG.fullmatch(cells[-1])):
-            yield number, cells if line.strip() else []
+class _Layout(NamedTuple):
+    """Which column holds what. Tags that are `bare` name only a type, as in Stanford's files."""
+
+    token: int
+    tag: int
+    link: int | None
+    width: int
+    bare: bool
 
 
-def _columns(path: Path) -> tuple[int, int]:
+class _Token(NamedTuple):
+    """`place` is the tag's letter, such as B."""
+
+    text: str
+    place: str
+    type: str
+    link: str
+    has_space: bool
+
+
+def _cells(line: str) -> list[str]:
+    if "\t" not in line:
+        return re.findall(r"[^ \n]+", line)
+    return [cell.strip(" ") for cell in line.rstrip().split("\t")]
+
+
+def _is_header(cells: list[str]) -> bool:
+    return any(map(_HEADING.fullmatch, cells)) and not any(map(_TAG.fullmatch, cells))
+
+
+def _link_column(columns: Sequence[Sequence[str]], tag: int) -> int | None:
+    """Find the first column that has ids, and those only beside mentions."""
+    for at, column in enumerate(columns[tag + 1 :], tag + 1):
+        filled = [pair for pair in zip(columns[tag], column, strict=True) if pair[1] not in _EMPTY]
+        ids = [cell for _, cell in filled if _ID.match(cell) and not re.match("[BI]-", cell)]
+        if 2 * len(ids) > len(filled) > 10 * sum(own_tag == "O" for own_tag, _ in filled):
+            return at
+    return None
+
+
+def _layout(path: Path) -> _Layout:
     """Find the tokens, which may follow their numbers, and the first tags that are not chunks'."""
-    head = (cells for _, cells in islice(_rows(path), _LINES_THAT_SHOW_THE_LAYOUT))
-    rows = [cells for cells in head if cells[1:] and cells[0].upper() != START]
-    columns = list(zip(*rows, strict=False))
+    head = islice(read_lines(path), _LINES_THAT_SHOW_THE_LAYOUT)
+    lines = (line for line in head if not (line.startswith("#") or _START.match(line)))
+    rows = [cells for cells in map(_cells, lines) if cells[1:]]
+    if rows and _is_header(rows[0]):
+        del rows[0]
+    columns = list(zip_longest(*rows, fillvalue=""))
     token = int(len(columns) > 2 and all(map(str.isdecimal, columns[0])))
-    merits = {
+    scores = {
         at: ("B-NP" not in column and "I-NP" not in column, len(set(column)) > 1)
         for at, column in enumerate(columns)
         if at > token and 2 * len(list(filter(_TAG.fullmatch, column))) > len(column)
     }
-    return token, max(merits, key=merits.__getitem__, default=-1)
+    if not scores:
+        return _Layout(token, -1, None, 2, bare=False)
+    tag = max(scores, key=scores.__getitem__)
+    types = set(columns[tag]) - {"O", "o", ""}
+    bare = bool(types) and not any(map(_TAG.fullmatch, types))
+    [(width, _)] = Counter(map(len, rows)).most_common(1)
+    return _Layout(token, tag, _link_column(columns, tag), width, bare)
 
 
-def _documents(path: Path) -> Iterator[tuple[str, list[Mention]]]:
-    """Without -DOCSTART- lines, each sentence is a document."""
-    token, tag = _columns(path)
-    text, gap, open_type, has_starts = "", "", None, False
+def _is_comment(line: str, cells: list[str], layout: _Layout) -> bool:
+    """A line that opens with # may also be a hashtag's, or that of the sign itself."""
+    if not line.startswith("#"):
+        return False
+    has_tag = layout.bare or any(map(_TAG.fullmatch, cells[1:]))
+    return bool(_SETTING.match(line)) or not (has_tag and len(cells) == layout.width)
+
+
+def _token(cells: list[str], layout: _Layout, place: str) -> _Token:
+    tag = cells[layout.tag].strip() if len(cells) > max(layout.tag, 1) else ""
+    if layout.bare and tag.upper() not in ("O", ""):
+        tag = f"I-{tag}"
+    if not (match := _TAG.fullmatch(tag)):
+        raise BadInputError(
+            f"{place}: expected a token, and a tag such as B-PER, I-PER or O in the same column as "
+            "on the other lines. Mend the line."
+        )
+    link = "".join(cells[layout.link : layout.link + 1]) if layout.link else ""
+    return _Token(
+        text=cells[layout.token] or " ",
+        place=(match["place"] or tag[0]).upper(),
+        type=match["type"] or tag[2:],
+        link="" if link in _EMPTY else link,
+        has_space=not any(map(_NO_SPACE_AFTER.search, cells[layout.tag + 1 :])),
+    )
+
+
+def _sentences(path: Path) -> Iterator[tuple[int, list[_Token]]]:
+    """Yield each sentence after the number of documents that have been opened before it."""
+    layout, documents, is_first = _layout(path), 0, True
+    tokens: list[_Token] = []
+    for number, line in enumerate(read_lines(path), 1):
+        cells = _cells(line)
+        if line.isspace() or _START.match(line):
+            if tokens:
+                yield documents, tokens
+            tokens, documents = [], documents + bool(_START.match(line))
+        elif not _is_comment(line, cells, layout):
+            if not (is_first and _is_header(cells)):
+                tokens.append(_token(cells, layout, f"{path}, line {number}"))
+            is_first = False
+    if tokens:
+        yield documents, tokens
+
+
+def _add_document(sentences: Sequence[list[_Token]], name: str, into: ReadJob) -> None:
+    text = ""
     mentions: list[Mention] = []
-    for number, cells in _rows(path):
-        is_start = bool(cells) and cells[0].upper().startswith(START)
-        has_starts |= is_start
-        if text and (is_start or not (cells or has_starts)):
-            yield text, mentions
-            text, mentions = "", []
-        if is_start or not cells:
-            gap, open_type = "\n" * bool(text), None
-            continue
-        if len(cells) <= max(tag, 1) or not _TAG.fullmatch(cells[tag].strip()):
-            raise BadInputError(
-                f"{path}, line {number}: expected a token, and a tag such as B-PER, I-PER or O in "
-                "the same column as on the other lines. Mend the line."
-            )
-        start = len(text) + len(gap)
-        text += gap + cells[token]
-        place, kind = cells[tag].strip()[0].upper(), cells[tag].strip()[2:]
-        if place in "IEL" and kind == open_type:
-            mentions[-1].end = len(text)
-        elif place != "O":
-            mentions.append(Mention(start, len(text)))
-        gap, open_type = " ", kind if place in "BI" else None
-    if text:
-        yield text, mentions
+    for tokens in sentences:
+        text += "\n" * bool(text)
+        previous = None
+        for token, gap in zip(tokens, token_gaps([token.text for token in tokens]), strict=True):
+            text += gap * bool(previous and previous.has_space) + token.text
+            is_open = previous and previous.place in "BIM" and previous.type == token.type
+            if is_open and token.place in "IMEL":
+                mentions[-1].end = len(text)
+            elif token.place != "O":
+                start = len(text) - len(token.text)
+                mentions.append(linked(Mark(start, len(text)), token.link, into).mention())
+            previous = token
+    thread = into.make_thread(f"{name}-{name_of(text)}", text, mentions)
+    thread.posts[0].complete = True
+    into.add(thread)
+
+
+def _has_documents(path: Path, into: ReadJob) -> bool:
+    """Label Studio writes one -DOCSTART- above all its tasks, and -X- beside every token."""
+    starts = list(islice(filter(_START.match, read_lines(path)), 2))
+    if len(starts) == 1 and starts[0].upper().split() == ["-DOCSTART-", "-X-", "O"]:
+        into.notes.guessed["files with Label Studio's lone -DOCSTART-, cut at blank lines"] += 1
+        return False
+    into.notes.guessed["files with a lone -DOCSTART-, read as one document"] += len(starts) == 1
+    return bool(starts)
 
 
 def read(path: Path, into: ReadJob) -> None:
-    for number, (text, mentions) in enumerate(_documents(path), 1):
-        name = f"{path.stem}-{number}-{name_of(text)}"
-        thread = into.make_thread(name, text, mentions)
-        thread.posts[0].complete = True
-        into.add(thread)
+    """Where nothing marks the start of a document, each sentence is one."""
+    has_documents = _has_documents(path, into)
+    keyed = (
+        (document if has_documents else number, tokens)
+        for number, (document, tokens) in enumerate(_sentences(path))
+    )
+    for number, (_, sentences) in enumerate(groupby(keyed, itemgetter(0)), 1):
+        _add_document([tokens for _, tokens in sentences], f"{path.stem}-{number}", into)

@@ -3,12 +3,10 @@
 import re
 from pathlib import Path
 
-from msgspec import UnsetType
-
 from db.common.errors import BadInputError
 from db.common.files import placed_lines, read_lines
 from db.common.titles import normalise_title
-from db.datasets.formats.marking import entity_of, marked_thread, name_of
+from db.datasets.formats.marking import linked, marked_thread, name_of
 from db.datasets.formats.offsets import Mark
 from db.datasets.formats.reading import ReadJob
 
@@ -18,15 +16,15 @@ _EVENT = re.compile(r"E\S*\t\S+:(\S+)")
 _OTHER = re.compile(r"[RAM#*]\S*\t")
 
 
-def _entity(reference: str, name: str, into: ReadJob) -> str | UnsetType | None:
+def _linked(mark: Mark, reference: str, name: str, into: ReadJob) -> Mark:
     source, _, key = reference.partition(":")
     if source.lower() in ("wiki", "wikipedia") and key.upper() != "NIL":
         is_page_id = key.isdecimal() and len(key) < 13 and bool(name)
         title = name if is_page_id else normalise_title(key)
         into.add_entity(title, int(key) if is_page_id else None)
-        return title
+        return mark._replace(entity=title)
     is_whole = source.lower() == "wikidata" or key.startswith("http")
-    return entity_of(key if is_whole else reference, into, name or None)
+    return linked(mark, key if is_whole else reference, into, name or None)
 
 
 def read(path: Path, into: ReadJob) -> None:
@@ -56,7 +54,7 @@ def read(path: Path, into: ReadJob) -> None:
                 "T1, `Person 0 3` and Ada. Mend the line."
             )
     kept = [
-        mark._replace(entity=_entity(*links[key], into)) if key in links else mark
+        _linked(mark, *links[key], into) if key in links else mark
         for key, mark in marks.items()
         if key not in triggers
     ]

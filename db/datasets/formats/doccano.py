@@ -9,7 +9,7 @@ from db.common.errors import BadInputError
 from db.common.files import read_jsonl
 from db.common.groups import Groups
 from db.datasets.formats.marking import marked_thread, name_of
-from db.datasets.formats.offsets import Mark
+from db.datasets.formats.offsets import Mark, browser_unit
 from db.datasets.formats.reading import ReadJob
 
 
@@ -42,10 +42,12 @@ def read(path: Path, into: ReadJob) -> None:
         if not (example.text or example.data):
             raise BadInputError(f"{place}: there is no text. Add it, or remove the line.")
         texts.add(name_of(example.text or example.data), example)
+    everything = (example for examples in texts.values() for example in examples)
+    unit = browser_unit((example.text or example.data, example.marks()) for example in everything)
     for name, examples in texts.items():
-        example = max(reversed(examples), key=lambda each: bool(each.marks()))
+        example = max(reversed(examples), key=lambda version: bool(version.marks()))
         into.notes.left_out["other labellings of a text, left out"] += len(examples) - 1
         into.notes.left_out["relations, left out"] += len(example.relations)
         text, marks = example.text or example.data, example.marks()
-        # An export holds the texts that nobody has looked at, too. Browsers count in UTF-16.
-        into.add(marked_thread(name, text, marks, into, is_complete=bool(marks), utf_16=True))
+        # An export holds the texts that nobody has looked at, too.
+        into.add(marked_thread(name, text, marks, into, is_complete=bool(marks), unit=unit))

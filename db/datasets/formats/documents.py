@@ -3,18 +3,22 @@
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import pairwise
 from urllib.parse import quote
 
 import regex
 
+from db.common.characters import UNSPACED
 from db.common.records import Mention, Post, Thread
 from db.common.titles import title_in
 from db.datasets.spool import AnyDataset
 
 CATALOGUE_PREFIX = "urn:catalogue:"
+# With the full-width punctuation of those scripts.
+_UNSPACED = regex.compile(f"[{UNSPACED}\u3000-\u303f\uff01-\uff65]")
 _TOKEN = regex.compile(r"\w+|\S")
 
 
@@ -33,7 +37,7 @@ class WriteJob:
         for thread in self.dataset.threads:
             for post in thread.posts:
                 kept: list[Mention] = []
-                for mention in sorted(post.mentions, key=lambda each: (each.start, -each.end)):
+                for mention in sorted(post.mentions, key=lambda m: (m.start, -m.end)):
                     if not mention.is_labelled:
                         self.lost["mentions without a label"] += 1
                     elif not (nil or mention.gold):
@@ -69,7 +73,7 @@ class WriteJob:
         return f"{self._subdomain}.wikipedia.org"
 
     def wikipedia_id(self, title: str) -> int:
-        """The page id to write beside an address on `host`, where another wiki's means nothing."""
+        """The page id to write beside a URL on `host`, where another wiki's means nothing."""
         page_id = self.page_id(title)
         if page_id and self._wiki not in (None, wiki_name(self._subdomain)):
             self.lost[f"page ids of {self._wiki}, which is no Wikipedia, written as 0"] += 1
@@ -109,6 +113,28 @@ def document_id(thread: Thread, post: Post) -> str:
 
 def wiki_name(subdomain: str) -> str:
     return f"{subdomain.replace('-', '_')}wiki"
+
+
+def token_gaps(words: Sequence[str]) -> list[str]:
+    """Give what stands before each token: a space, but not in Chinese, Japanese or Thai.
+
+    In those, a Latin word may be spelled out a letter at a time. A file that lists spaces as
+    tokens needs none added.
+    """
+    unspaced = [bool(_UNSPACED.search(word)) for word in words]
+    is_unspaced = 2 * sum(unspaced) > sum(len(word) > 1 or word.isalpha() for word in words)
+    is_unspaced |= any(unspaced) and all(len(word) == 1 for word in words)
+    lists_spaces = " " in words
+
+    def has_space(left: int, right: int) -> bool:
+        if not is_unspaced:
+            return not (unspaced[left] and unspaced[right])
+        pair = words[left], words[right]
+        are_words = pair[0][-1].isalnum() and pair[1][0].isalnum() and len("".join(pair)) > 2
+        return are_words and not (unspaced[left] or unspaced[right])
+
+    gaps = (not lists_spaces and has_space(*pair) for pair in pairwise(range(len(words))))
+    return ["", *(" " * gap for gap in gaps)][: len(words)]
 
 
 def tokens(

@@ -29,8 +29,8 @@ _Naming = Callable[[str, str | None], str | None]
 
 def _add_string(graph: Graph, document: str, span: Span, kind: URIRef) -> URIRef:
     node = URIRef(f"{document}#char={span[0]},{span[1]}")
-    for each in (kind, NIF.String, NIF.RFC5147String):
-        graph.add((node, RDF.type, each))
+    for rdf_type in (kind, NIF.String, NIF.RFC5147String):
+        graph.add((node, RDF.type, rdf_type))
     for name, offset in zip((NIF.beginIndex, NIF.endIndex), span, strict=True):
         graph.add((node, name, Literal(offset, datatype=XSD.nonNegativeInteger)))
     return node
@@ -59,13 +59,18 @@ def write(output: WriteJob, path: Path) -> None:
     graph.bind("nif", NIF)
     graph.bind("itsrdf", ITS)
     for number, (thread, post, mentions) in enumerate(output.documents(nil=True)):
-        # A graph has no order, so the address carries it.
+        # A graph has no order, so the URL carries it.
         document = f"{_BASE}{number:08}/{quote(document_id(thread, post), safe='')}"
         context = _add_string(graph, document, (0, len(post.text)), NIF.Context)
         graph.add((context, NIF.isString, Literal(post.text)))
-        for each in mentions:
+        for marked in mentions:
             add_phrase(
-                graph, context, each.span, post.text[each.start : each.end], each.gold, output
+                graph,
+                context,
+                marked.span,
+                post.text[marked.start : marked.end],
+                marked.gold,
+                output,
             )
     write_text(path, graph.serialize(format="turtle"))
 
@@ -81,8 +86,8 @@ def _is_mention(graph: Graph, string: Any) -> bool:
     )
 
 
-def _is_foreign(address: str) -> bool:
-    return not (address.startswith(CATALOGUE_PREFIX) or title_in(address))
+def _is_foreign(url: str) -> bool:
+    return not (url.startswith(CATALOGUE_PREFIX) or title_in(url))
 
 
 def _target(graph: Graph, phrase: Any, into: ReadJob) -> Any:
@@ -90,11 +95,11 @@ def _target(graph: Graph, phrase: Any, into: ReadJob) -> Any:
     targets = [target for target in graph.objects(phrase, _LINK) if _NOT_IN_WIKI not in str(target)]
 
     def rank(target: Any) -> tuple[bool, bool, bool, bool, str]:
-        address = str(target)
-        is_foreign = _is_foreign(address)
-        is_listed = is_foreign and into.find and into.find(address, None)
-        is_english = "//dbpedia.org/" in address or "//en." in address
-        return not is_listed, is_foreign, "wikidata.org/" in address, not is_english, address
+        url = str(target)
+        is_foreign = _is_foreign(url)
+        is_listed = is_foreign and into.find and into.find(url, None)
+        is_english = "//dbpedia.org/" in url or "//en." in url
+        return not is_listed, is_foreign, "wikidata.org/" in url, not is_english, url
 
     return min(targets, key=rank, default=None)
 
@@ -127,7 +132,7 @@ def parse(turtle: str, place: object) -> Graph:
 
 
 def documents(graph: Graph, into: ReadJob) -> Iterator[tuple[URIRef, str, list[Mention]]]:
-    # Beside links to Wikipedia, a benchmark's own address stands for NIL. Alone, it is an id.
+    # Beside links to Wikipedia, a benchmark's own URL stands for NIL. Alone, it is an id.
     is_own = all(_is_foreign(str(target)) for target in graph.objects(None, ITS.taIdentRef))
     title_for = into.title_of_id if is_own else into.title_for
     for context in sorted(set(graph.subjects(NIF.isString)), key=str):

@@ -63,15 +63,15 @@ def _scores(line: _Line) -> dict[str, float]:
     if line.output is not None:
         pages = [
             page
-            for each in line.output
-            for page in each.get("provenance") or [{"title": each["answer"]}]
+            for output in line.output
+            for page in output.get("provenance") or [{"title": output["answer"]}]
         ]
         if all("score" in page for page in pages):
             return {page["title"]: float(page["score"]) for page in reversed(pages)}
         return _by_rank([page["title"] for page in pages])
     if line.entity is not UNSET and not line.candidates:
         return {line.entity: 1.0} if line.entity else {}
-    return {each["entity"]: float(each["probability"]) for each in line.candidates}  # type: ignore[union-attr]
+    return {option["entity"]: float(option["probability"]) for option in line.candidates}  # type: ignore[union-attr]
 
 
 def _read_lines(path: Path, abstentions: set[str]) -> Iterator[tuple[str, dict[str, float]]]:
@@ -93,8 +93,10 @@ def _read_deep_ed(path: Path, dataset: Dataset) -> Iterator[tuple[str, dict[str,
         ids[line.document].append(line.id)
     try:
         for name, predictions in parse_json(read_text(path), path).items():
-            for key, each in zip(ids[name.split()[0]], predictions, strict=True):
-                predicted = each["pred"][0] if "pred" in each else each["prediction"]
+            for key, prediction in zip(ids[name.split()[0]], predictions, strict=True):
+                predicted = (
+                    prediction["pred"][0] if "pred" in prediction else prediction["prediction"]
+                )
                 yield key, {} if predicted == "NIL" else {str(predicted): 1.0}
     except (KeyError, TypeError, ValueError, AttributeError, IndexError):
         raise BadInputError(
@@ -126,9 +128,9 @@ def _respelled(scores: Scores, dataset: Dataset, path: Path) -> Scores:
     known = {*dataset.entities, *candidate_titles(dataset.threads)}
     known.update(mention.gold or "" for mention in mentions_of(dataset.threads))
     by_page = {title_spellings(title)[-1]: title for title in sorted(known) if title}
-    titles = {title for own in scores.values() for title in own} - known
+    titles = {title for ranking in scores.values() for title in ranking} - known
     spelled = {t: by_page.get(page := title_spellings(t)[-1], page) for t in titles}
-    chosen = [max(own, key=own.__getitem__) for own in scores.values() if own]
+    chosen = [max(ranking, key=ranking.__getitem__) for ranking in scores.values() if ranking]
     if (strange := [t for t in chosen if spelled.get(t, t) not in known]) and 2 * len(
         strange
     ) > len(chosen):
@@ -137,8 +139,8 @@ def _respelled(scores: Scores, dataset: Dataset, path: Path) -> Scores:
             *(len(strange), len(chosen), path, strange[0], dataset.name),
         )
     return {
-        key: {spelled.get(title, title): score for title, score in own.items()}
-        for key, own in scores.items()
+        key: {spelled.get(title, title): score for title, score in ranking.items()}
+        for key, ranking in scores.items()
     }
 
 
@@ -147,13 +149,13 @@ def read_scores(path: Path, dataset: Callable[[], Dataset]) -> Predicted:
     require_file(path)
     abstentions: set[str] = set()
     is_deep_ed = suffix_of(path) == ".json"
-    found = _read_deep_ed(path, dataset()) if is_deep_ed else _read_lines(path, abstentions)
-    return Predicted(dict(found), abstentions)
+    scores = _read_deep_ed(path, dataset()) if is_deep_ed else _read_lines(path, abstentions)
+    return Predicted(dict(scores), abstentions)
 
 
 def read_predictions(path: Path, dataset: Dataset) -> Predicted:
-    found, abstentions = read_scores(path, lambda: dataset)
-    threads = predicted_threads(dataset.threads, found)
+    scores, abstentions = read_scores(path, lambda: dataset)
+    threads = predicted_threads(dataset.threads, scores)
     if not mentions_of(threads):
         raise BadInputError(
             f"No prediction in {path} is for a post of {dataset.name}. Run the other linker on "
@@ -163,4 +165,4 @@ def read_predictions(path: Path, dataset: Dataset) -> Predicted:
         raise BadInputError(
             f"{path}: {fault}. Offsets count code points, and the end is exclusive."
         )
-    return Predicted(_respelled(found, dataset, path), abstentions)
+    return Predicted(_respelled(scores, dataset, path), abstentions)

@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from msgspec import UNSET, Struct, field
+from msgspec import Struct, field
 
 from db.common.errors import BadInputError
 from db.common.files import read_jsonl
 from db.common.groups import Groups
-from db.datasets.formats.marking import entity_of, marked_thread, name_of
+from db.datasets.formats.marking import linked, marked_thread, name_of
 from db.datasets.formats.offsets import Mark
 from db.datasets.formats.reading import ReadJob
 
@@ -16,10 +16,13 @@ _BINARY_VIEWS = ("ner", "spans", "choice", "classification")
 
 
 class _Span(Struct):
+    """In a task that was merged from yes-or-no decisions, each span has its own `answer`."""
+
     start: int
     end: int
     text: str | None = None
     kb_id: str | int | None = None
+    answer: str | None = None
 
 
 class _Task(Struct):
@@ -36,29 +39,36 @@ class _Task(Struct):
 
     @property
     def is_complete(self) -> bool:
-        return self.view not in _BINARY_VIEWS and not self.choices
+        is_merged = any(span.answer for span in self.spans)
+        return self.view not in _BINARY_VIEWS and not (self.choices or is_merged)
 
 
 def _mark(span: _Span, task: _Task, into: ReadJob) -> Mark:
     reference = "|".join(map(str, task.choices)) or str(span.kb_id or "")
-    entity = UNSET if reference == "NIL_ambiguous" else entity_of(reference, into)
-    return Mark(span.start, span.end, span.text, entity)
+    mark = Mark(span.start, span.end, span.text)
+    return mark if reference == "NIL_ambiguous" else linked(mark, reference, into)
+
+
+def _is_accepted(answer: str, what: str, place: str, into: ReadJob) -> bool:
+    if (answer := answer.strip().lower()) not in ("accept", "reject", "ignore"):
+        raise BadInputError(f"{place}: the answer is {answer!r}. Write accept, reject or ignore.")
+    into.notes.left_out[f"{what} that were rejected or ignored, left out"] += answer != "accept"
+    return answer == "accept"
 
 
 def read(path: Path, into: ReadJob) -> None:
     texts = Groups(_Task)
     for place, task in read_jsonl(path, _Task):
-        if (answer := task.answer.strip().lower()) == "accept":
+        if _is_accepted(task.answer, "tasks", place, into):
+            for span in task.spans:
+                if span.answer:
+                    is_accepted = _is_accepted(span.answer, "spans", place, into)
+                    span.answer = "accept" if is_accepted else "reject"
             texts.add(name_of(task.text), task)
-        elif answer in ("reject", "ignore"):
-            into.notes.left_out["tasks that were rejected or ignored, left out"] += 1
-        else:
-            raise BadInputError(
-                f"{place}: the answer is {answer!r}. Write accept, reject or ignore."
-            )
     for name, tasks in texts.items():
         whole = [task for task in tasks if task.is_complete]
         into.notes.left_out["other labellings of a text, left out"] += len(whole[:-1])
         latest = [task for task in reversed(tasks) if not task.is_complete] + whole[-1:]
-        marks = [_mark(span, task, into) for task in latest for span in task.spans]
+        spans = ((span, task) for task in latest for span in task.spans if span.answer != "reject")
+        marks = [_mark(span, task, into) for span, task in spans]
         into.add(marked_thread(name, tasks[0].text, marks, into, is_complete=bool(whole)))

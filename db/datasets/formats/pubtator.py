@@ -1,22 +1,35 @@
 """PubTator: a title, an abstract, and then a mention on each line."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from itertools import groupby
 from pathlib import Path
 
 from db.common.errors import BadInputError
 from db.common.files import placed_lines
-from db.datasets.formats.marking import entity_of, marked_thread
+from db.common.names import name_key
+from db.datasets.formats.marking import linked, marked_thread, split_ids
 from db.datasets.formats.offsets import Mark
 from db.datasets.formats.reading import ReadJob
 
 _LINE = re.compile(
     r"(?P<id>[^|\t]+)(?:\|(?P<part>[ta])\|(?P<text>.*)"
-    r"|\t(?P<start>\d{1,12})\t(?P<end>\d{1,12})\t(?P<words>[^\t\n]+)(?:\t[^\t]*\t(?P<entity>\S*))?"
+    r"|\t(?P<start>\d{1,12})\t(?P<end>\d{1,12})\t(?P<words>[^\t\n]+)"
+    r"(?:\t(?P<type>[^\t]*)\t(?P<entity>[^\t\n]*))?"
     r"|\t[^\d\t][^\t]*\t)",
     re.IGNORECASE,
 )
+# The types that corpora number alike, by one register.
+_REGISTERS = {
+    "Gene": re.compile("gene(?!tic)|protein|family|domain", re.IGNORECASE),
+    "Species": re.compile("species|organism|taxon|strain|genus", re.IGNORECASE),
+    "Disease": re.compile("disease|modifier|composite", re.IGNORECASE),
+}
+
+
+def _register(kind: str) -> str:
+    return next((name for name, kinds in _REGISTERS.items() if kinds.search(kind)), kind.strip())
 
 
 def _lines(path: Path) -> Iterator[re.Match[str]]:
@@ -29,15 +42,42 @@ def _lines(path: Path) -> Iterator[re.Match[str]]:
         yield match
 
 
+def _assign_numbers(path: Path, into: ReadJob) -> None:
+    """Genes and species are numbered apart, so decide which type each bare number stands for.
+
+    It is that of the catalogue's entry, by its type or else its name; otherwise the first.
+    """
+    seen: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
+    for line in (line for line in _lines(path) if line["entity"]):
+        for number in filter(str.isdecimal, split_ids(line["entity"])):
+            seen[number][_register(line["type"])].add(name_key(line["words"]))
+    for number, names in seen.items():
+        types = list(names)
+        if entry := into.find and into.find(number, None):
+            types.sort(key=lambda kind: name_key(entry.title) not in names[kind])
+            if (listed := _register(entry.type or "")) in (*_REGISTERS, *types):
+                types.insert(0, listed)
+        into.types_of_numbers.setdefault(number, types[0])
+
+
+def _mark(line: re.Match[str], into: ReadJob) -> Mark:
+    ids, kind = split_ids(line["entity"] or ""), _register(line["type"] or "")
+    for at, key in enumerate(ids):
+        if into.types_of_numbers.get(key, kind) != kind:
+            into.notes.guessed["numbers that another type uses too, kept as TYPE:NUMBER"] += 1
+            ids[at] = f"{kind}:{key}"
+    return linked(Mark(int(line["start"]), int(line["end"]), line["words"]), "|".join(ids), into)
+
+
 def read(path: Path, into: ReadJob) -> None:
+    _assign_numbers(path, into)
     for name, lines in groupby(_lines(path), lambda line: line["id"]):
         parts, marks = {}, []
         for line in lines:
             if line["part"]:
                 parts[line["part"].lower()] = line["text"]
             elif line["words"]:
-                entity = entity_of(line["entity"] or "", into)
-                marks.append(Mark(int(line["start"]), int(line["end"]), line["words"], entity))
+                marks.append(_mark(line, into))
             else:
                 into.notes.left_out["relations, left out"] += 1
         if not parts:
@@ -45,6 +85,8 @@ def read(path: Path, into: ReadJob) -> None:
         if name in into.parts:
             into.notes.left_out["documents that come a second time, left out"] += 1
             continue
-        # The offsets count one character between the two.
-        text = f"{parts.get('t', '')}\n{parts.get('a', '')}".rstrip()
+        # The offsets count one character between the two, and perhaps the spaces after a title.
+        title, abstract = parts.get("t", ""), parts.get("a", "")
+        texts = [f"{first}\n{abstract}".rstrip() for first in (title.rstrip(), title)]
+        text = max(texts, key=lambda text: sum(text[m.start : m.end] == m.quoted for m in marks))
         into.add(marked_thread(name, text, marks, into, is_complete=bool(marks)))

@@ -94,8 +94,12 @@ def write(output: WriteJob, path: Path) -> None:
 def _occurrences(name: str, text: str) -> list[Span]:
     """Prefer whole words as written; then parts of words; then another letter case."""
     pattern = re.escape(name)
-    for each, flags in ((rf"(?<!\w){pattern}(?!\w)", 0), (pattern, 0), (pattern, re.IGNORECASE)):
-        if name and (spans := [match.span() for match in re.finditer(each, text, flags)]):
+    for expression, flags in (
+        (rf"(?<!\w){pattern}(?!\w)", 0),
+        (pattern, 0),
+        (pattern, re.IGNORECASE),
+    ):
+        if name and (spans := [match.span() for match in re.finditer(expression, text, flags)]):
             return spans
     return []
 
@@ -105,12 +109,12 @@ def _placed(
 ) -> Iterator[tuple[QuoraMention, Span]]:
     """Give repeated names successive occurrences. Longer names choose first."""
     taken: list[Span] = []
-    for mention in sorted(mentions, key=lambda each: -len(each.mention)):
+    for mention in sorted(mentions, key=lambda m: -len(m.mention)):
         if not (spans := _occurrences(mention.mention, text)):
             into.notes.left_out["mentions not found in their text, left out"] += 1
             continue
         free = [span for span in spans if not any(overlaps(span, other) for other in taken)]
-        span = (free or [each for each in spans if each not in taken] or spans)[0]
+        span = (free or [place for place in spans if place not in taken] or spans)[0]
         into.notes.guessed["mentions of repeated names, given successive occurrences"] += (
             len(spans) > 1
         )

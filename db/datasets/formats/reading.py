@@ -14,7 +14,7 @@ from db.common.titles import parse_url, title_in, wiki_language
 from db.datasets.formats.documents import CATALOGUE_PREFIX, wiki_name
 
 Finder = Callable[[str, str | None], Entity | None]
-"""Gives a knowledge base's entity for an id or an address, and the file's name for it."""
+"""Gives a knowledge base's entity for an id or a URL, and the file's name for it."""
 
 
 @dataclass
@@ -35,7 +35,9 @@ class ReadJob:
     entities: dict[str, Entity] = field(default_factory=dict)
     notes: Notes = field(default_factory=Notes)
     titles_of_ids: dict[str, str] = field(default_factory=dict)
-    # Those of the Wikipedias that its addresses name, such as "de" and "simple".
+    # For each id that is a mere number, the type of thing that it stands for.
+    types_of_numbers: dict[str, str] = field(default_factory=dict)
+    # Those of the Wikipedias that its URLs name, such as "de" and "simple".
     subdomains: set[str] = field(default_factory=set)
 
     @property
@@ -46,10 +48,10 @@ class ReadJob:
         [subdomain] = self.subdomains
         return {"language": wiki_language(subdomain), "wiki": wiki_name(subdomain)}
 
-    def title_at(self, address: str) -> str | None:
-        if "wikipedia.org/" in address and (page := parse_url(address)):
+    def title_at(self, url: str) -> str | None:
+        if "wikipedia.org/" in url and (page := parse_url(url)):
             self.subdomains.add(page.language)
-        return title_in(address)
+        return title_in(url)
 
     def add_entity(
         self, title: str, page_id: int | None = None, wikidata: str | None = None

@@ -78,17 +78,21 @@ READERS = {
     "quorael": r'\A\s*\{.*?"questions"\s*:\s*\[\s*(\]|\{.*?"question_title")',
     "nif": r"nif-core#>|nif-core#isString>",
     "zelda": r'[{,]\s*"wikipedia_titles"\s*:',
+    "label-studio": r'"(from_name|annotation_id)"\s*:|\A[^\n]*\bannotation_id"?[,;\t]'
+    r'|"end"\s*:\s*\d+\s*,[^{}]{0,999}"labels"\s*:',
     "doccano": r'[{,]\s*("start_offset"\s*:|"(labels?|entities)"\s*:\s*\[\s*\[)',
     "elevant": r'[{,]\s*"labels"\s*:',
     "prodigy": r'[{,]\s*("_input_hash"\s*:|"spans"\s*:\s*\[\s*\{)',
     "pubtator": r"\A\s*[^\s|]+\|t\|",
     "brat": r"\A\s*T\d+\t\S+ \d+ \d",
-    "bio": r"\A(\s*(-DOCSTART-|#)[^\n]*\n)*+\s*+[^\n]*[ \t](O|[BISU]-\S+)[ \t]*\n",
+    "bio": r"\A(\s*(-DOCSTART-|#|(id\t)?token\t)[^\n]*\n)*+\s*+(?![^\t\n]*\t[BI]\t)"
+    r"[^\n]*[ \t](O|[BISU]-\S+)([ \t]*|\t[^\n]*)\n",
     "aida": r"\A\s*-DOCSTART-",
 }
 _ALIASES = {
     "aida-conll": "aida",
     "conll": "aida",
+    "labelstudio": "label-studio",
     "genre": "kilt",
     "hf": "huggingface",
     "parquet": "huggingface",
@@ -112,8 +116,8 @@ def _detect(path: Path) -> str | None:
     require_file(path)
     with open_text(path) as stream:
         start = stream.read(2**20)
-    found = (name for name, sign in READERS.items() if re.search(sign, start, re.I | re.S))
-    return next(found, None)
+    names = (name for name, sign in READERS.items() if re.search(sign, start, re.I | re.S))
+    return next(names, None)
 
 
 def _split_named(name: str) -> Split | None:
@@ -126,12 +130,12 @@ def _files(path: Path) -> dict[Path, Split | None]:
     if not path.is_dir():
         return {path: None}
     members = sorted(path.iterdir())
-    if any(each.name.lower() == "manifest.json" for each in members):
+    if any(member.name.lower() == "manifest.json" for member in members):
         return {}
     if documents := sorted(path.rglob("*.[aA][nN][nN]")):
-        return {each: _split_named(str(each.parent.relative_to(path))) for each in documents}
-    splits = {each: _split_named(each.name) for each in members}
-    return {each: split for each, split in splits.items() if split or each.stem == "data"}
+        return {file: _split_named(str(file.parent.relative_to(path))) for file in documents}
+    splits = {file: _split_named(file.name) for file in members}
+    return {file: split for file, split in splits.items() if split or file.stem == "data"}
 
 
 def read_format(
@@ -147,7 +151,7 @@ def read_format(
             f"({', '.join(READERS)}). Other linkers' predictions go to "
             "`qbuild evaluate --model FILE`."
         )
-    read, into = resolve_name(f"{__package__}.{name}:read"), ReadJob(find)
+    read, into = resolve_name(f"{__package__}.{name.replace('-', '_')}:read"), ReadJob(find)
     for file, split in files.items():
         into.split = split
         try:

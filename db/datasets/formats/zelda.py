@@ -22,7 +22,7 @@ class Document(Struct):
 
 def _documents(output: WriteJob) -> Iterator[Document]:
     for thread, post, mentions in output.documents(nil=False):
-        titles, spans = [str(each.gold) for each in mentions], [each.span for each in mentions]
+        titles, spans = [str(m.gold) for m in mentions], [m.span for m in mentions]
         yield Document(
             document_id(thread, post), post.text, spans, titles, list(map(output.page_id, titles))
         )

@@ -1,0 +1,131 @@
+"""Label Studio's exports of a project for named entities: JSON, JSON-MIN and CSV."""
+
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct, field
+
+from db.common.errors import BadInputError
+from db.common.files import parse_json, read_json_lines, suffix_of, to_record
+from db.common.groups import Groups
+from db.common.spreadsheets import TABLE_SUFFIXES, read_table
+from db.datasets.formats.marking import marked_thread, name_of
+from db.datasets.formats.offsets import Mark
+from db.datasets.formats.reading import ReadJob
+
+_NO_TEXTS = ("id", "annotator", "annotation_id", "created_at", "updated_at", "lead_time")
+
+
+class _Region(Struct):
+    """In HTML and dialogues, `start` and `end` are no offsets."""
+
+    start: Any = None
+    end: Any = None
+    startoffset: Any = None
+    text: Any = None
+    labels: list[Any] | None = None
+
+    def mark(self) -> Mark | None:
+        has_offsets = all(re.fullmatch("[0-9]{1,12}", str(at)) for at in (self.start, self.end))
+        if self.labels is None or self.startoffset is not None or not has_offsets:
+            return None
+        # The screen quotes a line end as a backslash and an n.
+        quoted = self.text.replace("\\n", "\n") if isinstance(self.text, str) else None
+        return Mark(int(self.start), int(self.end), quoted)
+
+
+class _Result(Struct):
+    value: _Region = field(default_factory=_Region)
+
+
+class _Annotation(Struct):
+    result: list[_Result] = []
+    was_cancelled: bool = False
+    ground_truth: bool = False
+
+
+class _Task(Struct):
+    data: dict[str, Any]
+    annotations: list[_Annotation] = []
+    completions: list[_Annotation] = []
+
+
+class _Labelling(Struct):
+    """`rank` is 0 if nobody has labelled the text, 1 if somebody has, and 2 for ground truth."""
+
+    text: str
+    regions: list[_Region]
+    rank: int
+
+
+def _text(data: Mapping[str, Any], regions: list[_Region], place: str) -> str:
+    """A project names its text as it likes, so take the field that holds the quoted words."""
+    texts = {key: text for key, text in data.items() if isinstance(text, str) and text}
+    quotes = [mark.quoted for mark in map(_Region.mark, regions) if mark and mark.quoted]
+
+    def score(key: str) -> tuple[int, bool, int]:
+        return sum(quote in texts[key] for quote in quotes), key.lower() == "text", len(texts[key])
+
+    if not (keys := [key for key in texts if key.lower() not in _NO_TEXTS]):
+        raise BadInputError(f"{place}: this task of Label Studio has no text. Remove it.")
+    return texts[max(keys, key=score)]
+
+
+def _whole_task(row: Any, place: str) -> Iterator[_Labelling]:
+    task = to_record(row, _Task, place)
+    if {"key", "thread"} <= task.data.keys():
+        raise BadInputError(
+            f"{place}: qbuild made this task. Read the export with `qbuild review pull --file`."
+        )
+    done = [given for given in task.annotations + task.completions if not given.was_cancelled]
+    for annotation in done:
+        regions = [result.value for result in annotation.result]
+        yield _Labelling(_text(task.data, regions, place), regions, 1 + annotation.ground_truth)
+    if not done:
+        yield _Labelling(_text(task.data, [], place), [], 0)
+
+
+def _flat_task(row: dict[str, Any], place: str) -> _Labelling:
+    """Each row is one annotation, with a list of regions under the name of each control."""
+    lists = (value for value in row.values() if isinstance(value, list))
+    items = [item for value in lists for item in value if isinstance(item, dict)]
+    regions = to_record(items, list[_Region], place)
+    is_done = bool(regions or row.get("annotation_id"))
+    return _Labelling(_text(row, regions, place), regions, int(is_done))
+
+
+def _rows(path: Path) -> Iterator[tuple[str, Any]]:
+    if suffix_of(path) not in TABLE_SUFFIXES:
+        yield from read_json_lines(path)
+        return
+    for place, row in read_table(
+        path, key="annotation_id", score=lambda cells: "annotation_id" in map(str.lower, cells)
+    ):
+        yield (
+            place,
+            {
+                key.lower(): parse_json(cell, place) if cell.startswith('[{"') else cell
+                for key, cell in row
+            },
+        )
+
+
+def read(path: Path, into: ReadJob) -> None:
+    texts = Groups(_Labelling)
+    for place, value in _rows(path):
+        row = to_record(value, dict[str, Any], place)
+        is_whole = isinstance(row.get("data"), dict)
+        for labelling in _whole_task(row, place) if is_whole else [_flat_task(row, place)]:
+            texts.add(name_of(labelling.text), labelling)
+    for name, labellings in texts.items():
+        best = max(reversed(labellings), key=lambda labelling: labelling.rank)
+        marks = [mark for mark in map(_Region.mark, best.regions) if mark]
+        left_out = into.notes.left_out
+        left_out["other labellings of a text, left out"] += len(labellings) - 1
+        left_out["results that are no spans of plain text, left out"] += len(best.regions) - len(
+            marks
+        )
+        is_complete = bool(best.rank) and bool(marks or not best.regions)
+        into.add(marked_thread(name, best.text, marks, into, is_complete=is_complete))
