@@ -17,7 +17,9 @@ def plan_crawl(arguments: Sequence[str], source_name: str | None = None) -> Plan
     """Match each argument with its source, before anything is fetched or written."""
     sources = all_sources()
     groups: dict[str, tuple[Source, list[str]]] = {}
-    for location in dict.fromkeys(each for argument in arguments for each in expand(argument)):
+    for location in dict.fromkeys(
+        location for argument in arguments for location in expand(argument)
+    ):
         source = find_source(location, source_name, sources)
         groups.setdefault(source.name, (source, []))[1].append(location)
     return list(groups.values())
@@ -37,11 +39,11 @@ def _require_threads(job: Job) -> None:
     if job.skipped[LAYOUT_CHANGED] and not job.threads:
         raise ServiceError(
             f"No thread was stored, because the source's layout is not what qbuild expects: it may "
-            f"have changed ({reasons}). Check the address and --source, or upgrade qbuild."
+            f"have changed ({reasons}). Check the URL and --source, or upgrade qbuild."
         )
     if not job.threads and not job.sites:
         cause = f"Skipped: {reasons}." if reasons else "The source has none."
-        step = "Check the address, --source and the filters."
+        step = "Check the URL, --source and the filters."
         if any(" than " in reason for reason, _ in job.skipped.most_common(1)):
             step = "Split or shorten them; docs/crawl.md lists the limits."
         raise BadInputError(f"No thread was stored. {cause} {step}")

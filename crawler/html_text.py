@@ -2,6 +2,7 @@
 
 import re
 import threading
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -13,12 +14,17 @@ from db.common.records import Span
 
 MAX_POST_CHARACTERS = 1_000_000
 MAX_DEPTH = 200
+TOO_DEEP = f"posts nested more than {MAX_DEPTH} deep"
 
 _BLOCKS = frozenset(
     "address article aside blockquote dd details div dl dt figcaption figure h1 h2 h3 h4 h5 "
     "h6 hr li ol p pre section summary table tr ul".split()
 )
 _HIDDEN = frozenset(["head", "iframe", "noscript", "script", "style", "svg", "template"])
+# Left open, these would hide the rest of a post, or turn it into raw text.
+SWALLOWING = _HIDDEN | {"!--", "noembed", "noframes", "plaintext", "textarea", "title", "xmp"}
+_MAY_SWALLOW = re.compile(f"<(?:{'|'.join(SWALLOWING)})", re.IGNORECASE)
+_TAG_EDGE = re.compile(r"<!--(?!-?>)|-->|<(/?)([A-Za-z][A-Za-z0-9-]*+)([^<>]*+(?<=/)>)?")
 # A gap is the widest of those that meet; these are in order of width.
 _GAPS = ("", " ", "\n", "\n\n")
 # Leaves the single spaces between words alone, since replacing each of them is slow.
@@ -58,7 +64,7 @@ class _Writer:
 
     def start(self, tag: str, attributes: Mapping[str, str]) -> None:
         if len(self.open) > MAX_DEPTH:
-            raise Skip(f"posts nested more than {MAX_DEPTH} deep")
+            raise Skip(TOO_DEEP)
         hidden = tag in _HIDDEN or bool(self.open and self.open[-1].hidden)
         if self.hidden_classes and not hidden:
             hidden = not self.hidden_classes.isdisjoint(attributes.get("class", "").split())
@@ -124,6 +130,29 @@ def storable(text: str) -> str:
     return re.sub("[\0\ud800-\udfff]", "\ufffd", text)
 
 
+@lru_cache(maxsize=4)
+def unclosed_tags(html: str) -> dict[int, str]:
+    """Give the name of each tag that no end tag answers, by its offset. A comment's is `!--`."""
+    opened: dict[str, list[int]] = defaultdict(list)
+    for edge in _TAG_EDGE.finditer(html):
+        starts = opened[(edge[2] or "!--").lower()]
+        if edge[1] or edge[0] == "-->":
+            del starts[-1:]
+        elif not edge[3]:
+            starts.append(edge.start())
+    return {start: name for name, starts in opened.items() for start in starts}
+
+
+def _with_open_tags_as_text(html: str) -> str:
+    def escape(tag: re.Match[str]) -> str:
+        name = unclosed_tags(html).get(tag.start())
+        # No end tag closes a <plaintext>.
+        is_open = name in SWALLOWING or tag[0].lower() == "<plaintext"
+        return f"&lt;{tag[0][1:]}" if is_open else tag[0]
+
+    return _MAY_SWALLOW.sub(escape, html)
+
+
 @lru_cache(maxsize=16)
 def _parser(thread: int, hidden_classes: frozenset[str]) -> tuple[etree.HTMLParser, _Writer]:
     """Making a parser costs a quarter as much as reading a post, so each thread keeps its own."""
@@ -135,7 +164,7 @@ def html_to_text(html: str, *, hidden_classes: frozenset[str] = frozenset()) -> 
     """Blocks are set apart by a blank line, so that no name can run from one into the next."""
     parser, writer = _parser(threading.get_ident(), hidden_classes)
     writer.reset()
-    parser.feed("<body>" + storable(html).replace("\r\n", "\n"))
+    parser.feed("<body>" + _with_open_tags_as_text(storable(html).replace("\r\n", "\n")))
     result = parser.close()
     assert isinstance(result, Text)
     return result

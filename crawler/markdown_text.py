@@ -1,12 +1,108 @@
 """Make a post's text from its Markdown, by way of the HTML that a site would show."""
 
+import re
+import unicodedata
+
 from markdown_it import MarkdownIt
+from markdown_it.common.html_blocks import block_names
+from markdown_it.common.html_re import open_tag
+from markdown_it.rules_block import StateBlock, html_block
+from markdown_it.rules_core import StateCore
+from markdown_it.rules_inline import StateInline, html_inline
 
-from crawler.html_text import Text, html_to_text, storable
+from crawler.errors import Skip
+from crawler.html_text import (
+    MAX_DEPTH,
+    SWALLOWING,
+    TOO_DEEP,
+    Text,
+    html_to_text,
+    storable,
+    unclosed_tags,
+)
 
-_WITH_TAGS, _WITHOUT_TAGS = (MarkdownIt("js-default", {"html": html}) for html in (True, False))
+_NEED_NO_END = frozenset([*block_names, "br", "img", "input", "source", "wbr"]) - SWALLOWING
+_MARKUP = re.compile(rf"{open_tag}|</[A-Za-z][A-Za-z0-9-]*\s*>|<!--|<!(?i:doctype)[^<>]*>")
+_BROKEN_TAG = re.compile(f"(?!{_MARKUP.pattern})<")
+
+_CODE_SPAN = r"(?<!`)(?P<ticks>`{1,3})(?!`).*?(?<!`)(?P=ticks)(?!`)"
+_REDDIT_MARKS = [
+    (re.compile(rf"(?s)(?P<code>{_CODE_SPAN})|{pattern}"), replacement)
+    for pattern, replacement in (
+        # A link's target may stand apart, hold spaces, and have its closing bracket alone escaped.
+        (
+            r"\] ?\((?P<url>https?://(?:\\.|\([^()\\\n]*+\)|(?! ')[^\\)\]\n<>\"])++)\)",
+            r"](<\g<url>>)",
+        ),
+        (r"\\?>!(?P<spoiler>(?:(?!>!|!<).)*+)!<|^\\>!", r"\g<spoiler>"),
+        # Raised words. 2^8 stays.
+        (
+            r"\^{1,20}\((?P<raised>(?:[^()]|\([^()]*+\))*+)\)|(?<!\S)\^++(?=[^\W_]|\[)",
+            r" \g<raised>",
+        ),
+    )
+]
 
 
-def markdown_to_text(markdown: str, *, has_tags: bool = True) -> Text:
-    """Where a site allows no HTML, `<b>` is just text."""
-    return html_to_text((_WITH_TAGS if has_tags else _WITHOUT_TAGS).render(storable(markdown)))
+def _is_markup(source: str, at: int) -> bool:
+    """A tag that is never closed is one that the author speaks of, as in `List<T>`."""
+    if not _MARKUP.match(source, at):
+        return False
+    name = unclosed_tags(source).get(at)
+    return name is None or name in _NEED_NO_END
+
+
+def _html_block(state: StateBlock, line: int, end: int, silent: bool) -> bool:
+    at = state.bMarks[line] + state.tShift[line]
+    return _is_markup(state.src, at) and html_block(state, line, end, silent)
+
+
+def _html_inline(state: StateInline, silent: bool) -> bool:
+    return _is_markup(state.src, state.pos) and html_inline(state, silent)
+
+
+def _escape_broken_tags(state: StateCore) -> None:
+    """In a block of HTML, `a<b` or a tag with an open quote would swallow what follows."""
+    for token in (token for token in state.tokens if token.type == "html_block"):
+        token.content = _BROKEN_TAG.sub("&lt;", token.content)
+
+
+def _rewrite_reddits_marks(state: StateCore) -> None:
+    for token in (token for token in state.tokens if token.type == "inline"):
+        for pattern, template in _REDDIT_MARKS:
+            token.content = _replace_outside_code(pattern, template, token.content)
+
+
+def _replace_outside_code(pattern: re.Pattern[str], template: str, text: str) -> str:
+    return pattern.sub(lambda match: match["code"] or match.expand(template), text)
+
+
+# The parser drops what lies deeper than its limit, so ours must be reached first.
+_COMMONMARK, _REDDIT = (
+    MarkdownIt("js-default", {"html": html, "maxNesting": MAX_DEPTH + 10}) for html in (True, False)
+)
+_COMMONMARK.block.ruler.at(
+    "html_block", _html_block, {"alt": ["paragraph", "reference", "blockquote"]}
+)
+_COMMONMARK.inline.ruler.at("html_inline", _html_inline)
+_COMMONMARK.core.ruler.push("broken_tags", _escape_broken_tags)
+_REDDIT.core.ruler.before("inline", "reddit", _rewrite_reddits_marks)
+
+
+def _to_text(markdown: str, parser: MarkdownIt) -> Text:
+    # A pasted no-break space would keep "# " or "- " from being a mark. As indentation it stays.
+    markdown = re.sub(r"(?<=\S)\xa0", " ", unicodedata.normalize("NFC", storable(markdown)))
+    try:
+        return html_to_text(re.sub(r"(?<![ \t])[ \t]++\n", "\n", parser.render(markdown)))
+    except RecursionError:
+        raise Skip(TOO_DEEP) from None
+
+
+def markdown_to_text(markdown: str) -> Text:
+    """Read CommonMark with tables and HTML."""
+    return _to_text(markdown, _COMMONMARK)
+
+
+def reddit_to_text(markdown: str) -> Text:
+    """Read Reddit's Markdown, in which `<b>` is just text, and `>!` opens a spoiler."""
+    return _to_text(re.sub(r"(?m)^((?: {0,3}>)* {0,3})>!", r"\1\\>!", markdown), _REDDIT)

@@ -40,7 +40,7 @@ def known_author(author: SourceUser | None) -> SourceUser | None:
 
 def _trimmed(text: str, span: Span) -> Span:
     anchor = text[span[0] : span[1]]
-    leading, trailing = (len(_EDGES.findall(each)[0]) for each in (anchor, anchor[::-1]))
+    leading, trailing = (len(_EDGES.findall(side)[0]) for side in (anchor, anchor[::-1]))
     return span[0] + leading, max(span[0] + leading, span[1] - trailing)
 
 

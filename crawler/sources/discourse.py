@@ -5,10 +5,10 @@ import re
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable
 from contextlib import aclosing, suppress
 from itertools import count
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 from urllib.parse import quote, urlencode, urlsplit
 
-from crawler.errors import SHAPE_ERRORS, Skip
+from crawler.errors import SHAPE_ERRORS, Fields, Skip, typed
 from crawler.html_text import html_to_text
 from crawler.job import Job
 from crawler.posts import make_post, parse_time
@@ -30,6 +30,19 @@ logger = logging.getLogger(__name__)
 
 Item = dict[str, Any]
 
+
+class _Tag(TypedDict):
+    id: NotRequired[int]
+    name: str
+
+
+_TYPES = (
+    typed(dict, "topic_list post_stream")
+    | typed(list, "categories topics users posters posts actions_summary user_actions")
+    | typed(str, "title cooked username name slug")
+    | typed(int, "id post_number posts_count count user_id category_id topic_id")
+    | {"stream": list[int], "tags": list[str | _Tag]}
+)
 POSTS_PER_REQUEST = 20
 _ASKED, _ANSWERED = 4, 5
 _LIKE = 2
@@ -40,8 +53,8 @@ _NOT_THE_AUTHORS_WORDS = frozenset(["quote", "onebox", "lightbox-wrapper", "poll
 _ROUTE = re.compile(r"(.*?)(/(?:t|c|tag|tags)/.*|/(?:latest|top|categories)(?:\.json)?)?/?")
 
 
-def split_address(url: str) -> tuple[str, str]:
-    """Split an address into the forum's root, with any subfolder, and the route below it."""
+def split_url(url: str) -> tuple[str, str]:
+    """Split a URL into the forum's root, with any subfolder, and the route below it."""
     parts = urlsplit(url)
     match = _ROUTE.fullmatch(parts.path.rstrip("/"))
     assert match
@@ -67,7 +80,9 @@ def _post(root: str, thread: Item, post: Item) -> SourcePost:
         raise Skip("notices, and hidden or deleted posts")
     name, number = post.get("username"), post["post_number"]
     likes = [
-        each.get("count", 0) for each in post.get("actions_summary", []) if each["id"] == _LIKE
+        action.get("count", 0)
+        for action in post.get("actions_summary", [])
+        if action["id"] == _LIKE
     ]
     return make_post(
         f"post-{post['id']}",
@@ -101,7 +116,7 @@ class DiscourseSpider(SiteSpider):
 
     async def collect(self) -> AsyncIterator[Incoming]:
         forums: dict[str, list[str]] = {}
-        for root, route in map(split_address, self.locations):
+        for root, route in map(split_url, self.locations):
             forums.setdefault(root, []).append(route)
         for root, routes in forums.items():
             self.root = root
@@ -112,11 +127,14 @@ class DiscourseSpider(SiteSpider):
                 async for record in step:
                     yield record
 
+    async def _get(self, path: str) -> Item:
+        return Fields(await self.fetcher.json(self.root + path), _TYPES)
+
     async def _read_categories(self) -> None:
         """A thread without tags has its category as its topic."""
         self.categories, self.routes = {}, {}
         with suppress(Unavailable, *SHAPE_ERRORS):
-            for category in (await self.fetcher.json(f"{self.root}/site.json"))["categories"]:
+            for category in (await self._get("/site.json"))["categories"]:
                 self.categories[category["id"]] = category
                 self.routes[category["name"]] = f"/c/{quote(category['slug'])}/{category['id']:d}"
 
@@ -126,7 +144,7 @@ class DiscourseSpider(SiteSpider):
     async def _listed(self, route: str) -> AsyncIterator[Item]:
         seen = set()
         for page in count():
-            reply = await self.fetcher.json(f"{self.root}{route}.json?page={page}")
+            reply = await self._get(f"{route}.json?page={page}")
             listing = reply["topic_list"]
             names = {user.get("id"): user.get("username") for user in reply.get("users") or ()}
             fresh = [thread for thread in listing["topics"] if thread["id"] not in seen]
@@ -152,12 +170,14 @@ class DiscourseSpider(SiteSpider):
             lists = [re.sub(r"^/tag/[^/]+/(\d+)$", r"/tag/\1", route)]
             if route in ("", "/latest", "/categories"):
                 lists = [self._tag_route(tag) for tag in self.job.filters.tags] or ["/latest"]
-            for each in lists:
+            for listing in lists:
                 try:
-                    async for thread in self._listed(each):
+                    async for thread in self._listed(listing):
                         yield thread
                 except Unavailable as error:
-                    logger.warning("%s%s is unknown or private. Check its name.", self.root, each)
+                    logger.warning(
+                        "%s%s is unknown or private. Check its name.", self.root, listing
+                    )
                     self.job.skipped[str(error)] += 1
 
     async def _threads(self, routes: list[str]) -> AsyncIterator[Incoming]:
@@ -192,13 +212,15 @@ class DiscourseSpider(SiteSpider):
             ):
                 job.admit(objection)
                 return None
-        whole = await self.fetcher.json(f"{self.root}/t/{thread_id}.json")
+        whole = await self._get(f"/t/{thread_id}.json")
         self._note_tags(whole)
         posts = {post["id"]: post for post in whole["post_stream"]["posts"]}
-        missing = [each for each in whole["post_stream"].get("stream", []) if each not in posts]
+        missing = [
+            post_id for post_id in whole["post_stream"].get("stream", []) if post_id not in posts
+        ]
         for ids in batched(missing, POSTS_PER_REQUEST):
-            query = urlencode([("post_ids[]", each) for each in ids])
-            more = await self.fetcher.json(f"{self.root}/t/{thread_id}/posts.json?{query}")
+            query = urlencode([("post_ids[]", post_id) for post_id in ids])
+            more = await self._get(f"/t/{thread_id}/posts.json?{query}")
             posts |= {post["id"]: post for post in more["post_stream"]["posts"]}
         thread = parse_thread(job, self.root, whole, posts.values())
         thread.activity = activity
@@ -233,7 +255,7 @@ class DiscourseSpider(SiteSpider):
         offset, wanted = 0, self.job.options.user_questions + 1
         for _ in range(_MAX_HISTORY_PAGES):
             query = urlencode({"username": user, "filter": kind, "offset": offset})
-            reply = await self.fetcher.json(f"{self.root}/user_actions.json?{query}")
+            reply = await self._get(f"/user_actions.json?{query}")
             actions = reply["user_actions"]
             titles |= {str(action["topic_id"]): action["title"] for action in actions}
             offset += len(actions)

@@ -55,5 +55,7 @@ class OwnData:
             if threads := read_own_threads(path, options.table, job.skipped):
                 download = _download(path, threads)
                 site = choose_site(job.corpus, download, options.site, insist=options.refresh)
-                placed = (replace(each, site=site, is_whole=True) for [each] in threads.values())
+                placed = (
+                    replace(thread, site=site, is_whole=True) for [thread] in threads.values()
+                )
                 job.store(thread for thread in placed if job.accepts(thread))

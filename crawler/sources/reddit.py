@@ -12,7 +12,7 @@ from msgspec import Meta, Struct, ValidationError, convert
 
 from crawler.errors import Skip
 from crawler.job import Job
-from crawler.markdown_text import markdown_to_text
+from crawler.markdown_text import reddit_to_text
 from crawler.posts import known_author, make_post
 from crawler.sources.own_data import OwnData
 from db.common.errors import BadInputError
@@ -46,10 +46,10 @@ class _Row(Struct):
 
 def _row(line: str, place: str, job: Job) -> _Row:
     try:
-        given = parse_json(line, place)
+        given = convert(parse_json(line, place), dict)
         fields = {key: given[key] for key in _Row.__struct_fields__ if given.get(key) is not None}
         row = convert(fields, _Row, strict=False)
-    except (BadInputError, ValidationError, AttributeError):
+    except (BadInputError, ValidationError):
         raise Skip("lines that are no submission or comment") from None
     if job.filters.tags and row.subreddit.lower() not in map(str.lower, job.filters.tags):
         raise Skip("posts of other subreddits")
@@ -67,7 +67,7 @@ def _post(row: _Row) -> SourcePost:
     return make_post(
         f"{'t1' if row.link_id else 't3'}_{row.id}",
         title=None if row.link_id else unescape(row.title),
-        text=markdown_to_text(markdown, has_tags=False),
+        text=reddit_to_text(markdown),
         author=known_author(author) if row.author else None,
         url=f"{_HOST}/comments/{row.thread}/" + f"_/{row.id}/" * bool(row.link_id),
         created_at=datetime(1970, 1, 1) + timedelta(seconds=row.created_utc),

@@ -8,9 +8,9 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Protocol
 
-from crawler.errors import SHAPE_ERRORS, Skip
+from crawler.errors import SHAPE_ERRORS, Fields, Skip
 from crawler.job import Job
-from crawler.sources.discourse import DiscourseSpider, split_address
+from crawler.sources.discourse import DiscourseSpider, split_url
 from crawler.sources.qapage.spider import QAPageSpider
 from crawler.sources.saved_pages import SavedPages
 from crawler.web.spider import SiteSpider
@@ -56,13 +56,13 @@ class _Probe(SiteSpider):
         self.forums = set()
         for root in self.locations:
             with suppress(Skip, *SHAPE_ERRORS):
-                if "topic_list" in await self.fetcher.json(f"{root}/latest.json"):
+                if "topic_list" in Fields(await self.fetcher.json(f"{root}/latest.json"), {}):
                     self.forums.add(root)
         yield []
 
 
 class Website:
-    """Any other address: a Discourse forum if it answers as one, and otherwise QAPage markup."""
+    """Any other URL: a Discourse forum if it answers as one, and otherwise QAPage markup."""
 
     name = "web"
 
@@ -72,7 +72,7 @@ class Website:
 
     @classmethod
     def crawl(cls, locations: Sequence[str], job: Job) -> None:
-        roots = {location: split_address(location)[0] for location in locations}
+        roots = {location: split_url(location)[0] for location in locations}
         # A list of question pages has as many supposed roots as pages; one for each host will do.
         one_per_host = {root.split("/")[2]: root for root in reversed(roots.values())}
         forums = _Probe.run(list(one_per_host.values()), job).forums
@@ -106,13 +106,13 @@ def _listed_urls(path: Path) -> Iterator[str]:
             yield url
         # A title may stand above the list, and comments anywhere.
         elif text and started and not text.startswith("#"):
-            raise BadInputError(f"{place}: {text[:60]!r} is no address. Put one on each line.")
+            raise BadInputError(f"{place}: {text[:60]!r} is no URL. Put one on each line.")
     if not started:
-        raise BadInputError(f"{path} lists no addresses. Put one on each line.")
+        raise BadInputError(f"{path} lists no URLs. Put one on each line.")
 
 
 def expand(location: str) -> Iterator[str]:
-    """Yield the addresses or existing paths that a command-line argument stands for."""
+    """Yield the URLs or existing paths that a command-line argument stands for."""
     path = Path(location)
     if not _URL.fullmatch(location) and path.exists():
         yield from _listed_urls(path) if path.suffix.lower() == ".txt" else [location]
@@ -120,7 +120,7 @@ def expand(location: str) -> Iterator[str]:
         yield url
     else:
         raise BadInputError(
-            f"{location} does not exist, and is no web address. "
+            f"{location} does not exist, and is no URL. "
             "Check the path, or give a site such as history.stackexchange.com."
         )
 
@@ -141,6 +141,6 @@ def find_source(location: str, name: str | None, sources: Sequence[Source]) -> S
     raise BadInputError(
         f"{location} is no kind of source that qbuild knows. Give a Stack Exchange dump (.7z, or a "
         "folder with Posts.xml), a Reddit dump, saved pages (.html, .har), own threads (.csv, "
-        ".jsonl, .json, .md) or a list of addresses (.txt). Wikipedia dumps go to "
+        ".jsonl, .json, .md) or a list of URLs (.txt). Wikipedia dumps go to "
         "`qbuild kb build`, datasets to `qbuild import`."
     )

@@ -7,7 +7,7 @@ from typing import Any
 
 from scrapy.http import HtmlResponse
 
-from crawler.errors import Skip
+from crawler.errors import SHAPE_ERRORS, Fields, Skip, typed
 from crawler.job import Job
 from crawler.sources.qapage.parser import parse_qapage
 from crawler.sources.quora.parser import QuoraPages, is_quora_page
@@ -18,11 +18,16 @@ from db.common.progress import track
 from db.corpus.incoming import Incoming
 
 _SUFFIXES = (".html", ".htm", ".har")
+_HAR_TYPES = (
+    typed(dict, "log request response content")
+    | typed(list, "entries headers")
+    | typed(str, "mimeType url text name value")
+)
 
 
 def _files(path: Path) -> list[Path]:
-    found = sorted(path.rglob("*")) if path.is_dir() else [path]
-    return [each for each in found if each.suffix.lower() in _SUFFIXES and each.is_file()]
+    paths = sorted(path.rglob("*")) if path.is_dir() else [path]
+    return [file for file in paths if file.suffix.lower() in _SUFFIXES and file.is_file()]
 
 
 class SavedPages:
@@ -64,8 +69,8 @@ class SavedPages:
 
     def _read_capture(self, path: Path) -> Iterator[Incoming]:
         try:
-            entries = list(parse_json(read_text(path), path)["log"]["entries"])
-        except (KeyError, TypeError):
+            entries = Fields(parse_json(read_text(path), path), _HAR_TYPES)["log"]["entries"]
+        except SHAPE_ERRORS:
             raise BadInputError(f"{path} has no log of entries. Save the HAR again.") from None
         for entry in entries:
             with self.job.skipping():
@@ -81,5 +86,7 @@ class SavedPages:
         if is_page:
             yield from self._read_page(HtmlResponse(request["url"], body=text, encoding="utf-8"))
         else:
-            headers = {each["name"].lower(): each["value"] for each in request.get("headers", [])}
+            headers = {
+                header["name"].lower(): header["value"] for header in request.get("headers", [])
+            }
             self.quora.add_reply(text, headers.get("referer", ""))

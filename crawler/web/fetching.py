@@ -87,7 +87,7 @@ class Fetcher:
         return json.loads((await self.page(url, check=whole_json)).body)
 
     async def rules(self, url: str) -> Protego:
-        """Return the robots.txt of the site that an address is on."""
+        """Return the robots.txt of the site that a URL is on."""
         middleware = self.engine.crawler.get_downloader_middleware(RobotsTxtMiddleware)
         assert middleware
         parser = await middleware.robot_parser(Request(url))

@@ -76,7 +76,7 @@ class SameSiteRedirects(RedirectMiddleware):
 
 class DirectLoopback(HttpProxyMiddleware):
     def process_request(self, request: Request) -> None:  # type: ignore[override]
-        # A redirected request inherits this key, so the choice is made anew for each address.
+        # A redirected request inherits this key, so the choice is made anew for each URL.
         request.meta.pop("proxy", None)
         if is_this_machine(urlsplit(request.url).hostname or ""):
             request.meta["proxy"] = None
@@ -128,7 +128,7 @@ class PatientRetries(RetryMiddleware):
         if is_fatal or is_down or _is_for_robots(request):
             raise ServiceError(
                 f"{host_of(request.url)} cannot be reached ({reason}, {ATTEMPTS} times). What was "
-                "fetched is stored. Check the address and the network, then run the command again."
+                "fetched is stored. Check the URL and the network, then run the command again."
             )
         raise Skip(f"pages that kept failing ({reason})")
 

@@ -39,7 +39,7 @@ class SiteSpider(scrapy.Spider):
 
     @classmethod
     def claims(cls, location: str) -> bool:
-        """Tell, without fetching anything, whether this spider is the one for an address."""
+        """Tell, without fetching anything, whether this spider is the one for a URL."""
         return False
 
     def collect(self) -> AsyncIterator[Incoming | Sequence[Incoming]]:
@@ -49,15 +49,15 @@ class SiteSpider(scrapy.Spider):
         assert self.crawler.engine
         self.fetcher = Fetcher(self.crawler.engine, self.job, obey_robots=self.obey_robots)
         try:
-            async for found in self.collect():
-                self.job.store([found] if isinstance(found, Incoming) else found)
+            async for records in self.collect():
+                self.job.store([records] if isinstance(records, Incoming) else records)
         except (Skip, *SHAPE_ERRORS) as error:
             cause = (
                 str(error) if isinstance(error, Skip) else f"{LAYOUT_CHANGED}; it may have changed"
             )
             self.failure = ServiceError(
                 f"The crawl stopped early, after {self.job.threads} threads, at a reply that it "
-                f"could not go past ({cause}). What was fetched is stored. Check the address and "
+                f"could not go past ({cause}). What was fetched is stored. Check the URL and "
                 "--source, and run it again later."
             )
         except Exception as error:

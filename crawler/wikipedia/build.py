@@ -11,9 +11,15 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from crawler.wikipedia.dump_files import CHUNK_BYTES, CutShortError, Wiki, read_chunks, read_wiki
+from crawler.wikipedia.dump_files import (
+    CHUNK_BYTES,
+    CutShortError,
+    Wiki,
+    read_chunks,
+    read_page_props,
+    read_wiki,
+)
 from crawler.wikipedia.extraction import Extractor, Sampling
-from crawler.wikipedia.page_props import read_page_props
 from crawler.wikipedia.staging import Staging
 from db.common.batches import read_ahead
 from db.common.digests import digest

@@ -26,7 +26,7 @@ logger = logging.getLogger(__name__)
 
 
 class Release(NamedTuple):
-    """`files` gives each name's address and checksum."""
+    """`files` gives each name's URL and checksum."""
 
     day: date
     files: dict[str, tuple[str, str]]
@@ -70,7 +70,7 @@ def _latest_release(client: httpx.Client, root: str, wiki: str) -> Release:
     if new and (not old or new.day - old.day > _STALE_AFTER):
         # The new layout has no page_props, and page ids last, so an older table serves.
         props = (
-            {name: each for name, each in old.files.items() if "page_props" in name} if old else {}
+            {name: file for name, file in old.files.items() if "page_props" in name} if old else {}
         )
         return Release(new.day, new.files | props)
     if old:

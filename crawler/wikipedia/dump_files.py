@@ -1,5 +1,6 @@
-"""Cut a dump file into chunks of whole pages, for the workers to parse."""
+"""Read a dump's files: its pages in chunks for the workers to parse, and its `page_props`."""
 
+import gzip
 import io
 import re
 import zlib
@@ -11,12 +12,13 @@ import mwxml
 
 from crawler.wikipedia.unpacking import read_blocks
 from db.common.errors import BadInputError, first_line
-from db.common.files import require_file
+from db.common.files import MAX_LINE_CHARACTERS, require_file
 from db.common.titles import wiki_language
 
 CHUNK_BYTES = 8 * 2**20
 MAX_PAGE_BYTES = 64 * 2**20
 _MAX_HEADER_BYTES = 2**16
+_PAGE_PROP = re.compile(rb"\((\d+),'(wikibase_item|disambiguation)','(Q\d+)?'")
 _DAMAGE = (EOFError, OSError, UnicodeError, zlib.error)
 _HEADER_END = re.compile(rb"<page>|</mediawiki>|(?<=</siteinfo>)")
 
@@ -59,14 +61,14 @@ def read_wiki(path: Path) -> Wiki:
             f"{path} is cut short or is no MediaWiki XML dump: {first_line(error)}. Give a "
             "pages-articles .xml, .xml.bz2 or .xml.gz; an entity list goes to `qbuild kb import`."
         ) from None
-    # Addresses use the host's code, which for some languages is not that of xml:lang.
+    # URLs use the host's code, which for some languages is not that of xml:lang.
     codes = re.findall(r"//([a-z-]+)\.wikipedia\.org", site.base or "")
     code = [*codes, *re.findall(r'xml:lang="([a-z-]+)"', head.decode()), "en"][0]
     return Wiki(
         name=site.dbname or site.name or path.name,
         language=wiki_language(code),
         capitalises=site.case != "case-sensitive",
-        namespaces=frozenset(each.name.lower() for each in site.namespaces or () if each.name),
+        namespaces=frozenset(space.name.lower() for space in site.namespaces or () if space.name),
     )
 
 
@@ -104,3 +106,21 @@ def read_chunks(path: Path, advance: Callable[[float], None]) -> Iterator[bytes]
             f"{path} is cut short after {pages:,} pages, the last being "
             f"{last_title.decode(errors='replace')!r}, at byte {position:,} ({cause})."
         )
+
+
+def read_page_props(path: Path) -> Iterator[tuple[int, str | None]]:
+    """Yield page ids with their Wikidata id, or with None for a disambiguation page."""
+    require_file(path)
+    has_rows = False
+    try:
+        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as stream:
+            while line := stream.readline(MAX_LINE_CHARACTERS):
+                for page_id, name, item in _PAGE_PROP.findall(line):
+                    has_rows = True
+                    yield int(page_id), item.decode() if name == b"wikibase_item" else None
+    except (EOFError, OSError, zlib.error) as error:
+        raise BadInputError(
+            f"{path} is cut short or damaged ({first_line(error)}). Download it again."
+        ) from None
+    if not has_rows:
+        raise BadInputError(f"{path} holds no Wikidata ids. Give the wiki's page_props.sql.gz.")

@@ -36,11 +36,13 @@ def make_excerpt(wikitext: Wikitext, title: str, text: str, links: Links) -> Exc
         return f"\ue000{len(targets) - 1}\ue001{name}\ue002"
 
     marked = wikitext.link.sub(mark, _MARKS.sub("", text[:_SEARCHED_CHARACTERS]))
-    found = (_unmark(each, targets) for each in paragraphs(marked, wikitext.is_article))
-    whole = (each for each in found if each.links and not _MARKS.search(each.text))
+    unmarked = (
+        _unmark(paragraph, targets) for paragraph in paragraphs(marked, wikitext.is_article)
+    )
+    whole = (part for part in unmarked if part.links and not _MARKS.search(part.text))
     if not (kept := list(islice(whole, MAX_PARAGRAPHS))):
         return None
-    words = " ".join(each.text for each in kept).lower()
+    words = " ".join(paragraph.text for paragraph in kept).lower()
     anchors = [
         (name, page, count) for (name, page), count in links.items() if name.lower() in words
     ]

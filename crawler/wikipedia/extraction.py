@@ -99,7 +99,7 @@ def _add_template(extract: Extract, page: _Page) -> None:
     else:
         text = re.sub(r"<noinclude>.*?(?:</noinclude>|\Z)", "", page.text, flags=re.DOTALL)
         used = {MAGIC_WORD} if MAGIC_WORD in text else templates(text)
-    extract.templates += [(page.title.partition(":")[2] or page.title, each) for each in used]
+    extract.templates += [(page.title.partition(":")[2] or page.title, name) for name in used]
 
 
 class Extractor:
@@ -122,9 +122,9 @@ class Extractor:
             elif self._add_article(extract, page):
                 links.update(own_links := self.wikitext.links(page.text))
                 extract.counts["characters"] += len(page.text)
-                lot = zlib.crc32(page.title.encode()) / 2**32
-                self._add_excerpt(extract, page, own_links, lot / (len(page.text) + 1))
-                if lot < self.sampling.prose:
+                draw = zlib.crc32(page.title.encode()) / 2**32
+                self._add_excerpt(extract, page, own_links, draw / (len(page.text) + 1))
+                if draw < self.sampling.prose:
                     extract.counts["sampled characters"] += len(page.text)
                     prose.append(unlinked_prose(page.text))
         for (name, title), count in links.items():
@@ -132,11 +132,11 @@ class Extractor:
         extract.sample = b"".join(map(hash_words, prose))
         return extract
 
-    def _add_excerpt(self, extract: Extract, page: _Page, links: Links, lot: float) -> None:
+    def _add_excerpt(self, extract: Extract, page: _Page, links: Links, draw: float) -> None:
         """Long articles are drawn more often: they are on the things that people talk about."""
-        is_drawn = lot < self.sampling.excerpts and links
+        is_drawn = draw < self.sampling.excerpts and links
         if is_drawn and (excerpt := make_excerpt(self.wikitext, page.title, page.text, links)):
-            extract.excerpts.append((lot, page.title, msgspec.json.encode(excerpt).decode()))
+            extract.excerpts.append((draw, page.title, msgspec.json.encode(excerpt).decode()))
 
     def _add_name(self, extract: Extract, name: str, title: str, links: int, weight: float) -> None:
         if key := self.key(name):

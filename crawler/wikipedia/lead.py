@@ -64,8 +64,8 @@ _RANGES = ("to", "and", "or", "-", "–", "by", "x")
 
 def _arguments(parts: list[str]) -> list[str]:
     """List the positional arguments, also those written as `1=…`."""
-    values = dict(enumerate((each for each in parts if "=" not in each), 1))
-    for name, equals, value in (each.partition("=") for each in parts):
+    values = dict(enumerate((part for part in parts if "=" not in part), 1))
+    for name, equals, value in (part.partition("=") for part in parts):
         if equals and len(name := name.strip()) < 3 and name.isdecimal():
             values[int(name)] = value.strip()
     return [values[at] for at in sorted(values)]
@@ -144,7 +144,7 @@ def _plain(paragraph: str) -> str:
 
 def paragraphs(wikitext: str, is_article: Callable[[str], bool]) -> Iterator[str]:
     flat = _flatten(_DROPPED.sub("", wikitext), is_article)
-    return filter(None, (_plain(each) for each in re.split(r"\n[ \t]*\n", flat) if each.strip()))
+    return filter(None, (_plain(block) for block in re.split(r"\n[ \t]*\n", flat) if block.strip()))
 
 
 def lead_paragraph(wikitext: str, is_article: Callable[[str], bool]) -> str:

@@ -118,8 +118,8 @@ def is_disambiguation(title: str, text: str) -> bool:
 
 def short_description(text: str) -> str | None:
     match = _SHORT_DESCRIPTION.search(text, 0, 5000)
-    found = anchor_text("", match[1], "") if match else ""
-    return found if found.lower() not in ("", "none") else None
+    anchor = anchor_text("", match[1], "") if match else ""
+    return anchor if anchor.lower() not in ("", "none") else None
 
 
 def unlinked_prose(text: str) -> str:

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import quorael_builder as qb
 from crawler.html_text import html_to_text
-from crawler.markdown_text import markdown_to_text
+from crawler.markdown_text import markdown_to_text, reddit_to_text
 from crawler.sources.own_threads import read_own_threads
 from db.common.columns import TableOptions
 from db.common.files import read_json_lines, zstd
@@ -85,7 +85,7 @@ def test_markdowns_code_and_links_keep_their_offsets(pieces):
 
 def test_tags_in_markdown_are_text_where_the_site_allows_none():
     assert markdown_to_text("A <b>List</b>") == html_to_text("A List")
-    assert markdown_to_text("A List<T>", has_tags=False).text == "A List<T>"
+    assert reddit_to_text("A <b>List</b>").text == "A <b>List</b>"
 
 
 def test_a_json_array(cli, kb_file):

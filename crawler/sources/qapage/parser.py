@@ -12,7 +12,7 @@ from extruct.w3cmicrodata import LxmlMicrodataExtractor
 from lxml import etree
 from scrapy.http import HtmlResponse
 
-from crawler.errors import Skip
+from crawler.errors import LAYOUT_CHANGED, Skip
 from crawler.job import Job
 from crawler.posts import known_author, make_post, parse_time
 from crawler.web.fetching import host_of
@@ -34,8 +34,15 @@ def _first(node: Node, *names: str) -> Any:
     return next((value for name in names for value in _each(node.get(name))), None)
 
 
+def _text(node: Node, *names: str) -> str:
+    """JSON-LD may give a text as an object with its language."""
+    value = _first(node, *names)
+    value = value.get("@value") if isinstance(value, dict) else value
+    return str(value) if isinstance(value, str | int) else ""
+
+
 def _is_a(node: Node, kind: str) -> bool:
-    return any(str(each).rpartition("/")[2] == kind for each in _each(node.get("@type")))
+    return any(str(name).rpartition("/")[2] == kind for name in _each(node.get("@type")))
 
 
 def _walk(value: Any) -> Iterator[Node]:
@@ -56,7 +63,7 @@ def _json_ld(script: str) -> Any:
 
 def _as_json_ld(item: Any) -> Any:
     if isinstance(item, list):
-        return [_as_json_ld(each) for each in item]
+        return [_as_json_ld(part) for part in item]
     if not isinstance(item, dict):
         return item
     properties = {name: _as_json_ld(value) for name, value in item.get("properties", {}).items()}
@@ -93,7 +100,7 @@ class _Page:
         }
 
     def _resolved(self, value: Any) -> Any:
-        return self.by_id.get(value.get("@id"), value) if isinstance(value, dict) else value
+        return self.by_id.get(_text(value, "@id"), value) if isinstance(value, dict) else value
 
     def _absolute(self, url: Any) -> str | None:
         joined = urljoin(self.url, url) if isinstance(url, str) else ""
@@ -107,7 +114,7 @@ class _Page:
         return SourceUser(str(user_id), name and str(name), url) if user_id else None
 
     def _post(self, node: Node, post_id: str, title: str | None = None) -> SourcePost:
-        text = _first(node, "text") or ""
+        text = _text(node, "text")
         votes = str(_first(node, "upvoteCount")).strip()
         return make_post(
             post_id,
@@ -120,17 +127,19 @@ class _Page:
             score=int(votes) if re.fullmatch(r"-?[0-9]{1,9}", votes) else None,
         )
 
-    def _answers(self, question: Node) -> Iterator[Node]:
+    def _answers(self, question: Node) -> Iterator[Any]:
         for value in _each(question.get("acceptedAnswer")) + _each(question.get("suggestedAnswer")):
             holder = self._resolved(value)
-            for item in _each(holder.get("itemListElement")) or [holder]:
-                yield self._resolved(item.get("item", item))
+            items = _each(holder.get("itemListElement")) if isinstance(holder, dict) else []
+            for item in items or [holder]:
+                yield self._resolved(item.get("item", item)) if isinstance(item, dict) else item
 
     def _topics(self, question: Node) -> list[str]:
         keywords = [
-            word for each in _each(question.get("keywords")) for word in str(each).split(",")
+            word for cell in _each(question.get("keywords")) for word in str(cell).split(",")
         ]
-        about = [a.get("name") if isinstance(a, dict) else a for a in _each(question.get("about"))]
+        subjects = _each(question.get("about"))
+        about = [_text(a if isinstance(a, dict) else {"name": a}, "name") for a in subjects]
         linked = self.response.css(".post-taglist a.post-tag").xpath("string()").getall()
         return [name.strip() for name in keywords + about or linked if name and name.strip()]
 
@@ -140,7 +149,7 @@ class _Page:
         if not questions:
             raise Skip(NO_QUESTION)
         question = questions[0]
-        title = " ".join(unescape(_first(question, "name", "headline") or "").split())
+        title = " ".join(unescape(_text(question, "name", "headline")).split())
         parts = urlsplit(self._absolute(self.url) or self._absolute(_first(question, "url")) or "")
         thread_id = "?".join(filter(None, (parts.path.strip("/"), parts.query))) or digest(title)
         posts = {thread_id: self._post(question, thread_id, title)}
@@ -148,6 +157,8 @@ class _Page:
             raise Skip(NO_QUESTION)
         for answer in self._answers(question):
             with self.job.skipping():
+                if not isinstance(answer, dict):
+                    raise Skip(LAYOUT_CHANGED)
                 post = self._post(answer, "")
                 # An accepted answer may be listed as a suggested one too.
                 has_own_url = post.url not in (None, self.url, posts[thread_id].url)

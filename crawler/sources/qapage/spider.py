@@ -1,4 +1,4 @@
-"""Question pages from their addresses or a sitemap, never leaving the given sites."""
+"""Question pages from their URLs or a sitemap, never leaving the given sites."""
 
 from collections import deque
 from collections.abc import AsyncIterator, Iterator
@@ -82,7 +82,7 @@ class QAPageSpider(SiteSpider):
         return [(url, "") for url in named or [f"{location.rstrip('/')}/sitemap.xml"]]
 
     def _entries(self, sitemap: Sitemap, host: str | None) -> Iterator[tuple[str, str]]:
-        """Yield addresses with their date of change. A saved sitemap's first one names its site."""
+        """Yield URLs with their date of change. A saved sitemap's first one names its site."""
         for entry in sitemap:
             host = host or host_of(entry["loc"])
             if host_of(entry["loc"]) == host and entry["loc"].startswith(("http://", "https://")):

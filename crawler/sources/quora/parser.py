@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import unquote, urljoin, urlsplit
 
-from crawler.errors import Skip
+from crawler.errors import Fields, Skip, typed
 from crawler.html_text import Text, storable
 from crawler.job import Job
 from crawler.posts import make_post
@@ -25,6 +25,16 @@ from db.corpus.incoming import (
 
 SITE = "quora.com"
 _HOME = "https://www.quora.com"
+_TYPES = (
+    typed(dict, "question user topic answer author asker node modifiers link multifeedObject")
+    | typed(dict, "answers pagedListDataConnection multifeedConnection bundleConnection")
+    | typed(dict, "recentPublicQuestionsConnection recentPublicAndPinnedAnswersConnection")
+    | typed(dict, "combinedProfileFeedConnection")
+    | typed(list, "sections spans edges names stories topics navigationTopics")
+    | typed(str, "title content text name url profileUrl permaUrl givenName familyName __typename")
+    | typed(int | str, "qid uid aid numUpvotes")
+    | typed(float, "creationTime")
+)
 _LEFT_OUT = {
     "QuestionMachineAnswerItem": "machine answers",
     "QuestionRelevantAnswerItem2": "answers to other questions",
@@ -38,7 +48,7 @@ def is_quora_page(html: str) -> bool:
 def rich_text(encoded: str) -> Text:
     result, length = Text(""), 0
     pieces: list[str] = []
-    for section in json.loads(encoded)["sections"]:
+    for section in Fields(json.loads(encoded), _TYPES)["sections"]:
         gap = "\n\n" if pieces else ""
         for span in section["spans"]:
             if text := storable(span["text"]):
@@ -121,7 +131,8 @@ class QuoraPages:
         """`page_url` is the page that asked; a topic's feed does not name its topic."""
         self._add(reply_root(body, self.job), page_url)
 
-    def _add(self, root: Any, url: str) -> None:
+    def _add(self, data: object, url: str) -> None:
+        root = Fields(data, _TYPES)
         with self.job.skipping():
             if (root.get("question") or {}).get("qid"):
                 self._add_question(root["question"])
@@ -174,16 +185,18 @@ class QuoraPages:
         history.answered += [_question(answer["question"]) for answer in answers]
 
     def records(self) -> Iterator[Incoming]:
-        for question_id, found in self.threads.items():
-            if found.question:
-                posts = [found.question, *found.answers.values()]
-                thread = SourceThread(SITE, question_id, found.title, posts, found.topics)
+        for question_id, parts in self.threads.items():
+            if parts.question:
+                posts = [parts.question, *parts.answers.values()]
+                thread = SourceThread(SITE, question_id, parts.title, posts, parts.topics)
                 if self.job.accepts(thread):
                     yield thread
         for slug, questions in self.topic_feeds.items():
             if slug and slug in self.topic_names:
                 yield TopicQuestions(SITE, self.topic_names[slug], questions)
-        yield from (each for each in self.histories.values() if each.asked or each.answered)
+        yield from (
+            history for history in self.histories.values() if history.asked or history.answered
+        )
 
 
 def _topic_slug(url: str) -> str:

@@ -5,7 +5,9 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from crawler.errors import SHAPE_ERRORS
+from msgspec import ValidationError, convert
+
+from crawler.errors import SHAPE_ERRORS, Fields
 from crawler.job import Job
 
 _PAYLOAD = re.compile(
@@ -27,10 +29,10 @@ def _graft(tree: Any, path: list[Any], data: Any) -> Any:
     if isinstance(step, int):
         if not 0 <= step < _MAX_INDEX:
             raise IndexError(step)
-        tree = tree or []
+        tree = convert(tree or [], list)
         tree += [None] * (step + 1 - len(tree))
     else:
-        tree = tree or {}
+        tree = convert(tree or {}, dict)
         tree.setdefault(step, None)
     tree[step] = _graft(tree[step], rest, data)
     return tree
@@ -41,9 +43,9 @@ def assemble(parts: Iterable[str], job: Job) -> Any:
     root: Any = {}
     for text in parts:
         try:
-            part = json.loads(text)
+            part = Fields(json.loads(text), {"path": list[int | str]})
             root = _graft(root, part.get("path", []), part.get("data"))
-        except SHAPE_ERRORS:
+        except (ValidationError, *SHAPE_ERRORS):
             job.skipped["damaged parts of Quora pages"] += 1
     return root
 

@@ -108,8 +108,8 @@ class StackExchangeSpider(SiteSpider):
                     f"{self.api.site}{path} is no site, tag or question. Give one of those."
                 )
         for batch in batched(dict.fromkeys(ids), PAGE_SIZE):
-            found = await self.api.items(f"/questions/{joined(batch)}", filter="withbody")
-            questions = {question.get("question_id"): question for question in found}
+            items = await self.api.items(f"/questions/{joined(batch)}", filter="withbody")
+            questions = {question.get("question_id"): question for question in items}
             self.job.skipped.update(
                 "questions that are deleted or unknown" for _ in batch[len(questions) :]
             )
@@ -134,15 +134,15 @@ class StackExchangeSpider(SiteSpider):
         with progress(f"Threads of {self.api.site}", filters.limit) as advance:
             advance(job.threads)
             async for page in self.api.pages(query, before=place.before):
-                fresh = [each for each in page if each.get("question_id") not in place.seen]
+                fresh = [item for item in page if item.get("question_id") not in place.seen]
                 # The API has matched the tags already, synonyms included.
                 yield await self._with_answers(fresh, replace(filters, tags=()))
                 advance(job.threads - place.threads)
                 if page:
-                    oldest = min(each["creation_date"] for each in page) + 1
+                    oldest = min(item["creation_date"] for item in page) + 1
                     seen = place.seen if oldest == place.before else []
                     seen += [
-                        each.get("question_id") for each in page if each["creation_date"] <= oldest
+                        item.get("question_id") for item in page if item["creation_date"] <= oldest
                     ]
                     place.before, place.seen, place.threads = oldest, seen, job.threads
                     bookmark.write(job.corpus, place)
@@ -164,9 +164,9 @@ class StackExchangeSpider(SiteSpider):
                 if not job.is_full and job.admit(objection):
                     wanted[str(raw.id)] = question
         stored = job.stored_activity(self.api.site, wanted)
-        changed = {key: each for key, each in wanted.items() if stored.get(key) != _activity(each)}
+        changed = {key: item for key, item in wanted.items() if stored.get(key) != _activity(item)}
         answers = await self._answers(
-            [key for key, each in changed.items() if each.get("answer_count") != 0]
+            [key for key, item in changed.items() if item.get("answer_count") != 0]
         )
         threads: list[Incoming] = []
         for key, each in changed.items():
@@ -200,7 +200,7 @@ class StackExchangeSpider(SiteSpider):
         with progress("Topics' questions", len(tags)) as advance:
             while batch := tags[:size]:
                 try:
-                    found = await self.api.newest_of_each(
+                    newest = await self.api.newest_of_each(
                         batch,
                         count,
                         _tagged,
@@ -212,7 +212,7 @@ class StackExchangeSpider(SiteSpider):
                     size = 1
                     continue
                 yield [
-                    TopicQuestions(self.api.site, tag, _questions(found[tag].values()))
+                    TopicQuestions(self.api.site, tag, _questions(newest[tag].values()))
                     for tag in batch
                 ]
                 tags = tags[size:]
@@ -263,7 +263,7 @@ class StackExchangeSpider(SiteSpider):
             questions = await self.api.items(f"/questions/{joined(ids)}")
             titles |= {question["question_id"]: question["title"] for question in questions}
         for answer in answers:
-            answer.setdefault("title", titles.get(answer["question_id"]))
+            answer.setdefault("title", titles.get(answer["question_id"], ""))
 
 
 def _asker(item: Item) -> str | None:

@@ -10,7 +10,7 @@ from urllib.parse import urlencode
 
 from scrapy.http import Response
 
-from crawler.errors import Skip
+from crawler.errors import Fields, Skip, typed
 from crawler.options import CrawlOptions
 from crawler.web.fetching import ATTEMPTS, MAX_REPLY_BYTES, Fetcher, come_back
 from db.common.errors import ServiceError
@@ -19,6 +19,11 @@ from db.common.network import MAX_WAIT_SECONDS
 Item = dict[str, Any]
 Query = tuple[str, dict[str, object]]
 
+_TYPES = (
+    typed(int, "question_id answer_id user_id answer_count score quota_remaining")
+    | typed(str, "title body display_name content_license filter")
+    | {"items": list, "owner": dict, "tags": list[str], "creation_date": int, "backoff": float}
+)
 PAGE_SIZE = 100
 _NAME = "The Stack Exchange API"
 _QUOTA_ENDED = (
@@ -60,11 +65,11 @@ class ApiClient:
         url = f"{self.root}{path}?{urlencode({k: v for k, v in query.items() if v is not None})}"
         for attempt in range(ATTEMPTS):
             try:
-                reply = _decode(await self.fetcher.get(url, check=_decode))
+                reply = Fields(_decode(await self.fetcher.get(url, check=_decode)), _TYPES)
             except Skip as skip:
                 # One reply holds a hundred records, too many to count as one bad page.
                 raise ServiceError(f"{_NAME} failed: {skip}. Run the command again.") from None
-            if not isinstance(reply, dict) or not ("items" in reply or "error_id" in reply):
+            if not ("items" in reply or "error_id" in reply):
                 raise ServiceError(
                     f"{_NAME} answered in a layout that qbuild does not know. "
                     "Check the stackexchange_api setting, or upgrade qbuild."
@@ -124,15 +129,15 @@ class ApiClient:
 
         An owner who has enough leaves the query, so that a prolific one cannot fill the pages.
         """
-        found: dict[str, dict[int, Item]] = {owner: {} for owner in owners}
+        newest: dict[str, dict[int, Item]] = {owner: {} for owner in owners}
 
         def for_those_short() -> Query | None:
-            short = [owner for owner in owners if len(found[owner]) < count]
+            short = [owner for owner in owners if len(newest[owner]) < count]
             return query(short) if short else None
 
         async for page in self.pages(for_those_short):
             for item in page:
                 for owner in owners_of(item):
-                    if owner in found and len(found[owner]) < count:
-                        found[owner].setdefault(item["question_id"], item)
-        return found
+                    if owner in newest and len(newest[owner]) < count:
+                        newest[owner].setdefault(item["question_id"], item)
+        return newest

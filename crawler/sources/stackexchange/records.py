@@ -59,7 +59,7 @@ def make_thread(
     activity: str | None = None,
     is_host: bool = True,
 ) -> SourceThread:
-    """The posts get addresses only if the site's name `is_host`."""
+    """The posts get URLs only if the site's name `is_host`."""
     host = site if is_host else None
     posts = [_post(host, question, title)]
     for answer in sorted(answers, key=lambda answer: answer.id):
