@@ -61,11 +61,14 @@ def cpu_seconds_to_report(links, out):
 
 
 def seconds_to_open(path):
+    """The CPU time of the page's main thread in Chromium."""
     with loopback_page() as page:
-        started = time.perf_counter()
+        tools = page.context.new_cdp_session(page)
+        tools.send("Performance.enable", {"timeDomain": "threadTicks"})
         page.goto(path.as_uri())
         page.locator("article:visible h3").wait_for()
-        return time.perf_counter() - started
+        metrics = tools.send("Performance.getMetrics")["metrics"]
+        return next(metric["value"] for metric in metrics if metric["name"] == "TaskDuration")
 
 
 def main():
