@@ -146,6 +146,7 @@ export class Screen {
   actionFor(event) {
     const isTyping = event.target.matches("input");
     if (event.ctrlKey || event.metaKey) {
+      this.recent = null;
       if (event.key === "Enter") return () => this.submit();
       return !isTyping && keyName(event) === "z" && (() => this.review.undo());
     }
