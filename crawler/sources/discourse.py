@@ -224,7 +224,7 @@ class DiscourseSpider(SiteSpider):
             posts |= {post["id"]: post for post in more["post_stream"]["posts"]}
         thread = parse_thread(job, self.root, whole, posts.values())
         thread.activity = activity
-        if not thread.topics and (category := self.categories.get(whole.get("category_id"))):
+        if not thread.topics and (category := self.categories.get(whole.get("category_id", 0))):
             thread.topics = [category["name"]]
         return thread if job.accepts(thread) else None
 

@@ -139,7 +139,7 @@ def _add_document(sentences: Sequence[list[_Token]], name: str, into: ReadJob) -
     mentions: list[Mention] = []
     for tokens in sentences:
         text += "\n" * bool(text)
-        previous = None
+        previous: _Token | None = None
         for token, gap in zip(tokens, token_gaps([token.text for token in tokens]), strict=True):
             text += gap * bool(previous and previous.has_space) + token.text
             is_open = previous and previous.place in "BIM" and previous.type == token.type
