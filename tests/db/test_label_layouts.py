@@ -81,7 +81,7 @@ def test_label_studios_conll_has_a_task_in_each_block(read):
 
 TEXT = "😀 Orla rows to Tolby"
 ORLA = {"start": 2, "end": 6, "text": "Orla", "labels": ["PER"]}
-TOLBY = {"start": 15, "end": 20, "text": "Tolby", "labels": ["LOC"]}
+TOLBY = {"start": 15.0, "end": "20", "text": "Tolby", "labels": ["LOC"]}
 
 
 def annotation(*values, **fields):

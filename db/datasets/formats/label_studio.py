@@ -28,12 +28,14 @@ class _Region(Struct):
     labels: list[Any] | None = None
 
     def mark(self) -> Mark | None:
-        has_offsets = all(re.fullmatch("[0-9]{1,12}", str(at)) for at in (self.start, self.end))
-        if self.labels is None or self.startoffset is not None or not has_offsets:
+        start, end = (
+            re.fullmatch(r"([0-9]{1,12})(?:\.0)?", str(at)) for at in (self.start, self.end)
+        )
+        if self.labels is None or self.startoffset is not None or not (start and end):
             return None
         # The screen quotes a line end as a backslash and an n.
         quoted = self.text.replace("\\n", "\n") if isinstance(self.text, str) else None
-        return Mark(int(self.start), int(self.end), quoted)
+        return Mark(int(start[1]), int(end[1]), quoted)
 
 
 class _Result(Struct):
