@@ -79,7 +79,9 @@ class Follower:
         return f"{pin.title} ({pin.entity_id})" if bearer.entity_id or bearer.page_id else title
 
     def _same_id_and_name(self, pin: Pin) -> _Entry | None:
-        namesakes = _entries(self.kb, "name", pin.title.removesuffix(f" ({pin.entity_id})"))
+        # The id in brackets is either ours, or part of the name that the catalogue lists.
+        names = (pin.title, pin.title.removesuffix(f" ({pin.entity_id})"))
+        namesakes = (entry for name in names for entry in _entries(self.kb, "name", name))
         wanted = _own_part(pin.entity_id or "")
         return next((entry for entry in namesakes if _own_part(entry.id) == wanted), None)
 

@@ -11,6 +11,7 @@ import quorael_builder as qb
 from db.common.cells import amount, decimal_mark
 from db.common.errors import BadInputError
 from db.common.languages import lemma_key
+from db.kb.pins import Follower, Pin
 from db.kb.store import KnowledgeBase
 from db.kb.writing import transaction
 from db.migrations.engine import MIGRATIONS
@@ -177,6 +178,13 @@ def test_capitals_cost_no_link_and_accents_tell_entities_apart(workspace, listed
         ("vitamin a", "Vitamin A"),
     ]
     assert links(workspace, "I saw a heron.") == []
+
+
+def test_a_label_follows_a_listed_name_that_holds_its_id(workspace, listed):
+    listed("id,title\n7,Tolby (7)\n")
+    label = Pin("Tolby (7)", entity_id="7", catalogue="an earlier build")
+    with KnowledgeBase(workspace.kb_path) as kb:
+        assert Follower(kb, lambda: [label]).title(label) == "Tolby (7)"
 
 
 RDF = """<!DOCTYPE r [<!ENTITY a "{}"><!ENTITY b "{}"><!ENTITY c "{}">]>
