@@ -35,7 +35,7 @@ class Meta(Struct):
     """qbuild's own screen notes when it saved a region, and that the reviewer chose for it."""
 
     shown: Shown | None = None
-    edited_at: float | None = None
+    edited_at: float | str | None = None
     decided: bool | None = None
 
 

@@ -83,6 +83,7 @@ def test_random_moves_outlast_every_interruption(
         screen.wait_until_saved()
         page.evaluate("localStorage.clear()")
         screen.reload()
+        assert screen.close_guidelines()
 
     def kill_the_server(reviewer):
         label_studio.kill()
