@@ -50,6 +50,12 @@ def test_what_a_release_stored_opens_whole(archive, tmp_path):
     for name in ("lookup", "own", "exported"):
         pairs = zip(offered(found["facts"][name]), offered(expected["facts"][name]), strict=True)
         assert [then - now for now, then in list(pairs) if not then <= now] == []
+    # The advice may improve, and a thread that still waits for review has no draft to report.
+    del expected["facts"]["status"]["next_step"]
+    for thread in expected["facts"]["exported"]:
+        if not any(post.get("complete") for post in thread["posts"]):
+            thread.pop("chosen", None)
+            thread.pop("prelinked", None)
     assert list(differences(found["facts"], expected["facts"])) == []
     assert expected["links"]
     # That release's models read a window round a mention, and now read its passage.
