@@ -43,7 +43,7 @@ def link(folder, model, first, further):
     with qb.Linker(model, workspace=qb.Workspace(folder)) as linker:
         linker.link_threads(first)
         linking = cpu_seconds(linker.link_threads, further)
-        encoder = linker.line.ranker.network.frozen.encoder
+        encoder = linker.pipeline.ranker.network.frozen.encoder
     precision = torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
     bare = copy.deepcopy(encoder.model).to(precision)
     return linking, cpu_seconds(bare_pass, bare, encoder.tokenizer, further)
