@@ -10,7 +10,8 @@ from annotation.guidelines import default_guidelines
 from db.common.batches import rare_collections
 from db.common.errors import BadInputError, MissingStepError
 from db.common.files import Location, read_text
-from db.kb.store import KnowledgeBase
+from db.common.languages import language_code
+from db.kb.store import KnowledgeBase, own_language
 from quorael_builder.settings import SETTINGS_FILE, load_settings
 
 if TYPE_CHECKING:
@@ -63,7 +64,15 @@ def create_workspace(workspace: Workspace) -> None:
 
 def open_kb(workspace: Workspace, path: Path | None = None) -> KnowledgeBase:
     """Open the workspace's knowledge base, or the one at `path`, in the workspace's language."""
-    return KnowledgeBase(path or workspace.kb_path, language=workspace.settings.language)
+    language = workspace.settings.language
+    kb = KnowledgeBase(path or workspace.kb_path, language=language)
+    if not language or language_code(language) == language_code(own_language(kb.info())):
+        return kb
+    from db.kb.own_entities import set_language
+
+    kb.close()
+    set_language(kb.path, language)
+    return KnowledgeBase(kb.path, language=language)
 
 
 def language_of(workspace: Workspace | None, otherwise: str | None = None) -> str:

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple, Self
 
 from db.common.batches import batched
 from db.common.errors import MissingStepError
-from db.common.languages import language_code
 from db.common.records import Entity
 from db.common.sqlite import BUSY_SECONDS, explain_sqlite
 from db.common.titles import title_spellings
@@ -58,7 +57,7 @@ def own_language(info: Mapping[str, Any]) -> str:
 
 
 class KnowledgeBase:
-    """Entities and their names. With another `language`, own names are indexed anew in that."""
+    """Entities and their names. `language` replaces the one that it was built in."""
 
     def __init__(self, path: Path, *, language: str | None = None) -> None:
         if not path.is_file() or not path.stat().st_size:
@@ -77,10 +76,6 @@ class KnowledgeBase:
             raise
         self.query("PRAGMA cache_size = -65536")
         info = self.info()
-        if language and language_code(language) != language_code(own_language(info)):
-            from db.kb.own_entities import set_language
-
-            set_language(path, language)
         self.language: str = language or info.get("language", "en")
         self.wiki: str | None = info["source"] if "articles" in info else None
         listed = self.query("SELECT value FROM info WHERE key = 'namespaces'")

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -17,10 +17,6 @@ from linker.settings import AUX_KINDS
 
 CALIBRATION_BINS = 10
 _NO_TYPE = "(no type)"
-
-ErrorKind = Literal[
-    "gold not a candidate", "the prior misled", "left a right prior", "both wrong", "NIL"
-]
 
 
 class Graded(NamedTuple):
@@ -50,18 +46,6 @@ class Graded(NamedTuple):
     @property
     def should_abstain(self) -> bool:
         return self.mention.gold_index is None and not self.is_right
-
-    @property
-    def error_kind(self) -> ErrorKind | None:
-        if self.mention.gold is None:
-            return "NIL" if self.link.entity else None
-        if self.is_right:
-            return None if self.link.entity else "NIL"
-        if self.mention.gold_index is None:
-            return "gold not a candidate"
-        if self.prior_is_right:
-            return "left a right prior"
-        return "the prior misled" if self.link.best == self.prior_choice else "both wrong"
 
 
 class Share(Struct):

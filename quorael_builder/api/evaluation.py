@@ -18,6 +18,7 @@ from linker.evaluation.scores import Evaluation
 from linker.evaluation.studies import Experiment
 from linker.evaluation.tables import PURPOSE
 from linker.inputs.chunks import BaseScorer
+from linker.model.card import CARD_FILE
 from linker.model.loading import load_model, model_folder
 from linker.pipeline import Detector, Ranker
 from linker.rankers.predictions import Predictions
@@ -102,7 +103,10 @@ def experiment(
     chosen = training_settings(workspace, settings, start, records.language)
     other = Predictions(*read_predictions(Path(base), records)) if base else None
     note_origin(out, dataset, init)
-    with optional_kb(workspace, kb) as known, watching(known.path if known else None):
+    with (
+        optional_kb(workspace, kb) as known,
+        watching(known.path if known else None, start and start / CARD_FILE),
+    ):
         job = Job(records, chosen, known, line_options(workspace), start)
         result = run_experiment(
             job, studies, other, folds=folds, seeds=seeds, out=Path(out), context=context
