@@ -13,11 +13,10 @@ import quorael_builder as qb
 from benchmarks.measuring import DATA
 from db.datasets.splits import draw
 from db.kb.store import KnowledgeBase
-from linker.detectors import LineOptions
 from linker.evaluation.intervals import estimate, in_points
 from linker.model.filling import fill_for_model
-from linker.networks.scoring import score
-from linker.settings import make_settings
+from linker.ranking.trained import score
+from linker.settings import PipelineOptions, make_settings
 from linker.training.job import Job
 from linker.training.loop import Loop
 from linker.training.ranker import prepare_labelled
@@ -68,7 +67,7 @@ def main():
     with KnowledgeBase(options.kb) as kb:
         job = Job(dataset, make_settings("light", {"memory": False, "detect": False}), kb)
         model = untrained_model(job)
-        fill_for_model(dataset, model, kb, LineOptions())
+        fill_for_model(dataset, model, kb, PipelineOptions())
     folds = [[] for _ in range(options.folds)]
     for prepared in prepare_labelled(model.ranker.network, dataset.threads, job):
         folds[fold_of(prepared.example.thread, options.folds)].append(prepared)

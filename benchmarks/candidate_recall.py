@@ -5,8 +5,8 @@ from pathlib import Path
 
 import quorael_builder as qb
 from benchmarks.measuring import DATA
-from db.common.names import name_key
 from db.kb.store import KnowledgeBase
+from db.text.names import name_key
 
 
 def main():

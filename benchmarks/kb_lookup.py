@@ -12,23 +12,22 @@ from pathlib import Path
 from benchmarks.measuring import measure
 from db.kb.store import KnowledgeBase
 from db.kb.writing import create_knowledge_base
-from linker.retrievers.names import KnownNames
-from linker.retrievers.typos import Typos
+from linker.candidates.by_name import KnownNames, Typos
 
 SYLLABLES = [consonant + vowel for consonant in "bdfgklmnprstvz" for vowel in "aeiou"]
 
 
 def generate(path, count):
     """Names of two words; the first is one of few, as "John" is. Returns a sample of them."""
-    dice = random.Random(0)
+    rng = random.Random(0)
     words = sorted(
-        {"".join(dice.choices(SYLLABLES, k=dice.choice([2, 3, 4]))) for _ in range(300_000)}
+        {"".join(rng.choices(SYLLABLES, k=rng.choice([2, 3, 4]))) for _ in range(300_000)}
     )
-    firsts = sorted(dice.sample(words, 2000))
+    firsts = sorted(rng.sample(words, 2000))
     keys = (
         (f"{first} {last}",)
         for first in firsts
-        for last in sorted(dice.sample(words, count // 2000))
+        for last in sorted(rng.sample(words, count // 2000))
     )
     create_knowledge_base(path)
     with closing(sqlite3.connect(path)) as connection:
@@ -49,8 +48,8 @@ def generate(path, count):
 
 
 def query(path, names):
-    dice = random.Random(0)
-    dice.shuffle(names)
+    rng = random.Random(0)
+    rng.shuffle(names)
     started = time.perf_counter()
     with KnowledgeBase(path) as kb:
         opened = time.perf_counter()
@@ -59,7 +58,7 @@ def query(path, names):
         typos = {
             name[:at] + "x" + name[at + 1 :]: name
             for name in names[:1000]
-            for at in [dice.randrange(len(name))]
+            for at in [rng.randrange(len(name))]
         }
         near = dict(zip(typos, map(Typos(kb).look_up, typos), strict=True))
         ended = time.perf_counter()

@@ -14,9 +14,9 @@ import torch
 
 import quorael_builder as qb
 from benchmarks.measuring import measure
-from db.common.batches import batched, bounded_batches
 from db.datasets.splits import draw
-from linker.inputs.examples import split_passages
+from db.io.batches import batched, bounded_batches
+from linker.ranking.examples import split_passages
 from tests.support.threads import stored_threads
 
 POSTS = 200

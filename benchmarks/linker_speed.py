@@ -16,11 +16,11 @@ import torch
 import transformers as hf
 
 from benchmarks.measuring import measure
-from db.common.records import Author, Candidate, Dataset, Entity, Mention, Post, Thread, Topic
+from db.records import Author, Candidate, Dataset, Entity, Mention, Post, Thread, Topic
+from linker.encoders.devices import default_device, device_name
 from linker.model.folder import build_network
-from linker.networks.devices import default_device, device_name
-from linker.networks.paper import PaperNetwork
-from linker.networks.scoring import score
+from linker.ranking.paper import PaperNetwork
+from linker.ranking.trained import score
 from linker.settings import make_settings
 from linker.training.job import Job
 from linker.training.loop import Loop, batches_by_length
@@ -66,10 +66,10 @@ class PaddedBaseline(PaperNetwork):
 
 def generated_dataset(mentions):
     """Threads of the paper's shape: 5 posts, 16 mentions, 2 topics. Half the entities recur."""
-    dice = random.Random(0)
+    rng = random.Random(0)
 
     def text(words):
-        return " ".join(dice.choices(WORDS, k=words))
+        return " ".join(rng.choices(WORDS, k=words))
 
     def texts():
         return [text(20) for _ in range(10)]
@@ -85,7 +85,7 @@ def generated_dataset(mentions):
         ]
         for at in range(min(16, mentions - number)):
             post = posts[at % 5]
-            candidates = [Candidate(title, 0.05) for title in dice.sample(titles, 20)]
+            candidates = [Candidate(title, 0.05) for title in rng.sample(titles, 20)]
             start = post.text.index(" ", 300 + 20 * at) + 1
             post.mentions.append(
                 Mention(

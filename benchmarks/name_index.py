@@ -11,17 +11,16 @@ import tempfile
 import time
 from pathlib import Path
 
-from linker.retrievers.near_names import NearNames
+from linker.candidates.near_names import NearNames
 
 
 class Invented:
     """Names of three words from a vocabulary of 50,000. None is held in memory."""
 
     def __init__(self, count):
-        dice, self.count = random.Random(0), count
+        rng, self.count = random.Random(0), count
         self.words = [
-            "".join(dice.choices(string.ascii_lowercase, k=dice.randint(4, 9)))
-            for _ in range(50_000)
+            "".join(rng.choices(string.ascii_lowercase, k=rng.randint(4, 9))) for _ in range(50_000)
         ]
 
     def ids(self):
@@ -34,10 +33,10 @@ class Invented:
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--names", type=int, default=1_000_000)
-    names, dice = Invented(parser.parse_args().names), random.Random(1)
-    meant = names.texts(dice.sample(range(names.count), 500))
+    names, rng = Invented(parser.parse_args().names), random.Random(1)
+    meant = names.texts(rng.sample(range(names.count), 500))
     slips = {
-        n: name[: (at := dice.randrange(len(name)))] + name[at + 1 :] for n, name in meant.items()
+        n: name[: (at := rng.randrange(len(name)))] + name[at + 1 :] for n, name in meant.items()
     }
     with tempfile.TemporaryDirectory() as folder:
         for step in ("build", "open"):

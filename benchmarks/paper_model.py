@@ -14,11 +14,10 @@ import quorael_builder as qb
 from benchmarks.measuring import DATA
 from db.datasets.splits import draw
 from db.kb.store import KnowledgeBase
-from linker.detectors import LineOptions
 from linker.evaluation.intervals import in_points
-from linker.model.assembly import plain_line
+from linker.model.assembly import plain_pipeline
 from linker.model.filling import fill_in
-from linker.settings import SMALL_ENCODER
+from linker.settings import SMALL_ENCODER, PipelineOptions
 
 FOR_A_CPU = {
     "preset": "paper",
@@ -45,7 +44,7 @@ def write_examples(name, kb, threads, out):
     )
     if kb:
         with KnowledgeBase(kb) as opened:
-            fill_in(dataset, opened, plain_line(opened, LineOptions(typos=False)))
+            fill_in(dataset, opened, plain_pipeline(opened, PipelineOptions(typos=False)))
     for post in (post for thread in dataset.threads for post in thread.posts):
         post.mentions = [mention for mention in post.mentions if mention.gold]
     qb.write_dataset(dataset, out)

@@ -15,7 +15,7 @@ import quorael_builder as qb
 from annotation.studio.choices import choice_for
 from benchmarks.learning import first_day
 from benchmarks.measuring import DATA
-from db.corpus.tasks import tasks_of_kind
+from db.corpus.labels.tasks import tasks_of_kind
 from quorael_builder.workspace import opened
 from tests.support.studio import LabelStudio
 

@@ -12,8 +12,8 @@ import quorael_builder as qb
 from annotation.studio.pull import LOOK_BACK
 from annotation.studio.push import build_tasks
 from annotation.studio.screen.project import label_config
-from db.common.batches import batched
-from db.corpus.tasks import tasks_of_kind
+from db.corpus.labels.tasks import tasks_of_kind
+from db.io.batches import batched
 from quorael_builder.workspace import opened
 from tests.support.studio import LabelStudio, corrected, project_of
 from tests.support.threads import write_rows

@@ -6,8 +6,8 @@ A page that is neither listed nor found is pasted. Looking it up in another tab 
 import re
 
 from annotation.studio.choices import title_of
-from db.common.records import overlaps
-from db.common.titles import page_url
+from db.records import overlaps
+from db.text.titles import page_url
 from tests.support.screens import OwnScreen, PlainScreen
 
 _REGIONS = """() => Htx.annotationStore.selected.serializeAnnotation()

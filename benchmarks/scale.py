@@ -39,12 +39,12 @@ def sentences(folder):
 
 
 def write_threads(path, count, pool):
-    dice = random.Random(0)
+    rng = random.Random(0)
     with path.open("w") as file:
         for number in range(3 * count):
-            text = " ".join(dice.choices(pool, k=4))
-            row = {"thread": number // 3, "text": text, "author": dice.randrange(count)}
-            file.write(json.dumps(row | {"topics": [f"t{dice.randrange(200)}"]}) + "\n")
+            text = " ".join(rng.choices(pool, k=4))
+            row = {"thread": number // 3, "text": text, "author": rng.randrange(count)}
+            file.write(json.dumps(row | {"topics": [f"t{rng.randrange(200)}"]}) + "\n")
 
 
 def main():

@@ -13,7 +13,7 @@ import numpy as np
 
 import quorael_builder as qb
 from benchmarks.measuring import DATA
-from db.common.records import mentions_of
+from db.records import mentions_of
 from tests.support.studio import LabelStudio
 
 

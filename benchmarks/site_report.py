@@ -11,8 +11,8 @@ from pathlib import Path
 import msgspec
 
 import quorael_builder as qb
-from annotation.site_links.rows import SiteLink
 from benchmarks.measuring import measure
+from linker.link_files import SiteLink
 from tests.support.browser import loopback_page
 
 POSTS_IN_A_THREAD, LINKS_IN_A_POST, ENTITIES, TOPICS = 3, 3, 200_000, 2000

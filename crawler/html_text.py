@@ -10,7 +10,7 @@ from functools import lru_cache
 from lxml import etree
 
 from crawler.errors import Skip
-from db.common.records import Span
+from db.records import Span
 
 MAX_POST_CHARACTERS = 1_000_000
 MAX_DEPTH = 200

@@ -6,10 +6,10 @@ from contextlib import contextmanager
 
 from crawler.errors import LAYOUT_CHANGED, SHAPE_ERRORS, Skip
 from crawler.options import CrawlOptions
-from db.common.batches import batched
-from db.corpus import crawled
+from db.corpus.crawling import crawled
+from db.corpus.crawling.incoming import Incoming, SourceThread
 from db.corpus.database import Corpus
-from db.corpus.incoming import Incoming, SourceThread
+from db.io.batches import batched
 
 # Each commit rewrites pages all over the indexes, so a large dump needs few of them.
 _RECORDS_PER_COMMIT = 1000

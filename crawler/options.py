@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from datetime import date, datetime
 from importlib.metadata import version
 
-from db.common.columns import TableOptions
 from db.datasets.splits import draw
+from db.io.columns import TableOptions
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,10 @@ import re
 from datetime import datetime
 
 from crawler.html_text import Text, html_to_text, storable
-from db.common.names import fold_words, name_key, without_qualifier
-from db.common.records import PostKind, Span
-from db.common.times import as_utc
-from db.common.titles import parse_url, url_spans
-from db.corpus.incoming import AuthorLink, SourcePost, SourceUser
+from db.corpus.crawling.incoming import AuthorLink, SourcePost, SourceUser
+from db.records import PostKind, Span, as_utc
+from db.text.names import fold_words, name_key, without_qualifier
+from db.text.titles import parse_url, url_spans
 
 # An anchor made of these words alone points at a page without naming its subject.
 _GENERIC_WORDS = frozenset(

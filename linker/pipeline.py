@@ -10,22 +10,14 @@ from typing import Protocol, runtime_checkable
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from db.common.batches import bounded_batches, rare_collections
-from db.common.progress import progress
-from db.common.records import (
-    Candidate,
-    Entity,
-    Mention,
-    Post,
-    Thread,
-    candidate_titles,
-    text_thread,
-)
-from db.common.thread_parts import parts_of
-from linker.candidates import Retriever, add_candidates
-from linker.inputs.examples import Proposal
-from linker.results import Link, placed
-from linker.spans import ScoredSpan, Selection, longest_first, searchable
+from db.datasets.thread_parts import parts_of
+from db.io.batches import bounded_batches, rare_collections
+from db.io.progress import progress
+from db.records import Candidate, Entity, Mention, Post, Thread, candidate_titles, text_thread
+from linker.candidates.lists import Retriever, add_candidates
+from linker.ranking.examples import Proposal
+from linker.ranking.links import Link, placed
+from linker.text.spans import ScoredSpan, Selection, longest_first, searchable
 
 # Little enough that the encoder's states are still at hand when the ranker asks for them.
 CHARACTERS_PER_PASS = 100_000
@@ -78,7 +70,7 @@ def passes(threads: Iterable[Thread]) -> Iterator[list[Thread]]:
 
 
 @dataclass
-class Finder:
+class SpanFinder:
     """A detector, with the steps that refine its spans.
 
     With a `selection`, the detector proposes overlapping spans, and the ranker helps choose. Each
@@ -126,8 +118,8 @@ class Pipeline:
     them.
     """
 
-    finder: Finder
-    neighbour_finder: Finder
+    finder: SpanFinder
+    neighbour_finder: SpanFinder
     retrievers: Sequence[Retriever]
     describe: Callable[[set[str]], Mapping[str, Entity]]
     ranker: Ranker

@@ -1,15 +1,15 @@
 """Everything that can be set about a linker, and the three presets."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
 from msgspec import Meta, Struct
 
-from db.common.errors import BadInputError
-from db.common.languages import is_english
-from db.common.records import MAX_CANDIDATES
+from db.errors import BadInputError
+from db.records import MAX_CANDIDATES
+from db.text.languages import is_english
 
 AuxKind = Literal["answers", "topics", "users"]
 AUX_KINDS: tuple[AuxKind, ...] = ("answers", "topics", "users")
@@ -19,6 +19,15 @@ Positive = Annotated[int, Meta(ge=1)]
 SMALL_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL_ENCODER = "FacebookAI/xlm-roberta-base"
 SMALL_MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+_BEYOND_ENGLISH: dict[Preset, dict[str, Any]] = {
+    "paper": dict.fromkeys(["encoder", "aux_encoder"], MULTILINGUAL_ENCODER),
+    "fast": {
+        "encoder": MULTILINGUAL_ENCODER,
+        "aux_encoder": SMALL_MULTILINGUAL_ENCODER,
+        "detector_encoder": MULTILINGUAL_ENCODER,
+    },
+    "light": {"encoder": SMALL_MULTILINGUAL_ENCODER},
+}
 
 
 class LinkerSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -99,15 +108,6 @@ PRESETS: dict[Preset, LinkerSettings] = {
         learning_rate=1e-2,
     ),
 }
-_BEYOND_ENGLISH: dict[Preset, dict[str, Any]] = {
-    "paper": dict.fromkeys(["encoder", "aux_encoder"], MULTILINGUAL_ENCODER),
-    "fast": {
-        "encoder": MULTILINGUAL_ENCODER,
-        "aux_encoder": SMALL_MULTILINGUAL_ENCODER,
-        "detector_encoder": MULTILINGUAL_ENCODER,
-    },
-    "light": {"encoder": SMALL_MULTILINGUAL_ENCODER},
-}
 
 
 def without_paths(settings: LinkerSettings) -> LinkerSettings:
@@ -182,3 +182,18 @@ def make_settings(
         return msgspec.convert(msgspec.structs.asdict(start) | given, LinkerSettings, strict=False)
     except msgspec.ValidationError as error:
         raise BadInputError(f"Bad training setting: {error}. See docs/linker.md.") from None
+
+
+class PipelineOptions(NamedTuple):
+    """What a workspace's settings say about the pipeline."""
+
+    stanza_dir: Path | None = None
+    ner_model: str = "dslim/bert-base-NER"
+    min_link_probability: float = 0.1
+    corpus_texts: Callable[[], Iterable[str]] = list
+    typos: bool = True
+    names_only: bool = False
+
+    @property
+    def identity(self) -> str:
+        return repr(self._replace(corpus_texts=list))

@@ -1,35 +1,35 @@
 """qbuild's public API: the names exported here and in `sites`. See docs/python.md."""
 
-from db.common.errors import QbuildError
-from db.common.records import Author, Candidate, Dataset, Entity, Mention, Post, Thread, Topic
 from db.datasets.native import read_dataset, write_dataset
-from linker.candidates import Retriever
-from linker.inputs.examples import Example
+from db.errors import QbuildError
+from db.records import Author, Candidate, Dataset, Entity, Mention, Post, Thread, Topic
+from linker.candidates.lists import Retriever
 from linker.pipeline import Detector, Ranker
-from linker.results import Link, RankedCandidate
-from linker.spans import ScoredSpan
+from linker.ranking.examples import Example
+from linker.ranking.links import Link, RankedCandidate
+from linker.text.spans import ScoredSpan
 from quorael_builder.api.corpus import crawl, forget, import_dataset, remove_site, rename_site
 from quorael_builder.api.datasets import check, convert, export
+from quorael_builder.api.doctor import doctor
 from quorael_builder.api.evaluation import compare, evaluate, experiment
 from quorael_builder.api.kb import build_kb, import_entities, kb_info, lookup, suggest_entities
 from quorael_builder.api.linking import Linker, link_corpus
-from quorael_builder.api.mentions import mentions, relabel
-from quorael_builder.api.prefill import prefill
+from quorael_builder.api.prefill import audit, next_round, prefill
 from quorael_builder.api.report import report, report_links
 from quorael_builder.api.review import (
     adjudicate,
     agreement,
+    mentions,
     pull,
     push,
+    relabel,
     review_sample,
     review_server,
 )
-from quorael_builder.api.rounds import audit, next_round
 from quorael_builder.api.serving import link_server
+from quorael_builder.api.status import status
 from quorael_builder.api.training import pretrain, train
-from quorael_builder.checkup import doctor
-from quorael_builder.console import reporting
-from quorael_builder.overview import status
+from quorael_builder.cli.console import reporting
 from quorael_builder.sample.demo import demo
 from quorael_builder.workspace import Workspace
 

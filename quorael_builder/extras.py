@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from db.common.errors import ResourceError
+from db.errors import ResourceError
 
 EXTRAS = {
     "store": ("sqlalchemy", "alembic", "loky", "openpyxl", "wordfreq"),

@@ -11,10 +11,10 @@ from typing import Annotated, Any, Literal, TypeVar
 import msgspec
 from msgspec import Meta, Struct
 
-from db.common.errors import BadInputError
-from db.common.files import read_text
-from db.common.records import LabelSource
-from linker.detectors import DETECTORS
+from db.errors import BadInputError
+from db.io.files import read_text
+from db.records import LabelSource
+from linker.detection import DETECTORS
 from linker.settings import LinkerSettings
 
 SETTINGS_FILE = "qbuild.toml"

@@ -3,7 +3,13 @@
 from crawler.errors import Skip
 from crawler.posts import make_post
 from crawler.web.spider import SiteSpider
-from db.corpus.incoming import Question, SourceThread, SourceUser, TopicQuestions, UserHistory
+from db.corpus.crawling.incoming import (
+    Question,
+    SourceThread,
+    SourceUser,
+    TopicQuestions,
+    UserHistory,
+)
 
 __all__ = [
     "Question",

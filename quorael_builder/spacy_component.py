@@ -13,15 +13,14 @@ from spacy.language import Language
 from spacy.tokens import Doc, Span
 from spacy.util import filter_spans
 
-from db.common.batches import batched
-from db.common.files import Location, staging, write_lines
-from db.common.records import text_thread
+from db.io.batches import batched
+from db.io.files import Location, staging, write_lines
+from db.records import text_thread
 from linker.model.loading import model_folder
-from linker.results import Link
+from linker.ranking.links import Link
 from quorael_builder.api.linking import Linker
-from quorael_builder.choices import optional_kb
 from quorael_builder.settings import SETTINGS_FILE
-from quorael_builder.workspace import Workspace
+from quorael_builder.workspace import Workspace, optional_kb
 
 NIL = "NIL"
 _DETECTOR_SETTINGS = ("detector", "ner_model", "min_link_probability")

@@ -1,22 +1,26 @@
-"""A workspace: the folder with the settings, the corpus and the knowledge base."""
+"""A workspace: its folder, its stores, and what its settings mean for the linker."""
 
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from annotation.guidelines import default_guidelines
-from db.common.batches import rare_collections
-from db.common.errors import BadInputError, MissingStepError
-from db.common.files import Location, read_text
-from db.common.languages import language_code
+from db.errors import BadInputError, MissingStepError
+from db.io.batches import rare_collections
+from db.io.files import Location, read_text
 from db.kb.store import KnowledgeBase, own_language
-from quorael_builder.settings import SETTINGS_FILE, load_settings
+from db.text.languages import language_code
+from linker.model.card import read_card
+from linker.pipeline import Detector
+from linker.settings import LinkerSettings, PipelineOptions, make_settings
+from quorael_builder.settings import SETTINGS_FILE, load_settings, overridden
 
 if TYPE_CHECKING:
-    from db.corpus.reading import Caps
-    from db.corpus.with_kb import Stores
+    from db.corpus.exporting.records import Caps
+    from db.corpus.stores import Stores
 
 
 _MAX_GUIDELINES_BYTES = 2**20
@@ -25,6 +29,8 @@ _FIRST_SETTINGS = """\
 # contact = "you@example.org"   # sent to the sites that you crawl
 # kb = "../kb.db"               # a knowledge base that several workspaces share
 """
+
+ROUND_MODEL = "review-model"
 
 
 class Workspace:
@@ -93,7 +99,7 @@ def guidelines_of(workspace: Workspace) -> str:
 
 
 def caps_of(workspace: Workspace) -> "Caps":
-    from db.corpus.reading import Caps
+    from db.corpus.exporting.records import Caps
 
     return Caps(workspace.settings.crawl.topic_questions, workspace.settings.crawl.user_questions)
 
@@ -108,7 +114,7 @@ def opened(
     pinned to their entities at the end, before anyone can change the knowledge base.
     """
     from db.corpus.database import Corpus
-    from db.corpus.with_kb import Stores
+    from db.corpus.stores import Stores
 
     if create:
         create_workspace(workspace)
@@ -127,4 +133,61 @@ def opened(
         stores = Stores(corpus, kb, language=language_of(workspace))
         yield stores
         if create or write:
-            stores.pin_labels()
+            stores.update_references()
+
+
+def _corpus_texts(workspace: Workspace) -> list[str]:
+    if not workspace.has_corpus:
+        return []
+    from db.corpus.exporting.sampling import sampled_texts
+
+    with opened(workspace) as stores:
+        return list(sampled_texts(stores))
+
+
+def pipeline_options(workspace: Workspace | None) -> PipelineOptions:
+    if workspace is None:
+        return PipelineOptions()
+    given = workspace.settings.prefill
+    return PipelineOptions(
+        stanza_dir=setting_path(workspace, given.stanza_dir) if given.stanza_dir else None,
+        ner_model=given.ner_model,
+        min_link_probability=given.min_link_probability,
+        corpus_texts=partial(_corpus_texts, workspace),
+        typos=workspace.settings.typos,
+        names_only=workspace.settings.mentions == "names",
+    )
+
+
+def asked_detector(workspace: Workspace, detector: str | Detector | None) -> str | Detector | None:
+    """The caller's choice, or else the settings'."""
+    if detector is None or isinstance(detector, str):
+        return overridden(workspace.settings.prefill, detector=detector).detector
+    return detector
+
+
+def optional_kb(
+    workspace: Workspace | None, kb: Location | None
+) -> AbstractContextManager[KnowledgeBase | None]:
+    """Open the knowledge base at `kb`, or else the workspace's if it has one."""
+    if kb and Path(kb).is_dir():
+        return open_kb(Workspace(kb))
+    if kb:
+        return open_kb(workspace, Path(kb)) if workspace else KnowledgeBase(Path(kb))
+    if workspace and workspace.kb_path.exists():
+        return open_kb(workspace)
+    return nullcontext()
+
+
+def training_settings(
+    workspace: Workspace | None,
+    flags: dict[str, Any],
+    init: Path | None = None,
+    language: str | None = None,
+) -> LinkerSettings:
+    """Lay the flags over the workspace's settings, and those over the preset's or `init`'s."""
+    given = {name: value for name, value in flags.items() if value is not None}
+    changes = (workspace.settings.train if workspace else {}) | given
+    earlier = read_card(init).settings if init else None
+    preset = changes.pop("preset", None) or (earlier.preset if earlier else "light")
+    return make_settings(preset, changes, earlier, language_of(workspace, language))

@@ -9,8 +9,8 @@ import httpx
 import msgspec
 from msgspec import Struct
 
-from db.common.errors import BadInputError, ServiceError
-from db.common.network import HttpClient, retrying
+from db.errors import BadInputError, ServiceError
+from db.io.network import HttpClient, retrying
 
 Messages = list[dict[str, str]]
 

@@ -5,24 +5,26 @@ from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
 
-from db.common.digests import digest
-from db.common.errors import BadInputError
-from db.common.progress import track
-from db.common.records import MAX_CANDIDATES, Candidate, Mention, Post, Thread, mention_id
-from db.corpus.prelinks import Prelink, PrelinkedText, store_prelinks
-from db.corpus.reading import Caps, current_record
-from db.corpus.splitting import assign_splits
+from db.corpus.exporting.records import Caps, current_record
+from db.corpus.exporting.splits import assign_splits
+from db.corpus.labels.prelinks import Prelink, PrelinkedText, store_prelinks
 from db.corpus.stored_threads import FROM_PREDICTIONS, Label, StoredThread
-from db.corpus.with_kb import Stores
+from db.corpus.stores import Stores
 from db.datasets.formats.predictions import Predicted, predicted_spans
+from db.digests import digest
+from db.errors import BadInputError
+from db.io.progress import track
+from db.records import MAX_CANDIDATES, Candidate, Mention, Post, Thread, mention_id
 from linker.pipeline import Pipeline
-from linker.rankers.predictions import as_probabilities
-from linker.spans import longest_first
+from linker.ranking.baselines import as_probabilities
+from linker.text.spans import longest_first
 
 
 class PredictedDraft:
-    def __init__(self, stores: Stores, predicted: Predicted, path: Path, line: Pipeline) -> None:
-        self.stores, self.predicted, self.path, self.line = stores, predicted, path, line
+    def __init__(
+        self, stores: Stores, predicted: Predicted, path: Path, pipeline: Pipeline
+    ) -> None:
+        self.stores, self.predicted, self.path, self.pipeline = stores, predicted, path, pipeline
         self.spans = predicted_spans(predicted.scores)
         self.resolve = lru_cache(maxsize=2**16)(stores.kb.resolve if stores.kb else str)
         self.counts, self.skipped = Counter[str](), Counter[str]()
@@ -58,7 +60,7 @@ class PredictedDraft:
         record = current_record(thread, Caps())
         for post in record.posts:
             post.mentions = self._fitting(thread, post)
-        self.line.add_candidates(record)
+        self.pipeline.add_candidates(record)
         readings = self.stores.resolver(thread).readings
         self.counts["threads"] += 1
         for stored, post in zip(thread.posts, record.posts, strict=True):

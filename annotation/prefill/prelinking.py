@@ -5,20 +5,30 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from annotation.prefill.hints import add_hints, make_hinter
-from db.common.locks import content_digest
-from db.common.records import Mention, Post, Rejection, Thread, mention_id
-from db.corpus.prelinks import Prelink, PrelinkedText
-from db.corpus.reading import Caps, post_record, thread_record
+from db.corpus.exporting.records import Caps, post_record, thread_record
+from db.corpus.labels.prelinks import Prelink, PrelinkedText
 from db.corpus.stored_threads import Label, StoredPost, StoredThread
-from db.corpus.with_kb import Stores
-from linker.candidates import Retriever
-from linker.detectors import LineOptions
+from db.corpus.stores import Stores
+from db.digests import json_digest
+from db.io.locks import content_digest
+from db.kb.store import KnowledgeBase
+from db.records import Mention, Post, Rejection, Thread, mention_id
+from db.text.characters import plain
+from db.text.names import name_key
+from linker.candidates.lists import Retriever
+from linker.detection import NoDetector
+from linker.detection.dictionary import DictionaryDetector
 from linker.model.assembly import assemble
 from linker.model.parts import Model
-from linker.pipeline import Detector, Identified, passes
-from linker.provenance import json_digest
-from linker.results import Link
+from linker.pipeline import Detector, Identified, SpanFinder, passes
+from linker.ranking.links import Link
+from linker.settings import PipelineOptions
+from linker.text.spans import ScoredSpan, longest_first, searchable, word_runs, word_spans
+
+# A hint costs a glance, so a post gets only a few.
+MAX_HINTS_PER_POST = 3
+# A phrase that is a link this much less often than the dictionary asks for is still worth a hint.
+_HINT_FACTOR = 0.4
 
 
 def _identity(part: object) -> str:
@@ -33,7 +43,7 @@ class Method:
     model: Model
     detector: str | Detector
     retrievers: Sequence[Retriever]
-    options: LineOptions
+    options: PipelineOptions
     caps: Caps
 
     def signature(self) -> tuple[object, ...]:
@@ -44,7 +54,7 @@ class Method:
             detector if isinstance(detector, str) else _identity(detector),
             list(map(_identity, self.retrievers)),
             self.options.identity,
-            json_digest(self.model.memory.traces),
+            json_digest(self.model.memory.entries),
         )
 
 
@@ -65,7 +75,7 @@ def _draft(thread: StoredThread, post: StoredPost, caps: Caps) -> Post:
 class Prefiller:
     def __init__(self, stores: Stores, method: Method) -> None:
         self.stores, self.caps, kb = stores, method.caps, stores.kb
-        self.line = assemble(
+        self.pipeline = assemble(
             method.model,
             kb,
             method.options,
@@ -73,9 +83,9 @@ class Prefiller:
             retrievers=method.retrievers,
             describe=stores.entities,
         )
-        self.hinter = make_hinter(self.line.finder.detector, kb, method.options)
+        self.hinter = make_hinter(self.pipeline.finder.detector, kb, method.options)
         self.signature = json_digest(kb and content_digest(kb.path), *method.signature())
-        self.name = "learned" if method.model.memory.traces else "dictionary"
+        self.name = "learned" if method.model.memory.entries else "dictionary"
         if card := method.model.card:
             self.name = f"{'pretrained' if card.pretrained else 'model'} {card.id}"
         self.counts: Counter[str] = Counter()
@@ -102,8 +112,8 @@ class Prefiller:
         ]
         links: dict[str, Link] = {}
         for batch in passes(drafts):
-            self.line.find_spans([p for draft in batch for p in draft.posts if not p.complete])
-            links |= {link.id: link for link in self.line.link(batch)}
+            self.pipeline.find_spans([p for draft in batch for p in draft.posts if not p.complete])
+            links |= {link.id: link for link in self.pipeline.link(batch)}
         if self.hinter:
             for draft in drafts:
                 self._add_hints(draft, self.hinter)
@@ -120,8 +130,8 @@ class Prefiller:
 
     def _add_hints(self, draft: Thread, hinter: Detector) -> None:
         linked = [(mention, mention.candidates) for _, mention in draft.mentions()]
-        add_hints(draft, hinter, self.line.finder, self.stores.language)
-        self.line.add_candidates(draft)
+        add_hints(draft, hinter, self.pipeline.finder, self.stores.language)
+        self.pipeline.add_candidates(draft)
         for mention, candidates in linked:
             mention.candidates = candidates
 
@@ -138,3 +148,28 @@ class Prefiller:
             label.state, label.entity = "linked", link.entity
             label.confidence = round(link.confidence, 3)
         return Prelink(mention.span, label, ranked)
+
+
+def make_hinter(
+    detector: Detector, kb: KnowledgeBase | None, options: PipelineOptions
+) -> Detector | None:
+    if kb is None or isinstance(detector, NoDetector):
+        return None
+    if isinstance(detector, DictionaryDetector):
+        return detector.weakened(_HINT_FACTOR)
+    return DictionaryDetector(kb, options)
+
+
+def add_hints(thread: Thread, hinter: Detector, finder: SpanFinder, language: str) -> None:
+    """Add hints as mentions. The thread's names come first. `finder` has a say, as in its own."""
+    texts, names = list(map(searchable, thread.posts)), set(map(plain, thread.names()))
+    openings = {key[:size] for key in map(name_key, names) for size in range(len(key) + 1)}
+    for post, text, hinted in zip(thread.posts, texts, hinter.find(texts), strict=True):
+        runs = word_runs(text, word_spans(text), openings.__contains__, language=language)
+        repeats = [run.span for run in runs if plain(text[slice(*run.span)]) in names]
+        likely = finder.refine(text, [ScoredSpan(*span) for span in repeats] + hinted)
+        taken = [mention.span for mention in post.mentions]
+        free = longest_first([(start, end) for start, end, _ in likely], taken)
+        for span in sorted(free, key=lambda span: span not in repeats)[:MAX_HINTS_PER_POST]:
+            post.mentions.append(Mention(*span))
+        post.mentions.sort(key=lambda mention: mention.span)

@@ -7,16 +7,16 @@ from contextlib import AbstractContextManager, ExitStack
 from functools import partial
 
 from annotation.prefill.prelinking import Method, Prefiller
-from db.common.batches import batched
-from db.common.locks import require_unchanged
-from db.common.progress import progress
-from db.common.workers import on_workers
 from db.corpus.database import THREADS_PER_BATCH
-from db.corpus.prelinks import PrelinkedText, store_prelinks
-from db.corpus.splitting import assign_splits
-from db.corpus.with_kb import Stores
-from linker.processes import from_leader, is_leader, share, worker_settings
-from linker.rankers.prior import PriorRanker
+from db.corpus.exporting.splits import assign_splits
+from db.corpus.labels.prelinks import PrelinkedText, store_prelinks
+from db.corpus.stores import Stores
+from db.io.batches import batched
+from db.io.locks import require_unchanged
+from db.io.progress import progress
+from db.io.workers import on_workers
+from linker.encoders.processes import from_main_process, is_main_process, share, worker_settings
+from linker.ranking.baselines import PriorRanker
 
 logger = logging.getLogger(__name__)
 
@@ -40,8 +40,8 @@ def prelink_corpus(
     """`open_stores` opens the same stores in another process."""
     corpus, prefiller, counts = stores.corpus, Prefiller(stores, method), Counter[str]()
     ids = corpus.thread_ids() if thread_ids is None else thread_ids
-    from_leader(partial(assign_splits, corpus, ids))
-    from_leader(stores.pin_labels)
+    from_main_process(partial(assign_splits, corpus, ids))
+    from_main_process(stores.update_references)
     batches = list(batched(ids, THREADS_PER_BATCH))
     # A network uses every core by itself.
     is_plain = isinstance(method.model.ranker, PriorRanker) and method.detector == "dictionary"
@@ -53,7 +53,7 @@ def prelink_corpus(
         results = share(prefiller.prelink, batches)
     with progress("Pre-linking", len(batches)) as advance:
         for texts, found in results:
-            if is_leader():
+            if is_main_process():
                 require_unchanged()
                 store_prelinks(corpus, texts)
             counts += found

@@ -1,17 +1,82 @@
-"""Queue the mentions that need a second look: reviewers' disagreements, and a model's doubts."""
+"""Queue the mentions that need a second look: disagreements, open questions and a model's doubts.
+
+Adjudication uses them, and so do the follow-ups on what reviewers left undecided.
+"""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec import Struct
 
-from annotation.review.second_looks import asked_places, second_look_tasks
-from db.corpus.export import exported_resolution
-from db.corpus.layout import Proposal
-from db.corpus.stored_threads import StoredThread
-from db.corpus.tasks import reviewed_thread_ids, store_tasks
-from db.corpus.verdicts import LabelResolver
-from db.corpus.with_kb import Stores
+from annotation.review.layouts import plan_layouts, proposals_within
+from annotation.review.queue import make_tasks
+from db.corpus.exporting.export import exported_resolution
+from db.corpus.labels.layout import Place, Proposal
+from db.corpus.labels.tasks import reviewed_thread_ids, store_tasks, unsettled_thread_ids
+from db.corpus.labels.verdicts import LabelResolver
+from db.corpus.stored_threads import StoredThread, Task, TaskKind
+from db.corpus.stores import Stores
+from linker.candidates.search import Search
+from linker.model.assembly import plain_pipeline
+
+
+def asked_places(thread: StoredThread, *, answered_too: bool = False) -> set[Place]:
+    """The spans that wait for a second look."""
+    tasks = (task for task in thread.tasks if task.kind != "review")
+    wanted = (task for task in tasks if answered_too or not task.standing_reviews)
+    return {proposal.place for task in wanted for proposal in task.layout.proposals}
+
+
+def second_look_tasks(
+    thread: StoredThread, resolver: LabelResolver, kind: TaskKind, proposals: Iterable[Proposal]
+) -> list[Task]:
+    by_revision = defaultdict(list)
+    for proposal in sorted(proposals, key=lambda proposal: proposal.place):
+        by_revision[proposal.revision].append(proposal)
+    if not (asked := {proposal.place for listed in by_revision.values() for proposal in listed}):
+        return []
+    settled = {
+        key: [
+            Proposal(key, *mention.span, *opinion)
+            for mention, opinion, *_ in resolver.resolve(thread.revisions[key], ["review"]).verdicts
+            if opinion.state != "rejected" and (key, *mention.span) not in asked
+        ]
+        for key in by_revision
+    }
+    layouts = [layout for layout in plan_layouts(thread, by_revision) if layout.proposals]
+    for layout in layouts:
+        layout.settled = proposals_within(layout.segments, settled)
+    return make_tasks(thread, kind, layouts)
+
+
+def _awaits_a_reviewer(thread: StoredThread) -> bool:
+    return any(0 < len(task.standing_reviews) < task.reviewers for task in thread.tasks)
+
+
+def _questions(
+    thread: StoredThread, resolver: LabelResolver, search: Search | None
+) -> Iterator[Proposal]:
+    asked = asked_places(thread)
+    for revision in thread.revisions.values():
+        for mention in resolver.resolve(revision, ["review"]).undecided:
+            question = Proposal(revision.id, *mention.span, "undecided", confidence=0.0)
+            question.typed = next((old.typed for old in mention.labels[::-1] if old.typed), None)
+            if search and (question.typed or not mention.candidates):
+                words = question.typed or revision.text[mention.start : mention.end]
+                question.offers = [entity.title for entity in search.find(words)]
+            if question.place not in asked:
+                yield question
+
+
+def queue_follow_ups(stores: Stores) -> None:
+    """Ask again about undecided mentions, with candidates for any words that were typed."""
+    corpus, tasks = stores.corpus, []
+    search = Search(stores.kb, plain_pipeline(stores.kb).look_up) if stores.kb else None
+    for thread in corpus.threads(unsettled_thread_ids(corpus)):
+        if not _awaits_a_reviewer(thread):
+            questions = _questions(thread, resolver := stores.resolver(thread), search)
+            tasks += second_look_tasks(thread, resolver, "follow-up", questions)
+    store_tasks(corpus, tasks)
 
 
 class Doubt(Struct):

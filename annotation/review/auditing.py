@@ -3,19 +3,19 @@
 from collections.abc import Iterator
 
 from annotation.review.adjudication import Doubt
-from linker.evaluation.folds import fold_datasets
-from linker.evaluation.scores import Graded, grade
+from linker.evaluation.scores import ScoredMention, score_mentions
+from linker.studies.controls import fold_datasets
 from linker.training.job import Job
 from linker.training.train import train_model
 
 
-def grade_in_folds(job: Job, folds: int) -> Iterator[Graded]:
+def score_in_folds(job: Job, folds: int) -> Iterator[ScoredMention]:
     for fold in fold_datasets(job.dataset, folds):
         model = train_model(Job(fold, job.settings))
-        yield from grade(model.ranker, fold.split("test"), fold.entities)
+        yield from score_mentions(model.ranker, fold.split("test"), fold.entities)
 
 
-def doubts_in(graded: list[Graded], confidence: float) -> list[Doubt]:
+def doubts_in(scored_mentions: list[ScoredMention], confidence: float) -> list[Doubt]:
     """List the reviewed labels that the model contradicts, the surest first."""
     doubts = [
         Doubt(
@@ -28,7 +28,7 @@ def doubts_in(graded: list[Graded], confidence: float) -> list[Doubt]:
             predicted=link.entity,
             probability=link.confidence,
         )
-        for _, _, mention, link in graded
+        for _, _, mention, link in scored_mentions
         if link.entity
         and link.entity != mention.gold
         and mention.source == "review"

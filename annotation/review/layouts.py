@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from db.common.records import Span, overlaps
-from db.corpus.layout import Layout, Proposal, Segment
+from db.corpus.labels.layout import Layout, Proposal, Segment
+from db.corpus.labels.verdicts import NOT_A_MENTION, LabelResolver, Opinion
 from db.corpus.stored_threads import Label, Revision, StoredPost, StoredThread
-from db.corpus.verdicts import NOT_A_MENTION, LabelResolver, Opinion
+from db.records import Span, overlaps
 
 # The plain screen has one control for each mention, and becomes slow beyond this many.
 SLOTS = 32

@@ -9,15 +9,14 @@ from itertools import groupby
 from operator import attrgetter
 from pathlib import Path
 
-from annotation.site_links.rows import SiteLink, read_links
-from db.common.records import DRAFT_SOURCES, overlaps
-from db.common.times import as_utc
 from db.corpus.database import Corpus, mention_row
-from db.corpus.prelinks import last_prelinked_at
+from db.corpus.labels.prelinks import last_prelinked_at
+from db.corpus.labels.verdicts import Opinion
 from db.corpus.state import LAST_LINKS
 from db.corpus.stored_threads import Label, Revision, StoredMention, StoredPost, StoredThread
-from db.corpus.verdicts import Opinion
-from db.corpus.with_kb import Stores
+from db.corpus.stores import Stores
+from db.records import DRAFT_SOURCES, as_utc, overlaps
+from linker.link_files import SiteLink, read_links
 
 # The `method` of a label that was read from the file.
 LINK_METHOD = "link"

@@ -1,17 +1,27 @@
-"""List a corpus's mentions by name or by label."""
+"""List a corpus's mentions by name or by label, and make one decision for many."""
 
-from collections.abc import Collection, Iterator
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple, get_args
 
-from annotation.outcomes import STATE_NAMES, ListedMention
+from annotation.outcomes import STATE_NAMES, ListedMention, Relabelled
 from annotation.review.linked import LINK_METHOD, LastLinks
-from db.common.names import name_key
-from db.common.records import LabelSource, overlaps
-from db.corpus.export import exported_resolution
-from db.corpus.relabelling import threads_with_entity, threads_with_name, threads_with_state
-from db.corpus.stored_threads import StoredMention, StoredPost, StoredThread
-from db.corpus.verdicts import NOT_A_MENTION, Opinion, Resolution
-from db.corpus.with_kb import Stores
+from db.corpus.exporting.export import exported_resolution
+from db.corpus.labels.relabelling import (
+    last_relabelling,
+    store_relabelling,
+    threads_with_entity,
+    threads_with_name,
+    threads_with_state,
+    withdraw_relabelling,
+)
+from db.corpus.labels.verdicts import LEAD, NOT_A_MENTION, Opinion, Resolution
+from db.corpus.stored_threads import Label, StoredMention, StoredPost, StoredThread
+from db.corpus.stores import Stores
+from db.errors import BadInputError
+from db.records import LabelSource, Span, overlaps
+from db.text.names import name_key
+from linker.candidates.search import wikipedia_title
 
 _CONTEXT_CHARACTERS = 40
 OTHER_BOUNDARY = "another boundary"
@@ -40,7 +50,7 @@ class Match(NamedTuple):
     listed: ListedMention
 
 
-class Standing(NamedTuple):
+class LinkerScore(NamedTuple):
     """What is said of a mention. An opinion is None where a reviewer gave it another boundary."""
 
     mention: StoredMention
@@ -66,7 +76,7 @@ class Standing(NamedTuple):
         )
 
 
-def _standings(resolution: Resolution) -> Iterator[Standing]:
+def _standings(resolution: Resolution) -> Iterator[LinkerScore]:
     """Moving a boundary leaves a rejected span behind, which is no opinion on its words."""
     marked = [
         (mention.span, reviewer)
@@ -79,16 +89,16 @@ def _standings(resolution: Resolution) -> Iterator[Standing]:
         if opinion != NOT_A_MENTION or not any(overlaps(mention.span, span) for span in kept):
             source = LINK_METHOD if label.method == LINK_METHOD else label.source
             source = "relabelling" if label.relabelled_at else source
-            yield Standing(mention, [opinion], source, reviewers)
+            yield LinkerScore(mention, [opinion], source, reviewers)
     for mention, opinions in resolution.disputes:
         marked_by = {reviewer for span, reviewer in marked if overlaps(mention.span, span)}
         sides = [
             None if opinion == NOT_A_MENTION and reviewer in marked_by else opinion
             for reviewer, opinion in opinions.items()
         ]
-        yield Standing(mention, sides, "review", list(opinions))
+        yield LinkerScore(mention, sides, "review", list(opinions))
     for mention in resolution.undecided:
-        yield Standing(mention, [Opinion("undecided")], "review", [])
+        yield LinkerScore(mention, [Opinion("undecided")], "review", [])
 
 
 def _label(opinion: Opinion | None) -> str:
@@ -126,7 +136,9 @@ def _thread_ids(stores: Stores, wanted: Filter) -> list[str]:
         return corpus.thread_ids()
     ids = threads_with_state(corpus, *["nil"] * wanted.nil, *["rejected"] * wanted.rejected)
     if wanted.entity:
-        ids += threads_with_entity(corpus, lambda pin: stores.follow(pin) == wanted.entity)
+        ids += threads_with_entity(
+            corpus, lambda reference: stores.follow(reference) == wanted.entity
+        )
     return sorted(set(ids))
 
 
@@ -142,3 +154,69 @@ def find_mentions(
     )
     for thread in map(links.add_to, stores.corpus.threads(sorted(ids.union(links.by_thread)))):
         yield from thread_mentions(stores, thread, wanted, with_rejected=with_rejected)
+
+
+def decision(stores: Stores, to: str | None, *, to_nil: bool, reject: bool) -> Label:
+    if sum([to is not None, to_nil, reject]) != 1:
+        raise BadInputError("Say what the mentions are to be: --to TITLE, --to-nil or --reject.")
+    if to is None:
+        return Label("adjudication", "nil" if to_nil else "rejected")
+    if kb := stores.kb:
+        article = wikipedia_title(to, kb)
+        to = kb.title_at(to) or kb.resolve(article or to)
+        if not (article or kb.entities([to])) or kb.is_disambiguation(to) or kb.is_retired(to):
+            raise BadInputError(
+                f"The knowledge base has no entity {to!r}. Find its title with `qbuild kb lookup`, "
+                "give its URL on Wikipedia, or add it with `qbuild kb import`."
+            )
+    return stores.pinned(Label("adjudication", "linked", to))
+
+
+def to_change(stores: Stores, wanted: Filter, label: Label) -> list[Match]:
+    """Leave out the mentions to which people have given that label already."""
+    if not (wanted.name or wanted.entity):
+        raise BadInputError("Say which mentions are meant, with --name TEXT or --entity TITLE.")
+
+    def has_it(listed: ListedMention) -> bool:
+        is_same = listed.state == label.state and {label.entity}.issuperset(listed.entities)
+        return is_same and bool(listed.reviewers)
+
+    taken: dict[str, list[Span]] = defaultdict(list)
+    changing = []
+    for match in find_mentions(stores, wanted):
+        # Of two disputed boundaries, only one can be the mention.
+        span, others = match.mention.span, taken[match.mention.revision_id]
+        if label.state == "rejected" or not any(overlaps(span, other) for other in others):
+            others.append(span)
+            changing += [] if has_it(match.listed) else [match]
+    return changing
+
+
+def undo_relabelling(stores: Stores, *, is_meant: bool) -> Relabelled:
+    """Tell what the latest relabelling that stands did. If it `is_meant`, take that back."""
+    method, thread_ids = last_relabelling(stores.corpus)
+    undone = Relabelled(0, is_meant)
+    for thread in stores.corpus.threads(thread_ids):
+        resolver = stores.resolver(thread)
+        for post, revision in [(p, text) for p in thread.posts for text in p.revisions]:
+            for mention in revision.mentions:
+                for label in (label for label in mention.labels if label.method == method):
+                    standing = LinkerScore(
+                        mention, [resolver.opinion(label)], "relabelling", [LEAD]
+                    )
+                    undone.mentions.append(standing.listed(thread, post, revision.text))
+                    undone.count, undone.made_at = undone.count + 1, label.relabelled_at
+    if method and is_meant:
+        withdraw_relabelling(stores.corpus, method)
+    return undone
+
+
+def link_former_nils(stores: Stores, entities: Mapping[str, str]) -> int:
+    """Link the reviewed NIL mentions whose keys are in `entities`. Return how many there were."""
+    labels = [
+        (mention, stores.pinned(Label("adjudication", "linked", entities[key])))
+        for mention, listed in find_mentions(stores, Filter(nil=True))
+        if listed.state == "nil" and listed.reviewers and (key := name_key(listed.text)) in entities
+    ]
+    store_relabelling(stores.corpus, labels)
+    return len(labels)

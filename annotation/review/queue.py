@@ -8,18 +8,23 @@ from msgspec.structs import replace
 
 from annotation.review.layouts import OWN_SIZE, TaskSize, plan_layouts, proposals_for
 from annotation.review.mentions import Filter, find_mentions
-from db.common.digests import digest
-from db.common.errors import BadInputError, MissingStepError
-from db.common.progress import track
-from db.common.records import SPLITS
 from db.corpus.database import Corpus
-from db.corpus.layout import Layout
-from db.corpus.prelinks import has_prelinks, prelink_confidences
+from db.corpus.labels.layout import Layout
+from db.corpus.labels.prelinks import has_prelinks, prelink_confidences
+from db.corpus.labels.tasks import (
+    grown_thread_ids,
+    queued_thread_ids,
+    store_tasks,
+    unqueued_threads,
+)
 from db.corpus.state import ROUND, UNSENT_BATCH, Fact
 from db.corpus.stored_threads import FROM_PREDICTIONS, Label, Revision, StoredThread, Task, TaskKind
-from db.corpus.tasks import grown_thread_ids, queued_thread_ids, store_tasks, unqueued_threads
-from db.corpus.with_kb import Stores
+from db.corpus.stores import Stores
 from db.datasets.splits import draw
+from db.digests import digest
+from db.errors import BadInputError, MissingStepError
+from db.io.progress import track
+from db.records import SPLITS
 
 Order = Literal["random", "uncertain"]
 # A round chooses its threads from this many times as many.

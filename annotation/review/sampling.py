@@ -16,19 +16,19 @@ from icu4py.breakers import SentenceBreaker
 
 from annotation.outcomes import Cut, SamplePrecision, Share
 from annotation.review.linked import opinion_of, post_of
-from annotation.site_links.rows import SiteLink, read_links
-from db.common.digests import digest
-from db.common.errors import BadInputError
-from db.common.progress import progress
-from db.common.records import Span, overlaps
 from db.corpus.database import Corpus
-from db.corpus.layout import Layout, Proposal, Segment
+from db.corpus.labels.layout import Layout, Proposal, Segment
+from db.corpus.labels.tasks import drop_tasks, store_tasks, tasks_of_kind
 from db.corpus.state import LAST_LINKS_MODEL, Fact
 from db.corpus.stored_threads import StoredPost, StoredThread, Task
-from db.corpus.tasks import drop_tasks, store_tasks, tasks_of_kind
-from db.corpus.with_kb import Stores
+from db.corpus.stores import Stores
 from db.datasets.splits import draw
-from linker.model.assembly import plain_line
+from db.digests import digest
+from db.errors import BadInputError
+from db.io.progress import progress
+from db.records import Span, overlaps
+from linker.link_files import SiteLink, read_links
+from linker.model.assembly import plain_pipeline
 
 logger = logging.getLogger(__name__)
 
@@ -103,7 +103,7 @@ def queue_sample(stores: Stores, path: Path, size: int) -> int:
     """Queue `size` links of a file, in place of another file's that wait. Count the new ones."""
     corpus, sample = stores.corpus, _file_digest(path)
     _SIZE.of(sample).write(corpus, size := max(size, _SIZE.of(sample).read(corpus) or 0))
-    links, look_up = _draw_links(corpus, path, sample, size), plain_line(stores.kb).look_up
+    links, look_up = _draw_links(corpus, path, sample, size), plain_pipeline(stores.kb).look_up
     threads = {thread.id: thread for thread in corpus.threads({link.thread for link in links})}
     model, tasks = LAST_LINKS_MODEL.read(corpus), []
     for link in links:
@@ -141,7 +141,9 @@ def _error(stores: Stores, thread: StoredThread, task: Task) -> str | None:
         return wrong_boundary if is_moved else no_mention
     if label.state == "nil":
         return nil
-    is_right = label.entity and stores.follow(label.pin) == stores.current_title(link.entity or "")
+    is_right = label.entity and stores.follow(label.reference) == stores.current_title(
+        link.entity or ""
+    )
     return None if is_right else wrong_entity
 
 

@@ -19,15 +19,15 @@ from annotation.studio.choices import (
     title_of,
 )
 from annotation.studio.screen.content import with_stand_ins
-from db.common.names import name_key
-from db.common.records import Span, overlaps
-from db.common.titles import article_at, parse_url
-from db.corpus.layout import Place, Segment
+from db.corpus.labels.layout import Place, Segment
+from db.corpus.labels.verdicts import NOT_A_MENTION, Opinion
 from db.corpus.stored_threads import Task
-from db.corpus.verdicts import NOT_A_MENTION, Opinion
-from db.corpus.with_kb import Stores
-from linker.retrievers.names import KnownNames
-from linker.spans import whole_words
+from db.corpus.stores import Stores
+from db.records import Span, overlaps
+from db.text.names import name_key
+from db.text.titles import article_at, parse_url
+from linker.candidates.by_name import KnownNames
+from linker.text.spans import whole_words
 
 UNDECIDED = Opinion("undecided")
 MAX_TYPED_CHARACTERS = 200

@@ -7,9 +7,9 @@ from urllib.parse import quote, unquote
 import msgspec
 from msgspec import Struct
 
-from db.common.digests import digest
-from db.common.records import Span
-from db.corpus.layout import LabelState, Layout
+from db.corpus.labels.layout import LabelState, Layout
+from db.digests import digest
+from db.records import Span
 
 OTHER_PAGE = "URL"
 PAGE_PREFIX = "wiki:"

@@ -1,9 +1,9 @@
-"""A Label Studio server, through its SDK."""
+"""A Label Studio server through its SDK, and its tasks and annotations as records."""
 
 import json
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from typing import Any, get_args
@@ -13,20 +13,108 @@ import httpx
 import msgspec
 from label_studio_sdk import LabelStudio
 from label_studio_sdk.core.api_error import ApiError
+from msgspec import Struct
 
 from annotation.guidelines import default_guidelines
-from annotation.studio.remote import Annotation, Draft, RemoteTask
 from annotation.studio.screen.project import MODEL_VERSION, TASK_LIST, instructions, label_config
 from annotation.studio.upgrade import upgrade_project
-from db.common.errors import BadInputError, ServiceError
-from db.common.network import HttpClient
 from db.corpus.database import Corpus
 from db.corpus.state import IDENTITY, secret
 from db.corpus.stored_threads import TaskKind
+from db.digests import digest
+from db.errors import BadInputError, ServiceError
+from db.io.network import HttpClient
 
 _PAGE_SIZE = 500
 _IMPORT_SECONDS, _POLL_SECONDS = 1800, 0.5
 _TIMEOUT = httpx.Timeout(600, connect=10)
+
+
+class _Meta(Struct):
+    credit: tuple[int, str] | None = None
+
+
+class _Result(Struct):
+    meta: _Meta | None = None
+
+
+def _values_digest(results: list[dict[str, Any]]) -> str:
+    return digest(msgspec.json.encode([result.get("value") for result in results], order="sorted"))
+
+
+class Annotation(Struct):
+    """`result` is checked only when it is read, so that a malformed one spoils no other."""
+
+    id: int
+    created_at: datetime
+    updated_at: datetime
+    was_cancelled: bool
+    completed_by: int | dict[str, Any] | None = None
+    updated_by: Any = None
+    result: Any = None
+    lead_time: float | None = None
+    parent_prediction: int | None = None
+
+    @property
+    def user_id(self) -> Any:
+        """Who last saved it. A push that only laid decisions over it does not count."""
+        with suppress(msgspec.ValidationError):
+            for result in msgspec.convert(self.result, list[_Result]):
+                credit = result.meta and result.meta.credit
+                if credit and credit[1] == _values_digest(self.result):
+                    return credit[0]
+        user = self.updated_by or self.completed_by
+        return user.get("id") if isinstance(user, dict) else user
+
+    def credited(self, results: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        """Mark new results as still this person's. The server would credit whoever sends them."""
+        first, *others = results
+        meta = (first.get("meta") or {}) | {"credit": [self.user_id, _values_digest(results)]}
+        return [first | {"meta": meta}, *others]
+
+
+class Draft(Struct):
+    """Work that is not submitted: on a new annotation, or on the one with `annotation_id`."""
+
+    id: int
+    result: Any = None
+    annotation: Any = None
+
+    @property
+    def annotation_id(self) -> int | None:
+        return self.annotation if isinstance(self.annotation, int) else None
+
+
+class RemoteTask(Struct):
+    """A listing fills only the fields that it asked for."""
+
+    id: int
+    created_at: datetime
+    updated_at: datetime
+    project: int | None = None
+    meta: dict[str, Any] | None = None
+    data: dict[str, Any] = {}
+    annotations: list[Annotation] = []
+    drafts: list[Draft] = []
+    predictions: list[Any] = []
+    total_annotations: int = 0
+    cancelled_annotations: int = 0
+    total_predictions: int = 0
+
+    @property
+    def notes(self) -> dict[str, Any]:
+        return self.meta or {}
+
+    @property
+    def key(self) -> str | None:
+        """Our name for the task. Its id will not do: the server reuses those of deleted tasks."""
+        return self.notes.get("key") or self.data.get("key")
+
+    @property
+    def is_touched(self) -> bool:
+        return bool(
+            self.annotations or self.drafts or self.total_annotations or self.cancelled_annotations
+        )
 
 
 def _marker(corpus: Corpus, kind: TaskKind) -> str:

@@ -16,14 +16,13 @@ from annotation.outcomes import STATE_NAMES
 from annotation.studio.answers import Answer
 from annotation.studio.choices import Shown, as_result, choice_for, layout_digest
 from annotation.studio.screen.content import cards_for, with_stand_ins
-from db.common.digests import digest
-from db.common.records import overlaps
-from db.common.times import as_utc, now
-from db.corpus.layout import Place
+from db.corpus.labels.layout import Place
+from db.corpus.labels.tasks import tasks_by_key
+from db.corpus.labels.verdicts import NOT_A_MENTION, Decision, Opinion
 from db.corpus.stored_threads import StoredThread, Task
-from db.corpus.tasks import tasks_by_key
-from db.corpus.verdicts import NOT_A_MENTION, Decision, Opinion
-from db.corpus.with_kb import Stores
+from db.corpus.stores import Stores
+from db.digests import digest
+from db.records import as_utc, now, overlaps
 
 _MOMENT = timedelta(microseconds=1)
 

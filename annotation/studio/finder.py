@@ -1,29 +1,37 @@
 """What the screen asks of the knowledge base: search, pages found before, and new entities."""
 
+import secrets
+import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
-from msgspec import Struct
+from msgspec import DecodeError, Struct, json
 
-from db.common.digests import digest
-from db.common.entity_cards import Card, card_of
-from db.common.errors import BadInputError, ResourceError
-from db.common.files import read_json, write_json
-from db.common.locks import sole_writer
-from db.common.names import name_key, without_qualifier
-from db.common.records import Candidate, Entity
+from annotation.studio.decisions import OpenedTask, todays_labels
+from db.corpus.stores import Stores
+from db.digests import digest
+from db.errors import BadInputError, QbuildError, ResourceError
+from db.io.files import read_json, write_json
+from db.io.locks import sole_writer
 from db.kb.own_entities import add_entity, remove_entity
+from db.kb.search import Card, card_of
 from db.kb.store import KnowledgeBase
-from linker.detectors import LineOptions
+from db.records import Candidate, Entity
+from db.text.names import name_key, without_qualifier
+from linker.candidates.by_name import KnownNames
+from linker.candidates.search import Search, is_url, wikipedia_title
 from linker.model.assembly import assemble
 from linker.model.parts import Model
-from linker.retrievers.names import KnownNames
-from linker.retrievers.search import Search, is_address, wikipedia_title
+from linker.settings import PipelineOptions
 
 _FOUND_FOR_A_NAME = 5
 _MAX_TITLE_CHARACTERS = 200
 _MIN_SIMILARITY = 0.5
+
+OpenStores = Callable[[], AbstractContextManager[Stores]]
 
 
 class Find(Struct):
@@ -52,10 +60,10 @@ class Finder:
         open_kb: Callable[[], KnowledgeBase],
         finds_file: Path,
         model_for: Callable[[KnowledgeBase], Model | None] = lambda kb: None,
-        options: LineOptions | None = None,
+        options: PipelineOptions | None = None,
     ) -> None:
         self.open_kb, self.finds_file, self.model_for = open_kb, finds_file, model_for
-        self.options = options or LineOptions()
+        self.options = options or PipelineOptions()
         self._search: Search | None = None
         self._version: object = None
         self._created: set[str] = set()
@@ -103,7 +111,7 @@ class Finder:
     def create(self, find: Find) -> Card:
         """Add an entity that a reviewer named. No entity that exists is ever changed."""
         title = " ".join(find.title.split())
-        if not name_key(title) or len(title) > _MAX_TITLE_CHARACTERS or is_address(title):
+        if not name_key(title) or len(title) > _MAX_TITLE_CHARACTERS or is_url(title):
             raise BadInputError(
                 f"Give it a title of up to {_MAX_TITLE_CHARACTERS} characters, and no URL."
             )
@@ -164,3 +172,61 @@ def _card(kb: KnowledgeBase, title: str) -> Card:
     card = card_of(Entity(title, ""), kb.language)
     card.description = "The knowledge base lacks this page. Open it to see that it exists."
     return card
+
+
+def _answer(finder: Finder, open_stores: OpenStores, question: str, body: bytes) -> object:
+    match question:
+        case "search":
+            return finder.search(json.decode(body, type=str))
+        case "found":
+            return finder.found_before(json.decode(body, type=list[str]))
+        case "create":
+            return finder.create(json.decode(body, type=Find))
+        case "labels":
+            with open_stores() as stores:
+                return todays_labels(stores, json.decode(body, type=OpenedTask))
+        case "discard":
+            finder.discard(json.decode(body, type=str))
+            return None
+        case "remember":
+            finder.remember(json.decode(body, type=Find))
+            return None
+    raise BadInputError("There is no such question.")
+
+
+@contextmanager
+def searching(finder: Finder, open_stores: OpenStores) -> Iterator[str]:
+    """Give the URL, to which a question's name is added. Its path is a secret."""
+    prefix = f"/{secrets.token_hex(16)}/"
+
+    class Handler(BaseHTTPRequestHandler):
+        timeout = 5
+
+        def do_POST(self) -> None:
+            if not self.path.startswith(prefix):
+                self.send_error(HTTPStatus.NOT_FOUND)
+                return
+            body = self.rfile.read(int(self.headers["Content-Length"]))
+            question = self.path.removeprefix(prefix)
+            try:
+                self.reply(HTTPStatus.OK, _answer(finder, open_stores, question, body))
+            except (BadInputError, DecodeError) as error:
+                self.reply(HTTPStatus.BAD_REQUEST, str(error))
+            except (QbuildError, OSError):
+                self.reply(HTTPStatus.SERVICE_UNAVAILABLE, "The knowledge base cannot be used.")
+
+        def reply(self, status: HTTPStatus, content: object) -> None:
+            self.send_response(status)
+            self.end_headers()
+            self.wfile.write(json.encode(content))
+
+        def log_message(self, format: str, *arguments: object) -> None:
+            """Reviewers' searches are not logged."""
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}{prefix}"
+        finally:
+            server.shutdown()
+            finder.close()

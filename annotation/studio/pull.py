@@ -7,20 +7,18 @@ from pathlib import Path
 import msgspec
 
 from annotation.outcomes import Pulled
-from annotation.studio.client import Studio
+from annotation.studio.client import Annotation, RemoteTask, Studio
 from annotation.studio.decisions import TaskDecisions
-from annotation.studio.remote import Annotation, RemoteTask
-from db.common.batches import batched
-from db.common.digests import digest
-from db.common.errors import BadInputError, MissingStepError
-from db.common.files import parse_json, read_text
-from db.common.progress import progress
-from db.common.records import LabelSource
-from db.common.times import as_utc
-from db.corpus.state import PULLED_UNTIL, REVIEWER_NAMES
+from db.corpus.labels.tasks import NewReview, store_reviews, tasks_by_key
+from db.corpus.state import PULLED_UNTIL, REVIEWER_NAMES, TASKS_TO_REMOVE
 from db.corpus.stored_threads import ACCEPTED, DECIDED, Label, Review, StoredThread, Task
-from db.corpus.tasks import NewReview, store_reviews, tasks_by_key
-from db.corpus.with_kb import Stores
+from db.corpus.stores import Stores
+from db.digests import digest
+from db.errors import BadInputError, MissingStepError
+from db.io.batches import batched
+from db.io.files import parse_json, read_text
+from db.io.progress import progress
+from db.records import LabelSource, as_utc
 
 # An annotation is stamped a moment before it is committed, so each pull looks back this far.
 LOOK_BACK = timedelta(seconds=30)
@@ -167,3 +165,17 @@ class Puller:
             f"{url} {line}" for line in decisions.overridden(answer, stances)
         ]
         return task, review, labels
+
+
+def remove_forgotten_tasks(stores: Stores, studio: Studio) -> int:
+    """Pull first, so that the reviews of the other posts are kept. Returns how many tasks went."""
+    if not (keys := TASKS_TO_REMOVE.read(stores.corpus)):
+        return 0
+    if projects := studio.find_projects(stores.corpus):
+        Puller(stores).pull_server(studio)
+    tasks = (task for project in projects for task in studio.tasks(project, "total_annotations"))
+    forgotten = [task for task in tasks if task.key in keys]
+    for task in forgotten:
+        studio.delete_task(task.id)
+    TASKS_TO_REMOVE.write(stores.corpus, None)
+    return len(forgotten)

@@ -11,23 +11,21 @@ from msgspec.structs import replace
 from annotation.outcomes import Pushed
 from annotation.review.layouts import OWN_SIZE, PLAIN_SIZE, SLOTS, proposals_for, proposals_within
 from annotation.review.queue import prelink_method
-from annotation.studio.client import Studio
+from annotation.studio.client import Annotation, Draft, RemoteTask, Studio
 from annotation.studio.decisions import TaskDecisions
-from annotation.studio.remote import Annotation, Draft, RemoteTask
-from annotation.studio.removing import remove_forgotten_tasks
+from annotation.studio.pull import remove_forgotten_tasks
 from annotation.studio.screen.content import TaskContent, cards_for
-from annotation.studio.screen.plain import PlainLists
-from annotation.studio.screen.project import MODEL_VERSION
-from db.common.batches import read_ahead
-from db.common.digests import digest
-from db.common.entity_cards import Card
-from db.common.progress import progress, track
-from db.common.times import as_utc
-from db.corpus.layout import Layout
+from annotation.studio.screen.project import MODEL_VERSION, PlainLists
+from db.corpus.labels.layout import Layout
+from db.corpus.labels.tasks import decided_thread_ids, store_tasks, tasks_of_kind
 from db.corpus.state import ROUND, UNSENT_BATCH
 from db.corpus.stored_threads import StoredThread, Task, TaskKind
-from db.corpus.tasks import decided_thread_ids, store_tasks, tasks_of_kind
-from db.corpus.with_kb import Stores
+from db.corpus.stores import Stores
+from db.digests import digest
+from db.io.batches import read_ahead
+from db.io.progress import progress, track
+from db.kb.search import Card
+from db.records import as_utc
 
 _LISTED = "total_annotations,cancelled_annotations,total_predictions"
 

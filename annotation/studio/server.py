@@ -17,10 +17,9 @@ from filelock import FileLock
 from msgspec import Struct
 
 from annotation.studio.client import Studio, connect
-from db.common.cache import cache_folder
-from db.common.errors import BadInputError, MissingStepError, ResourceError, ServiceError
-from db.common.files import read_json, write_json
-from db.common.progress import progress
+from db.errors import BadInputError, MissingStepError, ResourceError, ServiceError
+from db.io.files import cache_folder, read_json, write_json
+from db.io.progress import progress
 
 logger = logging.getLogger(__name__)
 

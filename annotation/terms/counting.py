@@ -12,11 +12,11 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from annotation.terms.vocabulary import Key, Vocabulary
-from db.common.characters import plain
-from db.common.names import FUNCTION_WORDS
-from db.common.records import Span
-from linker.abbreviations import definitions
-from linker.spans import opens_sentence
+from db.records import Span
+from db.text.characters import plain
+from db.text.names import FUNCTION_WORDS
+from linker.text.spans import opens_sentence
+from linker.text.words import definitions
 
 _MAX_TERM_WORDS = 5
 _MIN_THREADS = 2

@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 from rapidfuzz.distance import OSA
 
-from db.common.characters import plain
-from db.common.languages import (
+from db.records import Span
+from db.text.characters import plain
+from db.text.languages import (
     elided_length,
     ending_length,
     has_lemmas,
@@ -18,9 +19,8 @@ from db.common.languages import (
     language_code,
     lemma_key,
 )
-from db.common.names import FUNCTION_WORDS, name_key
-from db.common.records import Span
-from linker.spans import word_spans
+from db.text.names import FUNCTION_WORDS, name_key
+from linker.text.spans import word_spans
 
 logger = logging.getLogger(__name__)
 

@@ -8,16 +8,22 @@ from pathlib import Path
 from msgspec import Struct
 
 from crawler.job import Job
-from crawler.sources.own_dates import DateColumn
+from crawler.sources.own_threads import DateColumn
 from crawler.sources.stackexchange.records import RawPost, make_thread
-from db.common.cells import Cell, split_lists, whole_number
-from db.common.columns import TableOptions, read_records
-from db.common.errors import BadInputError
-from db.common.files import suffix_of, unpacked_name
-from db.common.groups import Groups
-from db.common.spreadsheets import TABLE_SUFFIXES, column_name, read_table
-from db.corpus.incoming import SourceThread
-from db.corpus.site_matching import Download, Opening, choose_site
+from db.corpus.crawling.incoming import SourceThread
+from db.corpus.crawling.site_matching import Download, Opening, choose_site
+from db.errors import BadInputError
+from db.io.batches import Groups
+from db.io.columns import TableOptions, read_records
+from db.io.files import suffix_of, unpacked_name
+from db.io.spreadsheets import (
+    TABLE_SUFFIXES,
+    Cell,
+    column_name,
+    read_table,
+    split_lists,
+    whole_number,
+)
 
 
 class _Row(Struct):

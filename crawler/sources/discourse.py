@@ -14,9 +14,7 @@ from crawler.job import Job
 from crawler.posts import make_post, parse_time
 from crawler.web.fetching import Unavailable, host_of
 from crawler.web.spider import SiteSpider
-from db.common.batches import batched
-from db.common.progress import progress, track
-from db.corpus.incoming import (
+from db.corpus.crawling.incoming import (
     Incoming,
     Question,
     SourcePost,
@@ -25,6 +23,8 @@ from db.corpus.incoming import (
     TopicQuestions,
     UserHistory,
 )
+from db.io.batches import batched
+from db.io.progress import progress, track
 
 logger = logging.getLogger(__name__)
 

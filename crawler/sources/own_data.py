@@ -7,11 +7,11 @@ from pathlib import Path
 from crawler.job import Job
 from crawler.sources.data_explorer import crawl_query_results, is_query_result
 from crawler.sources.own_threads import read_own_threads
-from db.common.files import suffix_of
-from db.common.groups import Groups
-from db.corpus.incoming import SourceThread
-from db.corpus.site_matching import Download, Opening, choose_site
+from db.corpus.crawling.incoming import SourceThread
+from db.corpus.crawling.site_matching import Download, Opening, choose_site
 from db.datasets.inputs import OWN_SUFFIXES
+from db.io.batches import Groups
+from db.io.files import suffix_of
 
 
 class _Openings(Mapping[str, Opening]):

@@ -15,11 +15,11 @@ from crawler.job import Job
 from crawler.markdown_text import reddit_to_text
 from crawler.posts import known_author, make_post
 from crawler.sources.own_data import OwnData
-from db.common.errors import BadInputError
-from db.common.files import parse_json, placed_lines
-from db.common.groups import Groups
-from db.common.progress import progress
-from db.corpus.incoming import SourcePost, SourceThread, SourceUser
+from db.corpus.crawling.incoming import SourcePost, SourceThread, SourceUser
+from db.errors import BadInputError
+from db.io.batches import Groups
+from db.io.files import parse_json, placed_lines
+from db.io.progress import progress
 
 _HOST = "https://www.reddit.com"
 _GONE = ("[deleted]", "[removed]")

@@ -9,13 +9,13 @@ from scrapy.http import HtmlResponse
 
 from crawler.errors import SHAPE_ERRORS, Fields, Skip, typed
 from crawler.job import Job
-from crawler.sources.qapage.parser import parse_qapage
-from crawler.sources.quora.parser import QuoraPages, is_quora_page
+from crawler.sources.qapage import parse_qapage
+from crawler.sources.quora import QuoraPages, is_quora_page
 from crawler.web.fetching import BOT_CHECK_TITLE, MAX_REPLY_BYTES
-from db.common.errors import BadInputError
-from db.common.files import parse_json, read_text
-from db.common.progress import track
-from db.corpus.incoming import Incoming
+from db.corpus.crawling.incoming import Incoming
+from db.errors import BadInputError
+from db.io.files import parse_json, read_text
+from db.io.progress import track
 
 _SUFFIXES = (".html", ".htm", ".har")
 _HAR_TYPES = (

@@ -1,5 +1,6 @@
-"""How a spider asks for a page. `middlewares` applies the manners to every request."""
+"""Fetch politely with Scrapy: robots.txt, rate limits, retries and refusals."""
 
+import asyncio
 import json
 import logging
 import time
@@ -10,15 +11,20 @@ from urllib.parse import urlsplit
 from protego import Protego
 from scrapy import Request
 from scrapy.core.engine import ExecutionEngine
+from scrapy.crawler import Crawler
+from scrapy.downloadermiddlewares.httpproxy import HttpProxyMiddleware
+from scrapy.downloadermiddlewares.redirect import RedirectMiddleware
+from scrapy.downloadermiddlewares.retry import RetryMiddleware
 from scrapy.downloadermiddlewares.robotstxt import RobotsTxtMiddleware
 from scrapy.exceptions import DownloadCancelledError, IgnoreRequest
 from scrapy.http import Response
+from scrapy.http.request import NO_CALLBACK
 from scrapy.robotstxt import ProtegoRobotParser
 
 from crawler.errors import Skip
 from crawler.job import Job
-from db.common.errors import ServiceError
-from db.common.network import MAX_WAIT_SECONDS
+from db.errors import ServiceError
+from db.io.network import MAX_WAIT_SECONDS, is_this_machine, retry_after
 
 logger = logging.getLogger(__name__)
 
@@ -27,6 +33,8 @@ MAX_REPLY_BYTES = 32 * 2**20
 ATTEMPTS = 8
 MAX_REDIRECTS = 5
 BOT_CHECK_TITLE = "<title>Just a moment"
+
+MAX_FAILURES_IN_A_ROW = 3
 
 
 class Unavailable(Skip):
@@ -99,3 +107,118 @@ def whole_json(response: Response) -> None:
     """JSON that does not parse is retried. A web page in its place is a changed layout."""
     if response.status == 200 and not response.body.lstrip().startswith(b"<"):
         json.loads(response.body)
+
+
+def _fetcher(crawler: Crawler) -> Fetcher:
+    fetcher: Fetcher = vars(crawler.spider)["fetcher"]
+    return fetcher
+
+
+def _is_for_robots(request: Request) -> bool:
+    """Scrapy marks the requests that it makes itself, and here it makes no others."""
+    return request.callback is NO_CALLBACK
+
+
+def _retry_after(response: Response) -> float:
+    return retry_after((response.headers.get("Retry-After") or b"").decode("latin-1"), 0.0)
+
+
+class StrictRobots(RobotsTxtMiddleware):
+    """Obeys `Crawl-delay`, and stops where Scrapy would crawl on without a robots.txt."""
+
+    async def process_request(self, request: Request) -> None:  # type: ignore[override]
+        if not request.meta.get("dont_obey_robotstxt"):
+            rules = await _fetcher(self.crawler).rules(request.url)
+            if not rules.can_fetch(request.url, "qbuild"):
+                raise Unavailable("pages that robots.txt forbids")
+            _fetcher(self.crawler).pause(request.url, rules.crawl_delay("qbuild") or 0)
+
+    async def _parse_robots(self, response: Response, netloc: str, request: Request) -> None:
+        rules = response.body if response.status == 200 else b""
+        await super()._parse_robots(response.replace(body=rules), netloc, request)
+
+    def _robots_error(self, exc: Exception, netloc: str) -> None:
+        if isinstance(exc, ServiceError):
+            raise exc
+        raise ServiceError(f"The robots.txt of {netloc} cannot be read, so nothing is fetched.")
+
+
+class SameSiteRedirects(RedirectMiddleware):
+    def _redirect(self, redirected: Request, request: Request, reason: Any) -> Request:
+        if host_of(redirected.url) != host_of(request.url) and not _is_for_robots(request):
+            raise Unavailable("pages that redirect to another site")
+        try:
+            return super()._redirect(redirected, request, reason)
+        except IgnoreRequest:
+            raise Unavailable("pages that redirect without end") from None
+
+
+class DirectLoopback(HttpProxyMiddleware):
+    def process_request(self, request: Request) -> None:  # type: ignore[override]
+        # A redirected request inherits this key, so the choice is made anew for each URL.
+        request.meta.pop("proxy", None)
+        if is_this_machine(urlsplit(request.url).hostname or ""):
+            request.meta["proxy"] = None
+        super().process_request(request)
+
+
+class PatientRetries(RetryMiddleware):
+    """Waits longer before each try, and stops the crawl at a bot check or a site that is down."""
+
+    failures_in_a_row = 0
+
+    async def process_request(self, request: Request) -> None:
+        fetcher = _fetcher(self.crawler)
+        await asyncio.sleep(max(0.0, fetcher.not_before - time.monotonic()))
+        fetcher.job.requests += 1
+
+    def process_response(self, request: Request, response: Response) -> Request | Response:  # type: ignore[override]
+        has_title = response.status >= 400 and BOT_CHECK_TITLE.encode() in response.body[:4096]
+        if has_title or response.headers.get("cf-mitigated") == b"challenge":
+            raise ServiceError(
+                f"{host_of(request.url)} answered with a bot check, and qbuild does not work "
+                "around those. Ask the site for permission or for a copy of its data."
+            )
+        if response.status in (408, 429) or response.status >= 500:
+            _fetcher(self.crawler).pause(request.url, _retry_after(response))
+            return self._again(request, f"HTTP {response.status}", is_fatal=response.status == 429)
+        try:
+            if isinstance(request, CheckedRequest) and request.check:
+                request.check(response)
+        except (ValueError, EOFError):
+            return self._again(request, "a reply cut short")
+        self.failures_in_a_row = 0
+        return response
+
+    def process_exception(self, request: Request, exception: Exception) -> Request | None:  # type: ignore[override]
+        is_final = isinstance(exception, Skip | ServiceError | DownloadCancelledError)
+        return None if is_final else self._again(request, type(exception).__name__)
+
+    def _again(self, request: Request, reason: str, *, is_fatal: bool = False) -> Request:
+        fetcher = _fetcher(self.crawler)
+        if retry := self._retry(request, reason):
+            tries = retry.meta["retry_times"]
+            fetcher.pause(request.url, fetcher.job.options.delay * 1.6 ** (tries - 1))
+            return retry
+        self.failures_in_a_row += 1
+        is_down = (
+            fetcher.job.requests <= ATTEMPTS or self.failures_in_a_row >= MAX_FAILURES_IN_A_ROW
+        )
+        if is_fatal or is_down or _is_for_robots(request):
+            raise ServiceError(
+                f"{host_of(request.url)} cannot be reached ({reason}, {ATTEMPTS} times). What was "
+                "fetched is stored. Check the URL and the network, then run the command again."
+            )
+        raise Skip(f"pages that kept failing ({reason})")
+
+
+MIDDLEWARES = {
+    RobotsTxtMiddleware: None,
+    StrictRobots: 100,
+    RetryMiddleware: None,
+    PatientRetries: 550,
+    RedirectMiddleware: None,
+    SameSiteRedirects: 600,
+    HttpProxyMiddleware: None,
+    DirectLoopback: 750,
+}

@@ -13,10 +13,9 @@ from scrapy.crawler import AsyncCrawlerRunner, Crawler
 from crawler.errors import LAYOUT_CHANGED, SHAPE_ERRORS, Skip
 from crawler.job import Job
 from crawler.options import user_agent
-from crawler.web.fetching import ATTEMPTS, MAX_REDIRECTS, MAX_REPLY_BYTES, Fetcher
-from crawler.web.middlewares import MIDDLEWARES
-from db.common.errors import ServiceError
-from db.corpus.incoming import Incoming
+from crawler.web.fetching import ATTEMPTS, MAX_REDIRECTS, MAX_REPLY_BYTES, MIDDLEWARES, Fetcher
+from db.corpus.crawling.incoming import Incoming
+from db.errors import ServiceError
 
 logger = logging.getLogger(__name__)
 

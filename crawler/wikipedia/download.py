@@ -11,9 +11,9 @@ import httpx
 
 from crawler.options import user_agent
 from crawler.wikipedia.build import require_disk
-from db.common.errors import BadInputError, ServiceError, first_line
-from db.common.network import HttpClient, retrying
-from db.common.progress import progress
+from db.errors import BadInputError, ServiceError, first_line
+from db.io.network import HttpClient, retrying
+from db.io.progress import progress
 
 # The old layout is half the size, so it is preferred for as long as it is kept up.
 _STALE_AFTER = timedelta(days=60)

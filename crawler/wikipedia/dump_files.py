@@ -1,5 +1,6 @@
-"""Read a dump's files: its pages in chunks for the workers to parse, and its `page_props`."""
+"""Read Wikipedia's dump files: unpack them, and cut them into chunks of pages."""
 
+import codecs
 import gzip
 import io
 import re
@@ -7,13 +8,17 @@ import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO, NamedTuple
 
 import mwxml
+from indexed_bzip2 import IndexedBzip2File
+from w3lib.encoding import html_body_declared_encoding, read_bom
 
-from crawler.wikipedia.unpacking import read_blocks
-from db.common.errors import BadInputError, first_line
-from db.common.files import MAX_LINE_CHARACTERS, require_file
-from db.common.titles import wiki_language
+from db.errors import BadInputError, first_line
+from db.io.files import MAX_LINE_CHARACTERS, require_file
+from db.text.titles import wiki_language
+
+_READ_BYTES = 2**20
 
 CHUNK_BYTES = 8 * 2**20
 MAX_PAGE_BYTES = 64 * 2**20
@@ -21,6 +26,48 @@ _MAX_HEADER_BYTES = 2**16
 _PAGE_PROP = re.compile(rb"\((\d+),'(wikibase_item|disambiguation)','(Q\d+)?'")
 _DAMAGE = (EOFError, OSError, UnicodeError, zlib.error)
 _HEADER_END = re.compile(rb"<page>|</mediawiki>|(?<=</siteinfo>)")
+
+
+class Block(NamedTuple):
+    """`position` tells how far the file has been read."""
+
+    content: bytes
+    position: int
+
+
+def _bz2_blocks(raw: BinaryIO) -> Iterator[Block]:
+    """This library is several times as fast as Python's own.
+
+    On more than one thread, it would pass over a block with a damaged header and say nothing.
+    """
+    with IndexedBzip2File(raw.fileno(), parallelization=1) as stream:
+        try:
+            while size := stream.raw.readinto(buffer := bytearray(_READ_BYTES)):
+                yield Block(bytes(buffer[:size]), stream.tell_compressed() // 8)
+        except (RuntimeError, ValueError) as error:
+            # What came before the damage stands in the buffer, and zeros after it.
+            yield Block(bytes(buffer.rstrip(b"\0")), stream.tell_compressed() // 8)
+            raise OSError(error) from None
+
+
+def _unpacked(path: Path) -> Iterator[Block]:
+    with path.open("rb") as raw:
+        if path.suffix.lower() == ".bz2":
+            yield from _bz2_blocks(raw)
+        else:
+            stream = gzip.GzipFile(fileobj=raw) if path.suffix.lower() == ".gz" else raw
+            while content := stream.read1(_READ_BYTES):
+                yield Block(content, raw.tell())
+
+
+def read_blocks(path: Path) -> Iterator[Block]:
+    """Pages are cut out as bytes, so a file that names another encoding is recoded."""
+    encoding = decoder = None
+    for content, position in _unpacked(path):
+        if decoder is None:
+            encoding = read_bom(content)[0] or html_body_declared_encoding(content) or "utf-8"
+            decoder = codecs.getincrementaldecoder(encoding)()
+        yield Block(content if encoding == "utf-8" else decoder.decode(content).encode(), position)
 
 
 class CutShortError(BadInputError):

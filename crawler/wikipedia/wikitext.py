@@ -6,7 +6,7 @@ from collections import Counter
 from functools import lru_cache
 
 from crawler.wikipedia.dump_files import Wiki
-from db.common.titles import is_article, normalise_title
+from db.text.titles import is_article, normalise_title
 
 # How often each name links to each title.
 Links = Counter[tuple[str, str]]

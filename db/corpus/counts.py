@@ -6,6 +6,8 @@ from datetime import UTC
 from sqlalchemy import SelectBase, func, select
 
 from db.corpus.database import Corpus
+from db.corpus.labels.tasks import unsettled_thread_ids
+from db.corpus.stores import Stores
 from db.corpus.tables import (
     CandidatesRow,
     LabelRow,
@@ -20,8 +22,6 @@ from db.corpus.tables import (
     UserQuestionRow,
     UserRow,
 )
-from db.corpus.tasks import unsettled_thread_ids
-from db.corpus.with_kb import Stores
 
 _MENTIONS = select(LabelRow.mention_id).where(
     ~LabelRow.withdrawn, LabelRow.state.not_in(["hint", "rejected"])

@@ -8,14 +8,10 @@ from pathlib import Path
 from sqlalchemy import delete, or_, select, update
 from sqlalchemy.orm import Session
 
-from db.common.digests import digest
-from db.common.errors import BadInputError
-from db.common.origins import made_from
 from db.corpus import state
-from db.corpus.database import Corpus, upsert
-from db.corpus.forgotten import add_site_names, is_email_address
-from db.corpus.incoming import BYLINE, qualified
-from db.corpus.loading import load_tasks
+from db.corpus.crawling.incoming import BYLINE, qualified
+from db.corpus.database import Corpus, load_tasks, upsert
+from db.corpus.state import add_site_names, is_email_address
 from db.corpus.tables import (
     ForgottenRow,
     PostRow,
@@ -26,6 +22,9 @@ from db.corpus.tables import (
     UserQuestionRow,
     UserRow,
 )
+from db.digests import digest
+from db.errors import BadInputError
+from db.io.outputs import made_from
 
 _LISTS = (TopicQuestionRow, UserQuestionRow)
 _BYLINE_KEY = ThreadRow.site + f"/{BYLINE}" + PostRow.byline

@@ -5,11 +5,9 @@ from typing import Any
 from sqlalchemy import ColumnElement, delete, func, insert, literal, select, update
 from sqlalchemy.orm import InstrumentedAttribute, Session
 
-from db.common.errors import BadInputError
 from db.corpus.database import Corpus
 from db.corpus.forgetting import scrub
-from db.corpus.forgotten import add_site_names
-from db.corpus.state import BOOKMARK, PAGE_CHANGED, TASKS_TO_REMOVE
+from db.corpus.state import BOOKMARK, PAGE_CHANGED, TASKS_TO_REMOVE, add_site_names
 from db.corpus.tables import (
     Base,
     PostRow,
@@ -23,6 +21,7 @@ from db.corpus.tables import (
     UserQuestionRow,
     UserRow,
 )
+from db.errors import BadInputError
 
 _OWNERS = (ThreadRow, TopicRow, UserRow)
 # The columns that start with the site's name, in the tables that only point at other rows.

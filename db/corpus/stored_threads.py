@@ -5,10 +5,10 @@ from typing import Literal
 
 from msgspec import Struct
 
-from db.common.records import Candidate, LabelSource, PostKind, Span, Split
-from db.corpus.incoming import Question
-from db.corpus.layout import LabelState, Layout
-from db.kb.pins import Pin
+from db.corpus.crawling.incoming import Question
+from db.corpus.labels.layout import LabelState, Layout
+from db.kb.references import EntityReference
+from db.records import Candidate, LabelSource, PostKind, Span, Split
 
 # A follow-up asks again about what a review left undecided. It goes to the review project.
 # A task of a sample asks whether one link of a linked site is right.
@@ -41,9 +41,11 @@ class Label(Struct):
     catalogue: str | None = None
 
     @property
-    def pin(self) -> Pin:
+    def reference(self) -> EntityReference:
         title = self.entity or ""
-        return Pin(title, self.page_id, self.wiki, self.wikidata, self.entity_id, self.catalogue)
+        return EntityReference(
+            title, self.page_id, self.wiki, self.wikidata, self.entity_id, self.catalogue
+        )
 
     def _time_after(self, prefix: str) -> datetime | None:
         _, has_prefix, time = (self.method or "").partition(prefix)

@@ -15,9 +15,9 @@ from sqlalchemy import (
 )
 from sqlalchemy.orm import DeclarativeBase, InstrumentedAttribute, Mapped, mapped_column
 
-from db.common.records import LabelSource, PostKind, Split
-from db.corpus.layout import LabelState
+from db.corpus.labels.layout import LabelState
 from db.corpus.stored_threads import TaskKind
+from db.records import LabelSource, PostKind, Split
 
 Role = Literal["asked", "answered"]
 
@@ -196,9 +196,9 @@ class LabelRow(Base):
     """Labels are never deleted. When a review is edited or a pre-link redone, its old ones are
     marked `withdrawn` and no longer count.
 
-    `page_id`, `wiki`, `wikidata`, `entity_id` and `catalogue` are its `db.kb.pins.Pin`. `language`
-    and `section` are an author link's; `method` and `confidence` are a pre-link's. `typed` is what
-    a reviewer wrote that named no page.
+    `page_id`, `wiki`, `wikidata`, `entity_id` and `catalogue` are its `EntityReference`.
+    `language` and `section` are an author link's; `method` and `confidence` are a pre-link's.
+    `typed` is what a reviewer wrote that named no page.
     """
 
     __tablename__ = "labels"
@@ -223,7 +223,7 @@ class LabelRow(Base):
     withdrawn: Mapped[bool] = mapped_column(default=False)
 
 
-# In the order of `db.kb.pins.Pin`.
+# In the order of `db.kb.references.EntityReference`.
 PIN_COLUMNS: tuple[InstrumentedAttribute[Any], ...] = (
     LabelRow.entity,
     LabelRow.page_id,
@@ -235,7 +235,7 @@ PIN_COLUMNS: tuple[InstrumentedAttribute[Any], ...] = (
 
 
 class TaskRow(Base):
-    """A part of a thread as it was sent for review. `layout` is a `db.corpus.layout.Layout`."""
+    """A part of a thread as it was sent for review. `layout` is a `Layout`."""
 
     __tablename__ = "tasks"
 

@@ -5,13 +5,12 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from db.common.records import SPLITS
-from db.common.titles import MASK
-from db.datasets.card_header import hub_header
+from db.datasets.card_header import WHOLE, Tally, hub_header
 from db.datasets.formats.documents import wiki_name
 from db.datasets.formats.registry import FORMATS, NATIVE
-from db.datasets.spool import AnyDataset
-from db.datasets.tally import WHOLE, Tally
+from db.datasets.native import AnyDataset
+from db.records import SPLITS
+from db.text.titles import MASK
 
 QUORAEL = {"threads": 504, "answers": 2192, "mentions": 8030, "topics": 1165}
 CREDITS_FILE = "attribution.csv"

@@ -1,14 +1,17 @@
-"""The YAML header of a dataset's card, which the Hugging Face Hub and `load_dataset` read."""
+"""Count what a dataset holds, and write the header of its card for the Hugging Face Hub."""
 
 import json
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 from msgspec import inspect
 
-from db.common.records import Entity, Thread
-from db.datasets.spool import AnyDataset
-from db.datasets.tally import Tally
+from db.datasets.native import AnyDataset
+from db.records import Entity, Thread
+from db.text.titles import MASK
+
+WHOLE = "all"
 
 # The Hub refuses a card that names a licence which it does not know.
 _HUB_LICENCES = frozenset(
@@ -16,6 +19,77 @@ _HUB_LICENCES = frozenset(
     "cc-by-nc-sa-4.0 odc-by odbl mit apache-2.0".split()
 )
 _DTYPES = {inspect.IntType: "int64", inspect.FloatType: "float64", inspect.BoolType: "bool"}
+
+
+class Tally:
+    """A dataset's counts. `labels` and `entities` are by split, and under `WHOLE` for all."""
+
+    def __init__(self, threads: Iterable[Thread]) -> None:
+        self.counts: Counter[str] = Counter()
+        self.splits: Counter[str] = Counter()
+        self.sources: Counter[str] = Counter()
+        self.licences: Counter[str | None] = Counter()
+        self.chosen: Counter[str] = Counter()
+        self.prelinked: Counter[str] = Counter()
+        self.score_names: set[str] = set()
+        self.labels: dict[str, Counter[str]] = defaultdict(Counter)
+        self.entities: dict[str, set[str]] = defaultdict(set)
+        for thread in threads:
+            self._add(thread)
+            self._add_labels(thread)
+
+    def _add_labels(self, thread: Thread) -> None:
+        mentions = [mention for _, mention in thread.mentions()]
+        golds = [mention.gold for mention in mentions if mention.gold]
+        sources = Counter(
+            "relabelling" if mention.relabelled else mention.source or "unknown"
+            for mention in mentions
+            if mention.is_labelled
+        )
+        self.sources += sources
+        if not (thread.prelinked or thread.blind):
+            self.counts["relabelled_unread"] += sources["relabelling"]
+        for split in (WHOLE, thread.split or "data"):
+            self.entities[split].update(golds)
+            self.labels[split].update(
+                threads=1,
+                mentions=len(mentions),
+                linked=len(golds),
+                nil=sum(mention.entity is None for mention in mentions),
+                among_candidates=sum(mention.gold_index is not None for mention in mentions),
+            )
+
+    def _add(self, thread: Thread) -> None:
+        self.counts.update(threads=1, topics=len(thread.topics), posts=len(thread.posts))
+        self.counts.update(
+            blind=bool(thread.blind),
+            other_questions=any(topic.questions for topic in thread.topics),
+        )
+        self.splits[thread.split or "data"] += 1
+        self.chosen.update(filter(None, [thread.chosen or ""]))
+        self.prelinked.update(filter(None, [thread.prelinked or ""]))
+        for post in thread.posts:
+            self.licences[post.license or None] += 1
+            for mention in (*post.mentions, *(post.neighbours or ())):
+                self.score_names.update(*(candidate.scores for candidate in mention.candidates))
+            self.counts.update(
+                answers=post.kind == "answer",
+                mentions=len(post.mentions),
+                candidates=sum(bool(mention.candidates) for mention in post.mentions),
+                masked=MASK in post.text,
+                neighbours=bool(post.neighbours),
+                other_questions=bool(post.author and (post.author.asked or post.author.answered)),
+                complete=bool(post.complete),
+                histories=bool(post.author),
+                rejections=len(post.rejected or ()),
+            )
+
+    @property
+    def size(self) -> dict[str, int]:
+        """The statistics that the paper gives for QuoraEL."""
+        return {
+            name: int(self.counts[name]) for name in ("threads", "answers", "mentions", "topics")
+        }
 
 
 def _hub_licence(name: str | None) -> str:

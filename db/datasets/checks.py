@@ -7,11 +7,11 @@ from typing import NamedTuple, TypeVar
 
 from msgspec import Struct
 
-from db.common.errors import BadInputError
-from db.common.files import parse_json, placed_lines, to_record
-from db.common.records import Entity, Thread
 from db.datasets.native import FaultKind, find_member, read_manifest, thread_faults
 from db.datasets.splits import duplicate_groups, sketch
+from db.errors import BadInputError
+from db.io.files import parse_json, placed_lines, to_record
+from db.records import Entity, Thread
 
 Record = TypeVar("Record")
 

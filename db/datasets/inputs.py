@@ -5,7 +5,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from db.common.files import (
+from db.io.files import (
     is_json_array,
     parse_json,
     read_json,
@@ -16,8 +16,8 @@ from db.common.files import (
     suffix_of,
     to_record,
 )
-from db.common.records import Span, Thread, text_thread
-from db.common.spreadsheets import TABLE_SUFFIXES
+from db.io.spreadsheets import TABLE_SUFFIXES
+from db.records import Span, Thread, text_thread
 
 MARKDOWN_SUFFIXES = (".md", ".markdown")
 OWN_SUFFIXES = (*TABLE_SUFFIXES, *MARKDOWN_SUFFIXES, ".json", ".jsonl", ".ndjson")

@@ -7,17 +7,15 @@ from dataclasses import replace
 from pathlib import Path
 from pkgutil import resolve_name
 
-from db.common.errors import BadInputError
-from db.common.files import write_text
-from db.common.marks import is_marked, own_files, remove_own, require_own
-from db.common.origins import note_origin
-from db.common.records import SPLITS
 from db.datasets.card import CREDITS_FILE, dataset_card
+from db.datasets.card_header import Tally
 from db.datasets.formats.documents import WriteJob
 from db.datasets.formats.registry import FORMATS, NATIVE
-from db.datasets.native import MEMBERS, write_members
-from db.datasets.spool import Spool, StreamedDataset
-from db.datasets.tally import Tally
+from db.datasets.native import MEMBERS, Spool, StreamedDataset, write_members
+from db.errors import BadInputError
+from db.io.files import write_text
+from db.io.outputs import is_marked, note_origin, own_files, remove_own, require_own
+from db.records import SPLITS
 
 logger = logging.getLogger(__name__)
 

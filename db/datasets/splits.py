@@ -6,8 +6,8 @@ import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from db.common.records import Split, Thread, mentions_of
-from db.common.titles import mask_urls
+from db.records import Split, Thread, mentions_of
+from db.text.titles import mask_urls
 
 SHINGLE_WORDS = 4
 SKETCH_SIZE = 32

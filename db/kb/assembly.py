@@ -1,15 +1,25 @@
-"""Make the knowledge base from the staged rows. SQLite does the sorting, on disk."""
+"""Make the knowledge base from the staged rows, and count how often each name is a link.
+
+Words are hashed, so that tens of millions of names are a few arrays and no dictionary.
+"""
 
 import sqlite3
-from collections.abc import Iterator
+import zlib
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from itertools import chain
 from pathlib import Path
 
-from db.common.progress import progress
+import numpy as np
+from numpy.typing import NDArray
+
+from db.io.progress import progress
 from db.kb.excerpts import MAX_EXCERPTS
-from db.kb.phrases import count_occurrences
 from db.kb.store import HINTED_WEIGHT
+from db.text.languages import UNSPACED_LETTER
+from db.text.names import MAX_NAME_WORDS, fold_words
+
+_MULTIPLIER = 0x9E3779B97F4A7C15
 
 MAX_REDIRECT_HOPS = 8
 
@@ -57,6 +67,42 @@ _SENSES = """
     GROUP BY key, name, entity
 """
 _LINKS_BY_KEY = "SELECT key, sum(weight) FROM senses GROUP BY key ORDER BY key"
+
+
+def _letter_by_letter(text: str) -> str:
+    """In a script without spaces, each letter is counted as a word."""
+    return text if text.isascii() else UNSPACED_LETTER.sub(r" \g<0> ", text)
+
+
+def hash_words(text: str) -> bytes:
+    words = map(str.encode, fold_words(_letter_by_letter(text)))
+    return np.fromiter(map(zlib.crc32, words), np.uint32).tobytes()
+
+
+def _hash_key(key: str) -> int:
+    value = 0
+    for word in _letter_by_letter(key).encode().split():
+        value = (value * _MULTIPLIER + zlib.crc32(word)) & 0xFFFF_FFFF_FFFF_FFFF
+    return value
+
+
+def count_occurrences(keys: Iterable[str], samples: Iterable[bytes]) -> NDArray[np.uint32]:
+    """Return a count for each key, in order. `samples` come from `hash_words`."""
+    hashes = np.fromiter(map(_hash_key, keys), np.uint64)
+    order = hashes.argsort().astype(np.uint32)
+    hashes.sort()
+    counts = np.zeros(len(hashes), np.uint32)
+    if not len(hashes):
+        return counts
+    for sample in samples:
+        phrases = words = np.frombuffer(sample, np.uint32).astype(np.uint64)
+        for length in range(1, MAX_NAME_WORDS + 1):
+            distinct, times = np.unique(phrases, return_counts=True)
+            places = np.searchsorted(hashes, distinct).clip(max=len(hashes) - 1)
+            is_name = hashes[places] == distinct
+            counts[order[places[is_name]]] += times[is_name].astype(np.uint32)
+            phrases = phrases[:-1] * np.uint64(_MULTIPLIER) + words[length:]
+    return counts
 
 
 def _names(

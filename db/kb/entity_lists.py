@@ -11,7 +11,11 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
-from db.common.cells import (
+from db.errors import BadInputError
+from db.io.columns import TableOptions, read_records
+from db.io.files import require_file, suffix_of, to_record
+from db.io.spreadsheets import (
+    TABLE_SUFFIXES,
     Cell,
     amount,
     decimal_mark,
@@ -21,10 +25,6 @@ from db.common.cells import (
     split_lists,
     whole_number,
 )
-from db.common.columns import TableOptions, read_records
-from db.common.errors import BadInputError
-from db.common.files import require_file, suffix_of, to_record
-from db.common.spreadsheets import TABLE_SUFFIXES
 
 logger = logging.getLogger(__name__)
 

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 from operator import itemgetter
 
-from db.common.names import fold_words
 from db.kb.store import KnowledgeBase
+from db.text.names import fold_words
 
 # "Cancer, Breast" adds nothing to an entity that has "Breast Cancer".
 _LIST = """

@@ -7,12 +7,12 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, delete, insert, select
 from sqlalchemy.orm import InstrumentedAttribute
 
-from db.common.batches import batched
-from db.common.languages import has_lemmas, lemma_key
-from db.common.names import name_key, without_qualifier
+from db.io.batches import batched
 from db.kb.entity_lists import Row
 from db.kb.store import DECLARED_WEIGHT, HINTED_WEIGHT, OWN_TITLE_WEIGHT
 from db.kb.tables import NameRow, OwnEntityRow, SenseRow
+from db.text.languages import has_lemmas, lemma_key
+from db.text.names import name_key, without_qualifier
 
 
 def stored_rows(connection: Connection, *wanted: ColumnElement[bool]) -> Iterator[Row]:

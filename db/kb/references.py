@@ -1,14 +1,157 @@
-"""Find the entity that another tool's file means by an id or a URL."""
+"""Entity references: follow a label's entity, or another tool's id, to today's entry.
+
+An id means something only in the wiki or catalogue that gave it, so a reference holds both.
+
+An id means something only in the wiki or catalogue that gave it, so a pin holds both.
+"""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
 from functools import cached_property
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from db.common.names import name_key, without_qualifier
-from db.common.records import Entity
 from db.kb.store import KnowledgeBase
+from db.records import Entity
+from db.text.names import name_key, without_qualifier
+
+_ENTRIES = """
+    SELECT id, catalogues.key FROM own_entities JOIN catalogues ON catalogues.name = catalogue
+    WHERE own_entities.{} = ?
+"""
+
+
+class EntityReference(NamedTuple):
+    """An entity as it was when it was labelled. `catalogue` is a catalogue's key."""
+
+    title: str
+    page_id: int | None = None
+    wiki: str | None = None
+    wikidata: str | None = None
+    entity_id: str | None = None
+    catalogue: str | None = None
+
+    @property
+    def ids(self) -> dict[str, Any]:
+        return {name: value for name, value in self._asdict().items() if name != "title"}
+
+
+class _Entry(NamedTuple):
+    id: str
+    catalogue: str
+
+
+def _entries(kb: KnowledgeBase, column: str, value: str | None) -> list[_Entry]:
+    return [_Entry(*row) for row in kb.query(_ENTRIES.format(column), value)]
+
+
+def reference_to(kb: KnowledgeBase, title: str) -> EntityReference:
+    if (entity := kb.entities([title]).get(title)) is None:
+        return EntityReference(title)
+    wiki = kb.wiki if entity.page_id else None
+    catalogue = next((entry.catalogue for entry in _entries(kb, "id", entity.id)), None)
+    return EntityReference(title, entity.page_id, wiki, entity.wikidata, entity.id, catalogue)
+
+
+def catalogue_keys(kb: KnowledgeBase) -> list[str]:
+    return [key for (key,) in kb.query("SELECT key FROM catalogues")]
+
+
+def _own_part(entity_id: str) -> str:
+    """An id that two catalogues use has the name of the second in front."""
+    return entity_id.rpartition(":")[2]
+
+
+class EntityResolver:
+    """`all_references` is read only if a pin's source is unknown here.
+
+    Such a source is taken for one of ours if half of its ids still have their names.
+    """
+
+    def __init__(
+        self, kb: KnowledgeBase, all_references: Callable[[], Iterable[EntityReference]]
+    ) -> None:
+        self.kb, self._all_references = kb, all_references
+
+    def title(self, reference: EntityReference) -> str:
+        """Today's title. An entity that is gone keeps one that nothing else bears."""
+        if reference.entity_id and (title := self._entry_title(reference)):
+            return title
+        if reference.page_id:
+            return self._page_title(reference)
+        title = self.kb.current_title(reference.title)
+        if not reference.entity_id:
+            return title
+        bearer = reference_to(self.kb, title)
+        return (
+            f"{reference.title} ({reference.entity_id})"
+            if bearer.entity_id or bearer.page_id
+            else title
+        )
+
+    def _same_id_and_name(self, reference: EntityReference) -> _Entry | None:
+        # The id in brackets is either ours, or part of the name that the catalogue lists.
+        names = (reference.title, reference.title.removesuffix(f" ({reference.entity_id})"))
+        namesakes = (entry for name in names for entry in _entries(self.kb, "name", name))
+        wanted = _own_part(reference.entity_id or "")
+        return next((entry for entry in namesakes if _own_part(entry.id) == wanted), None)
+
+    def _entry_title(self, reference: EntityReference) -> str | None:
+        entry = next(iter(_entries(self.kb, "id", reference.entity_id)), None)
+        if entry and entry.catalogue == reference.catalogue:
+            return self.kb.title_at(entry.id)
+        if same := self._same_id_and_name(reference):
+            return self.kb.title_at(same.id)
+        if entry and entry.catalogue in self._successors[reference.catalogue]:
+            return self.kb.title_at(entry.id)
+        return None
+
+    def _page_title(self, reference: EntityReference) -> str:
+        if reference.wiki and reference.wiki == self.kb.wiki:
+            return self.kb.current_title(reference.title, reference.page_id)
+        for (title,) in self.kb.query(
+            "SELECT title FROM pages WHERE wikidata = ?", reference.wikidata
+        ):
+            return str(title)
+        bearer = reference_to(self.kb, self.kb.current_title(reference.title))
+        is_free = not bearer.page_id or self.kb.is_disambiguation(bearer.title)
+        if is_free and not reference.wiki and self._is_unnamed_wiki_ours:
+            return self.kb.current_title(reference.title, reference.page_id)
+        if reference.wikidata and bearer.wikidata not in (None, reference.wikidata):
+            return f"{reference.title} ({reference.wikidata})"
+        return bearer.title
+
+    @cached_property
+    def _references(self) -> set[EntityReference]:
+        return set(self._all_references())
+
+    @cached_property
+    def _successors(self) -> dict[str | None, set[str]]:
+        """Our catalogues that stand for each of the pins' catalogues."""
+        references = [reference for reference in self._references if reference.entity_id]
+        sizes = Counter(reference.catalogue for reference in references)
+        votes = Counter(
+            (reference.catalogue, same.catalogue)
+            for reference in references
+            if (same := self._same_id_and_name(reference))
+        )
+        successors = defaultdict(set)
+        for (theirs, ours), count in votes.items():
+            if 2 * count >= sizes[theirs]:
+                successors[theirs].add(ours)
+        return successors
+
+    @cached_property
+    def _is_unnamed_wiki_ours(self) -> bool:
+        agreements = [
+            reference_to(self.kb, self.kb.current_title(reference.title)).page_id
+            == reference.page_id
+            for reference in self._references
+            if reference.page_id and not reference.wiki
+        ]
+        return 2 * sum(agreements) >= len(agreements)
 
 
 def _last_part(reference: str) -> str:

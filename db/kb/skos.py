@@ -12,8 +12,8 @@ from rdflib.exceptions import ParserError
 from rdflib.parser import create_input_source
 from rdflib.plugins.parsers.rdfxml import RDFXMLHandler, create_parser
 
-from db.common.errors import BadInputError, first_line
-from db.common.files import read_text
+from db.errors import BadInputError, first_line
+from db.io.files import read_text
 
 logger = logging.getLogger(__name__)
 

@@ -9,11 +9,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from db.common.batches import batched
-from db.common.errors import MissingStepError
-from db.common.records import Entity
-from db.common.sqlite import BUSY_SECONDS, explain_sqlite
-from db.common.titles import title_spellings
+from db.errors import BUSY_SECONDS, MissingStepError, explain_sqlite
+from db.io.batches import batched
+from db.records import Entity
+from db.text.titles import title_spellings
 
 # Weights for a name that no link uses: an own title; a page, redirect or alias; a looser hint.
 OWN_TITLE_WEIGHT = 0.75
@@ -47,7 +46,7 @@ class Match(NamedTuple):
     aliases: int
 
     @property
-    def fame(self) -> int:
+    def popularity_score(self) -> int:
         return self.links + LINKS_PER_ALIAS * self.aliases
 
 

@@ -92,7 +92,7 @@ class OwnNameRow(Base):
 
 
 class SenseRow(Base):
-    """One spelling of a name, for one entity. `key` is `db.common.names.name_key(name)`.
+    """One spelling of a name, for one entity. `key` is `db.text.names.name_key(name)`.
 
     `weight` is the number of links; a name that is never linked has a fraction of one.
     """

@@ -3,9 +3,9 @@
 import sqlite3
 from collections.abc import Iterable
 
-from db.common.names import acronyms, fold_words, name_key, without_qualifier
 from db.kb.own_names import list_own_names
 from db.kb.store import LINKS_PER_ALIAS
+from db.text.names import acronyms, fold_words, name_key, without_qualifier
 
 _OWN_NAMES = """
     SELECT title AS entity, NULL AS alias, 1 AS own FROM own_entities

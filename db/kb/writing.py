@@ -9,9 +9,9 @@ from typing import cast
 
 from sqlalchemy import Connection
 
-from db.common.languages import lemma_key
-from db.common.sqlite import explain_sqlite
+from db.errors import explain_sqlite
 from db.migrations.engine import make_engine, migrate, sqlite_url
+from db.text.languages import lemma_key
 
 # Half a link at most, so that no link is counted twice.
 _LEMMA_STEPS = (

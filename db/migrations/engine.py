@@ -8,13 +8,14 @@ import msgspec
 from sqlalchemy import URL, Connection, Engine, create_engine, event, inspect, text
 from sqlalchemy.engine import ExceptionContext
 
-from db.common.errors import (
+from db.errors import (
+    BUSY_SECONDS,
     BadInputError,
     NewerFormatError,
     ServiceError,
+    explain_sqlite,
     first_line,
 )
-from db.common.sqlite import BUSY_SECONDS, explain_sqlite
 
 Kind = Literal["corpus", "kb"]
 

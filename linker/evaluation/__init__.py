@@ -1,1 +1,1 @@
-"""Scores, their intervals, and the studies that compare variants."""
+"""Score a linker: metrics, intervals, comparisons and lists of errors."""

@@ -7,14 +7,13 @@ from typing import Literal
 
 from msgspec import Struct
 
-from db.common.files import write_json, write_jsonl
-from db.common.marks import own_files, require_own
-from db.common.records import Dataset, Post, Span, Thread, mention_id
-from db.common.titles import entity_url
-from linker.evaluation.end_to_end import EndToEnd
-from linker.evaluation.scores import Evaluation, Graded
-from linker.metrics import Correction
-from linker.results import Link, RankedCandidate
+from db.io.files import write_json, write_jsonl
+from db.io.outputs import own_files, require_own
+from db.records import Dataset, Post, Span, Thread, mention_id
+from db.text.titles import entity_url
+from linker.evaluation.metrics import Correction, EndToEnd
+from linker.evaluation.scores import Evaluation, ScoredMention
+from linker.ranking.links import Link, RankedCandidate
 
 EVALUATION_FILE = "evaluation.json"
 ERRORS_FILE = "errors.jsonl"
@@ -83,7 +82,7 @@ def _is_the_priors_doing(best: RankedCandidate, gold: RankedCandidate) -> bool:
     return math.isclose(best.probability * gold.prior, gold.probability * best.prior, abs_tol=1e-3)
 
 
-def _error_kind(case: Graded) -> ErrorKind | None:
+def _error_kind(case: ScoredMention) -> ErrorKind | None:
     link = case.link
     if case.mention.gold is None:
         return "NIL" if link.entity else None
@@ -120,8 +119,8 @@ def _mistake(
     return Mistake(kind, gold, link, list(posts.values()), topics, post.url or None, pages)
 
 
-def mistakes(graded: Sequence[Graded], dataset: Dataset) -> Iterator[Mistake]:
-    for case in graded:
+def mistakes(scored_mentions: Sequence[ScoredMention], dataset: Dataset) -> Iterator[Mistake]:
+    for case in scored_mentions:
         if kind := _error_kind(case):
             yield _mistake(kind, case.mention.gold, case.link, case.thread, case.post, dataset)
 
@@ -153,14 +152,14 @@ def require_replaceable(folder: Path) -> None:
 
 def write_evaluation(
     evaluation: Evaluation,
-    graded: Sequence[Graded],
+    scored_mentions: Sequence[ScoredMention],
     raw: EndToEnd | None,
     dataset: Dataset,
     folder: Path,
 ) -> None:
     with own_files(folder, _PURPOSE) as scratch:
         write_json(scratch / EVALUATION_FILE, evaluation)
-        write_jsonl(scratch / ERRORS_FILE, mistakes(graded, dataset))
+        write_jsonl(scratch / ERRORS_FILE, mistakes(scored_mentions, dataset))
         if raw:
             write_jsonl(scratch / RAW_TEXT_ERRORS_FILE, raw_text_mistakes(raw, dataset))
     if not raw:

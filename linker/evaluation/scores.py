@@ -6,20 +6,20 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from db.common.progress import progress
-from db.common.records import DRAFT_SOURCES, Dataset, Entity, Mention, Post, Thread
-from linker.evaluation.end_to_end import EndToEnd, PerPost, Recall, Scores
+from db.io.progress import progress
+from db.records import DRAFT_SOURCES, Dataset, Entity, Mention, Post, Thread
 from linker.evaluation.intervals import Estimate, estimate
+from linker.evaluation.metrics import EndToEnd, PerPost, Recall, Scores
 from linker.model.card import Epoch, ModelCard
 from linker.pipeline import Ranker
-from linker.results import Link
+from linker.ranking.links import Link
 from linker.settings import AUX_KINDS
 
 CALIBRATION_BINS = 10
 _NO_TYPE = "(no type)"
 
 
-class Graded(NamedTuple):
+class ScoredMention(NamedTuple):
     """A labelled mention with the ranker's answer."""
 
     thread: Thread
@@ -131,30 +131,30 @@ class Evaluation(Struct, kw_only=True):
             )
 
 
-def grade(
+def score_mentions(
     ranker: Ranker, threads: Sequence[Thread], entities: Mapping[str, Entity]
-) -> list[Graded]:
+) -> list[ScoredMention]:
     """Rank the candidates of each labelled mention, and pair the answer with the label."""
     places = [(thread, post, mention) for thread in threads for post, mention in thread.mentions()]
-    graded = []
+    scored_mentions = []
     with progress("Linking", len(places)) as advance:
         for place, link in zip(places, ranker.rank(threads, entities), strict=True):
             if place[2].is_labelled:
-                graded.append(Graded(*place, link))
+                scored_mentions.append(ScoredMention(*place, link))
             advance(1)
-    return graded
+    return scored_mentions
 
 
 def _mean(values: Sequence[float]) -> float | None:
     return sum(values) / len(values) if values else None
 
 
-def share_of(graded: Sequence[Graded]) -> Share:
-    linked = [case.is_right for case in graded if case.mention.gold]
+def share_of(scored_mentions: Sequence[ScoredMention]) -> Share:
+    linked = [case.is_right for case in scored_mentions if case.mention.gold]
     return Share(len(linked), _mean(linked))
 
 
-def _by_type(linked: Sequence[Graded], dataset: Dataset) -> dict[str, Share]:
+def _by_type(linked: Sequence[ScoredMention], dataset: Dataset) -> dict[str, Share]:
     groups = defaultdict(list)
     for case in linked:
         groups[dataset.entity(case.mention.gold or "").type or _NO_TYPE].append(case)
@@ -162,9 +162,9 @@ def _by_type(linked: Sequence[Graded], dataset: Dataset) -> dict[str, Share]:
     return {name: share_of(cases) for name, cases in sorted(groups.items()) if has_types}
 
 
-def _calibration(graded: Sequence[Graded]) -> list[CalibrationBin]:
+def _calibration(scored_mentions: Sequence[ScoredMention]) -> list[CalibrationBin]:
     bins: dict[int, list[tuple[float, bool]]] = {}
-    for case in graded:
+    for case in scored_mentions:
         if case.link.candidates:
             confidence = case.link.candidates[0].probability
             place = min(int(confidence * CALIBRATION_BINS), CALIBRATION_BINS - 1)
@@ -177,27 +177,31 @@ def _calibration(graded: Sequence[Graded]) -> list[CalibrationBin]:
     ]
 
 
-def _warnings(graded: Sequence[Graded]) -> Iterator[str]:
-    if unchecked := sum(case.mention.source in DRAFT_SOURCES for case in graded):
+def _warnings(scored_mentions: Sequence[ScoredMention]) -> Iterator[str]:
+    if unchecked := sum(case.mention.source in DRAFT_SOURCES for case in scored_mentions):
         yield (
-            f"THESE SCORES ARE NOT ACCURACY: {unchecked} of the {len(graded)} labels were made by "
-            "`prefill` and checked by nobody. They measure agreement with the pre-linker. "
-            "Export with `--labels review` or `--labels author-link`."
+            f"THESE SCORES ARE NOT ACCURACY: {unchecked} of the {len(scored_mentions)} labels "
+            "were made by `prefill` and checked by nobody. They measure agreement with the "
+            "pre-linker. Export with `--labels review` or `--labels author-link`."
         )
 
 
 def summarise(
-    graded: Sequence[Graded], dataset: Dataset, split: str, model: str, card: ModelCard | None
+    scored_mentions: Sequence[ScoredMention],
+    dataset: Dataset,
+    split: str,
+    model: str,
+    card: ModelCard | None,
 ) -> Evaluation:
     """Compute accuracy, its breakdowns and the calibration from the scored mentions."""
-    linked = [case for case in graded if case.mention.gold]
+    linked = [case for case in scored_mentions if case.mention.gold]
     listed = [case for case in linked if case.mention.gold_index is not None]
     accuracy = estimate([case.is_right for case in linked], [case.thread.id for case in linked])
     seen = set(card.seen_entities if card else ())
     unseen = share_of([case for case in linked if case.mention.gold not in seen])
-    abstained = [case.should_abstain for case in graded if case.link.entity is None]
-    answers = [case.link.entity == case.mention.gold for case in graded]
-    bins = _calibration(graded)
+    abstained = [case.should_abstain for case in scored_mentions if case.link.entity is None]
+    answers = [case.link.entity == case.mention.gold for case in scored_mentions]
+    bins = _calibration(scored_mentions)
     gaps = sum(step.mentions * abs(step.confidence - step.accuracy) for step in bins)
     return Evaluation(
         dataset=dataset.name,
@@ -214,15 +218,17 @@ def summarise(
         prior_wrong=share_of([case for case in linked if not case.prior_is_right]),
         unseen_entities=unseen if card else None,
         by_type=_by_type(linked, dataset),
-        nil_mentions=len(graded) - len(linked),
-        with_nil=estimate(answers, [case.thread.id for case in graded]),
+        nil_mentions=len(scored_mentions) - len(linked),
+        with_nil=estimate(answers, [case.thread.id for case in scored_mentions]),
         abstaining=Abstaining(
             len(abstained),
             precision=_mean(abstained),
-            recall=_mean([case.link.entity is None for case in graded if case.should_abstain]),
+            recall=_mean(
+                [case.link.entity is None for case in scored_mentions if case.should_abstain]
+            ),
         ),
         calibration_error=gaps / max(1, sum(step.mentions for step in bins)),
         calibration=bins,
         training=card.history if card else [],
-        warnings=list(_warnings(graded)),
+        warnings=list(_warnings(scored_mentions)),
     )

@@ -6,30 +6,25 @@ from functools import partial
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
-from db.common.errors import BadInputError, MissingStepError
-from db.common.languages import warn_if_unserved
-from db.common.records import Entity
+from db.errors import BadInputError, MissingStepError
 from db.kb.store import KnowledgeBase
-from linker.candidates import Retriever
-from linker.detectors import DETECTORS, LineOptions, NoDetector
-from linker.detectors.refinements import NamesOnly, SettledNames, with_abbreviations
-from linker.memory import Memory
+from db.records import Entity
+from db.text.languages import warn_if_unserved
+from linker.candidates.by_name import CompactForms, KnownNames, NameParts, TitleWords, Typos
+from linker.candidates.lists import Retriever
+from linker.candidates.namesakes import Namesakes
+from linker.candidates.near_names import Catalogue, NearNames, near_own_names
+from linker.candidates.surroundings import Surroundings
+from linker.detection import DETECTORS, NoDetector
+from linker.detection.refinements import NamesOnly, with_abbreviations
+from linker.memory.stages import Remembered, SettledNames
+from linker.memory.store import Memory
 from linker.model.parts import Model
-from linker.pipeline import Detector, Finder, Pipeline
-from linker.retrievers.catalogue import Catalogue
-from linker.retrievers.compact import CompactForms
-from linker.retrievers.names import KnownNames
-from linker.retrievers.namesakes import Namesakes
-from linker.retrievers.near_names import NearNames, near_own_names
-from linker.retrievers.parts import NameParts
-from linker.retrievers.remembered import Remembered
-from linker.retrievers.surroundings import Surroundings
-from linker.retrievers.typos import Typos
-from linker.retrievers.words import TitleWords
-from linker.settings import AUX_KINDS
+from linker.pipeline import Detector, Pipeline, SpanFinder
+from linker.settings import AUX_KINDS, PipelineOptions
 
 if TYPE_CHECKING:
-    from linker.detectors.proposals import SpanReader
+    from linker.detection.span_inputs import SpanReader
 
 
 def default_detector(model: Model, kb: KnowledgeBase | None) -> str:
@@ -40,8 +35,7 @@ def default_detector(model: Model, kb: KnowledgeBase | None) -> str:
 
 
 def span_reader(model: Model, kb: KnowledgeBase | None) -> "SpanReader":
-    from linker.detectors.name_facts import NameFacts
-    from linker.detectors.proposals import SpanReader
+    from linker.detection.span_inputs import NameFacts, SpanReader
 
     card = model.card and model.card.detector
     assert model.detector and card
@@ -51,21 +45,21 @@ def span_reader(model: Model, kb: KnowledgeBase | None) -> "SpanReader":
 
 
 def _own_finder(
-    model: Model, kb: KnowledgeBase | None, options: LineOptions, near: NearNames | None
-) -> Finder:
+    model: Model, kb: KnowledgeBase | None, options: PipelineOptions, near: NearNames | None
+) -> SpanFinder:
     if model.card is None:
         raise BadInputError("`--detector model` needs a trained model. Give --model its folder.")
     if model.detector and (card := model.card.detector):
         if card.uses_knowledge_base and kb is None:
             raise MissingStepError("This model's detector reads a knowledge base. Give --kb FILE.")
-        from linker.detectors.trained import TrainedDetector
+        from linker.detection.span_scorer import TrainedDetector
 
         parts = (model.detector.scorer, span_reader(model, kb), card.selection.threshold)
-        return Finder(partial(TrainedDetector, *parts), card.selection)
+        return SpanFinder(partial(TrainedDetector, *parts), card.selection)
     if model.name_encoder and kb and kb.is_catalogue and near:
-        from linker.detectors.meaning import MeaningDetector
+        from linker.detection.embedding import EmbeddingDetector
 
-        return Finder(partial(MeaningDetector, kb, options, near))
+        return SpanFinder(partial(EmbeddingDetector, kb, options, near))
     raise MissingStepError(
         "This model has no detector of its own, which `light` and `fast` learn from complete "
         "posts. Choose another --detector, or train with --init from a model that "
@@ -74,8 +68,12 @@ def _own_finder(
 
 
 def _named_finder(
-    name: str, model: Model, kb: KnowledgeBase | None, options: LineOptions, near: NearNames | None
-) -> Finder:
+    name: str,
+    model: Model,
+    kb: KnowledgeBase | None,
+    options: PipelineOptions,
+    near: NearNames | None,
+) -> SpanFinder:
     if name == "model":
         return _own_finder(model, kb, options, near)
     if kb is None:
@@ -84,25 +82,25 @@ def _named_finder(
             "kb import FILE` first. For spans that come with candidates, use `--detector none`."
         )
     warn_if_unserved(kb.language)
-    return Finder(lambda: resolve_name(DETECTORS[name])(kb, options))
+    return SpanFinder(lambda: resolve_name(DETECTORS[name])(kb, options))
 
 
 def _finder(
     choice: str | Detector,
     model: Model,
     kb: KnowledgeBase | None,
-    options: LineOptions,
+    options: PipelineOptions,
     near: NearNames | None,
-) -> Finder:
+) -> SpanFinder:
     if choice == "none":
-        return Finder(NoDetector)
+        return SpanFinder(NoDetector)
     if isinstance(choice, str):
         finder = _named_finder(choice, model, kb, options, near)
         finder.refinements += [NamesOnly(kb)] if options.names_only else []
         finder.refinements.append(with_abbreviations)
     else:
-        finder = Finder(lambda: choice)
-    if model.memory.traces:
+        finder = SpanFinder(lambda: choice)
+    if model.memory.entries:
         card = model.card.detector if model.card and choice == "model" else None
         # A detector that has learned what one label is worth is overruled only by two.
         finder.refinements.append(
@@ -112,14 +110,14 @@ def _finder(
 
 
 def _searchers(
-    model: Model, kb: KnowledgeBase, options: LineOptions, near: NearNames
+    model: Model, kb: KnowledgeBase, options: PipelineOptions, near: NearNames
 ) -> list[Retriever]:
     known = KnownNames(kb)
     retrievers: list[Retriever] = [known, CompactForms(kb)]
     retrievers += [Typos(kb)] if options.typos else []
     retrievers += [NameParts(kb), TitleWords(kb)]
     retrievers.append(Surroundings(known.look_up, _kinds(model) if model.card else AUX_KINDS))
-    if kb.has_own_entities and (model.card is None or model.card.reads_likeness):
+    if kb.has_own_entities and (model.card is None or model.card.reads_similarity):
         retrievers.append(Namesakes(kb, _kinds(model)))
         if options.typos or model.name_encoder:
             retrievers.append(Catalogue(kb, near, _kinds(model)))
@@ -134,7 +132,7 @@ def _kinds(model: Model) -> Sequence[str]:
 def assemble(
     model: Model,
     kb: KnowledgeBase | None,
-    options: LineOptions,
+    options: PipelineOptions,
     *,
     detector: str | Detector | None = "none",
     retrievers: Sequence[Retriever] = (),
@@ -148,7 +146,7 @@ def assemble(
     """
     near = near_own_names(kb, model.name_encoder) if kb else None
     further = list(retrievers)
-    if model.memory.traces:
+    if model.memory.entries:
         further.append(Remembered(model.memory, kb, model.name_encoder, _kinds(model)))
     return Pipeline(
         finder=_finder(detector or default_detector(model, kb), model, kb, options, near),
@@ -163,9 +161,9 @@ def assemble(
     )
 
 
-def plain_line(kb: KnowledgeBase | None, options: LineOptions | None = None) -> Pipeline:
+def plain_pipeline(kb: KnowledgeBase | None, options: PipelineOptions | None = None) -> Pipeline:
     """Build the pipeline with no model and no detector, which knows only what is listed."""
-    return assemble(Model(), kb, options or LineOptions())
+    return assemble(Model(), kb, options or PipelineOptions())
 
 
 def _describe(

@@ -6,13 +6,13 @@ from typing import Any, Self
 import msgspec
 from msgspec import Struct, field
 
-from db.common.errors import BadInputError, NewerFormatError
-from db.common.files import read_json, to_record, write_json, write_text
+from db.digests import json_digest
+from db.errors import BadInputError, NewerFormatError
+from db.io.files import read_json, to_record, write_json, write_text
 from linker.model.upgrading import upgrade_card
-from linker.provenance import json_digest
-from linker.rankers.calibration import Calibration
+from linker.ranking.calibration import Calibration
 from linker.settings import LinkerSettings
-from linker.spans import Selection
+from linker.text.spans import Selection
 
 FORMAT = "qbuild-model"
 VERSION = 4
@@ -88,7 +88,7 @@ class ModelCard(Struct, kw_only=True):
         return best.dev_accuracy if best and self.dev_mentions else None
 
     @property
-    def reads_likeness(self) -> bool:
+    def reads_similarity(self) -> bool:
         """Whether the ranker was trained on candidates from the indexes of names."""
         return "name.unlikeness" in self.features
 

@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from functools import cache, partial
 from itertools import chain
 
-from db.common.progress import track
-from db.common.records import Dataset, Entity, Thread, candidate_titles, mentions_of
-from db.datasets.spool import AnyDataset, Spool, StreamedDataset
+from db.datasets.native import AnyDataset, Spool, StreamedDataset
+from db.io.progress import track
 from db.kb.store import KnowledgeBase
-from linker.detectors import LineOptions
+from db.records import Dataset, Entity, Thread, candidate_titles, mentions_of
 from linker.model.assembly import assemble
 from linker.model.parts import Model
 from linker.pipeline import Pipeline, lacks_candidates, passes
+from linker.settings import PipelineOptions
 
 
 def _titles_of_items(kb: KnowledgeBase, dataset: AnyDataset) -> dict[str, str]:
@@ -105,7 +105,7 @@ def add_neighbours(dataset: Dataset, pipeline: Pipeline) -> None:
 
 
 def fill_for_model(
-    dataset: Dataset, model: Model, kb: KnowledgeBase | None, options: LineOptions
+    dataset: Dataset, model: Model, kb: KnowledgeBase | None, options: PipelineOptions
 ) -> None:
     """Give a dataset the candidates that the model would find. Another linker's lists stay."""
     mentions = mentions_of(dataset.threads)

@@ -11,26 +11,26 @@ from msgspec.structs import replace
 from safetensors import SafetensorError
 from safetensors.torch import load, save_file
 
-from db.common.errors import BadInputError, NewerFormatError, ResourceError, first_line
-from db.common.files import read_json, staging, write_json
-from db.common.marks import refuse_to_replace
-from linker.detectors.proposals import SPAN_FEATURES
-from linker.detectors.trained import build_detector_network
-from linker.inputs.features import FEATURES, select_features
-from linker.memory import Memory
+from db.errors import BadInputError, NewerFormatError, ResourceError, first_line
+from db.io.files import read_json, staging, write_json
+from db.io.outputs import refuse_to_replace
+from linker.detection.span_inputs import SPAN_FEATURES
+from linker.detection.span_scorer import build_detector_network
+from linker.encoders.devices import default_device
+from linker.encoders.frozen import NameEncoder
+from linker.encoders.pretrained import Encoder
+from linker.memory.entries import MemoryEntry
+from linker.memory.store import Memory
 from linker.model.card import CARD_FILE, CARD_PAGE, MEMORY_FILE, ModelCard, read_card, write_card
 from linker.model.parts import Model
 from linker.model.upgrading import upgrade_detector
-from linker.networks.base import Network
-from linker.networks.devices import default_device
-from linker.networks.encoders import Encoder
-from linker.networks.fast import FastNetwork
-from linker.networks.light import LightNetwork
-from linker.networks.name_encoder import NameEncoder
-from linker.networks.paper import PaperNetwork
-from linker.rankers.trained import TrainedRanker
+from linker.ranking.fast import FastNetwork
+from linker.ranking.features import FEATURES, select_features
+from linker.ranking.light import LightNetwork
+from linker.ranking.network import Network
+from linker.ranking.paper import PaperNetwork
+from linker.ranking.trained import TrainedRanker
 from linker.settings import LinkerSettings
-from linker.traces import Trace
 
 CHECKPOINT_FILE = "checkpoint.safetensors"
 HEAD_FILE = "head.safetensors"
@@ -58,9 +58,9 @@ class TrainedModel(Model):
             frozen.keeping = "nothing"
 
 
-def around(network: Network[Any], card: ModelCard) -> TrainedModel:
+def build_model(network: Network[Any], card: ModelCard) -> TrainedModel:
     """Make a model from a ranking network alone. Its other parts are untrained."""
-    encoder = NameEncoder(network.frozen) if network.frozen and card.reads_likeness else None
+    encoder = NameEncoder(network.frozen) if network.frozen and card.reads_similarity else None
     ranker = TrainedRanker(network, card.calibration)
     return TrainedModel(ranker=ranker, card=card, name_encoder=encoder)
 
@@ -112,9 +112,9 @@ def read_model(folder: Path) -> TrainedModel:
     network = build_network(replace(card.settings, **encoders), card.features)
     with _weights(folder / HEAD_FILE) as head:
         network.load_state_dict({key: head[key] for key in _head_state(network)}, strict=False)
-    model = around(network, card)
+    model = build_model(network, card)
     if card.remembered_labels:
-        model.memory = Memory(read_json(folder / MEMORY_FILE, list[Trace]))
+        model.memory = Memory(read_json(folder / MEMORY_FILE, list[MemoryEntry]))
     if model.name_encoder:
         with _weights(folder / NAMES_FILE) as weights:
             model.name_encoder.adapter = weights.get("adapter")
@@ -151,7 +151,7 @@ def write_model(model: TrainedModel, folder: Path) -> None:
             encoder.save(scratch / field)
         save_file(_head_state(network), scratch / HEAD_FILE)
         if model.card.remembered_labels:
-            write_json(scratch / MEMORY_FILE, model.memory.traces)
+            write_json(scratch / MEMORY_FILE, model.memory.entries)
         if model.name_encoder:
             adapter = model.name_encoder.adapter
             save_file({} if adapter is None else {"adapter": adapter}, scratch / NAMES_FILE)

@@ -3,14 +3,14 @@
 import re
 from pathlib import Path
 
-from db.common.errors import BadInputError, first_line
-from db.common.files import Location
-from db.common.records import Dataset
 from db.datasets.formats.predictions import read_predictions
-from linker.inputs.chunks import BaseScorer
+from db.errors import BadInputError, first_line
+from db.io.files import Location
+from db.records import Dataset
 from linker.model.parts import Model
 from linker.pipeline import Ranker
-from linker.rankers.predictions import Predictions
+from linker.ranking.baselines import Predictions
+from linker.ranking.batching import BaseScorer
 
 # Only data is fetched: nothing that could run, and no pickle.
 _FETCHED = ["*.json", "*.safetensors", "*.txt", "*.model"]

@@ -3,14 +3,14 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from linker.memory import Memory
+from linker.memory.store import Memory
 from linker.model.card import ModelCard
 from linker.pipeline import Ranker
-from linker.rankers.prior import PriorRanker
+from linker.ranking.baselines import PriorRanker
 
 if TYPE_CHECKING:
-    from linker.detectors.trained import DetectorNetwork
-    from linker.networks.name_encoder import NameEncoder
+    from linker.detection.span_scorer import DetectorNetwork
+    from linker.encoders.frozen import NameEncoder
 
 
 @dataclass

@@ -3,7 +3,7 @@
 from pathlib import PureWindowsPath
 from typing import TYPE_CHECKING, Any
 
-from linker.provenance import whole_train_split
+from db.digests import whole_train_split
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -12,19 +12,18 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from db.common.batches import batched, bounded_batches
-from db.common.errors import MissingStepError
-from db.common.progress import progress, track
-from db.common.records import Post, Span, Thread, mentions_of
 from db.datasets.splits import deal_folds
-from linker.detectors.proposals import SpanReader, needs_wide_spans
-from linker.detectors.trained import build_detector_network, score_spans
+from db.errors import MissingStepError
+from db.io.batches import batched, bounded_batches
+from db.io.progress import progress, track
+from db.records import Post, Span, Thread, mentions_of
+from linker.detection.span_inputs import SpanInputs, SpanReader, needs_wide_spans
+from linker.detection.span_scorer import SpanScorer, build_detector_network, score_spans
 from linker.model.assembly import span_reader
 from linker.model.card import DetectorCard
 from linker.model.folder import TrainedModel
-from linker.networks.span_scorer import SpanInputs, SpanScorer
 from linker.pipeline import Proposed
-from linker.spans import Selection, searchable, word_spans
+from linker.text.spans import Selection, searchable, word_spans
 from linker.training.job import Job, learned_threads
 from linker.training.loop import rate_factor
 from linker.training.thresholds import THRESHOLDS, Tuning, with_complete_posts
@@ -165,7 +164,7 @@ def train_detector(model: TrainedModel, job: Job) -> Tuning | None:
     card.detector = DetectorCard(
         uses_knowledge_base=job.kb is not None,
         selection=card.detector.selection if card.detector else Selection(0.4),
-        reads_memory=bool(model.memory.traces),
+        reads_memory=bool(model.memory.entries),
         is_wide=needs_wide_spans(names),
     )
     reader, scorer = span_reader(model, job.kb), model.detector.scorer

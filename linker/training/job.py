@@ -10,21 +10,20 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from db.common.errors import MissingStepError
-from db.common.locks import content_digest
-from db.common.records import Dataset, Thread, mentions_of
 from db.datasets.splits import hold_out
+from db.errors import MissingStepError
+from db.io.locks import content_digest
 from db.kb.store import KnowledgeBase
-from linker.detectors import LineOptions
-from linker.inputs.chunks import BaseScorer
-from linker.model.assembly import plain_line
+from db.records import Dataset, Thread, mentions_of
+from linker.encoders.processes import process_count
+from linker.model.assembly import plain_pipeline
 from linker.model.card import read_card
 from linker.model.filling import fill_in
-from linker.networks.base import Prepared
 from linker.pipeline import lacks_candidates
-from linker.processes import process_count
-from linker.rankers.predictions import Predictions
-from linker.settings import LinkerSettings
+from linker.ranking.baselines import Predictions
+from linker.ranking.batching import BaseScorer
+from linker.ranking.network import Prepared
+from linker.settings import LinkerSettings, PipelineOptions
 
 logger = logging.getLogger(__name__)
 
@@ -44,7 +43,7 @@ class Job:
     dataset: Dataset
     settings: LinkerSettings
     kb: KnowledgeBase | None = None
-    options: LineOptions = field(default_factory=LineOptions)
+    options: PipelineOptions = field(default_factory=PipelineOptions)
     init: Path | None = None
     base: BaseScorer | None = None
     span_threads: Sequence[Thread] | None = None
@@ -72,7 +71,7 @@ class Job:
 
 
 def merge_datasets(
-    datasets: Sequence[Dataset], kb: KnowledgeBase | None, options: LineOptions
+    datasets: Sequence[Dataset], kb: KnowledgeBase | None, options: PipelineOptions
 ) -> Dataset:
     """Join datasets into one.
 
@@ -81,7 +80,7 @@ def merge_datasets(
     whole = Dataset(" + ".join(dataset.name for dataset in datasets), [], {})
     for number, dataset in enumerate(datasets, 1):
         if kb and lacks_candidates(dataset.threads):
-            fill_in(dataset, kb, plain_line(kb, options))
+            fill_in(dataset, kb, plain_pipeline(kb, options))
         used = {thread.id for thread in whole.threads}
         whole.threads += [
             replace(t, id=f"{t.id} ({number})") if t.id in used else t for t in dataset.threads

@@ -6,16 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from db.common.progress import track
-from db.common.records import Post, Thread, mentions_of
-from linker.metrics import corrections, f1, tally_links, tally_spans
+from db.io.progress import track
+from db.records import Post, Thread, mentions_of
+from linker.evaluation.metrics import corrections, f1, tally_links, tally_spans
 from linker.model.assembly import assemble
 from linker.model.folder import TrainedModel
 from linker.model.parts import Model
 from linker.pipeline import Pipeline, Proposed, choose, passes, without_spans
-from linker.rankers.prior import PriorRanker
-from linker.results import Link
-from linker.spans import Selection
+from linker.ranking.baselines import PriorRanker
+from linker.ranking.links import Link
+from linker.text.spans import Selection
 from linker.training.job import Job
 
 THRESHOLDS = [step / 20 for step in range(2, 17)]

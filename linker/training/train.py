@@ -1,4 +1,4 @@
-"""Train a model: each of its parts in turn, then the thresholds between them."""
+"""Train a model, from scratch or from an earlier one: each part in turn, then the thresholds."""
 
 import logging
 from collections.abc import Sequence
@@ -6,37 +6,91 @@ from importlib.metadata import distributions
 from pathlib import Path
 
 import torch
+from msgspec.structs import replace
 
-from db.common.errors import BadInputError
-from db.common.records import Thread
-from linker.inputs.features import select_features
-from linker.memory import Memory
+from db.digests import digests_of
+from db.errors import BadInputError
+from db.records import Thread
+from linker.encoders.devices import default_device, device_name, explaining_memory
+from linker.encoders.pretrained import loaded_revision
+from linker.encoders.processes import from_main_process, join_processes, process_count
+from linker.memory.store import Memory
 from linker.model.assembly import assemble
 from linker.model.card import ModelCard
 from linker.model.filling import add_neighbours, fill_for_model
 from linker.model.folder import (
     CHECKPOINT_FILE,
     TrainedModel,
-    around,
+    build_model,
     build_network,
     finished_card,
+    read_model,
     write_model,
 )
-from linker.networks.devices import default_device, device_name, explaining_memory
-from linker.networks.revisions import loaded_revision
-from linker.processes import from_leader, join_processes, process_count
-from linker.provenance import digests_of
-from linker.settings import without_paths, without_reader
+from linker.ranking.features import select_features
+from linker.ranking.light import FeatureNetwork
+from linker.settings import LinkerSettings, without_paths, without_reader
 from linker.training.detector import train_detector, training_posts
 from linker.training.job import Job, gold_entities, learned_threads, require_labels, warn_about_data
-from linker.training.name_encoder import train_name_encoder
-from linker.training.ranker import can_train_ranker, train_ranker, warn_if_slow
+from linker.training.ranker import can_train_ranker, train_name_encoder, train_ranker, warn_if_slow
 from linker.training.thresholds import tune_selection
-from linker.training.warm_start import warm_start
 
 logger = logging.getLogger(__name__)
 
 _RECORDED_LIBRARIES = ("accelerate", "quorael-builder", "torch", "transformers")
+
+
+def _from_folder(settings: LinkerSettings, init: Path, before: LinkerSettings) -> LinkerSettings:
+    """An encoder that both models name is taken from the earlier one, as it was trained."""
+    if (before.preset, settings.preset) == ("light", "fast"):
+        return replace(settings, aux_encoder=str(init / "encoder"))
+    named = without_paths(settings)
+    is_same = {
+        "encoder": named.encoder == before.encoder,
+        "aux_encoder": named.aux_encoder == before.aux_encoder,
+    }
+    kept = [field for field in is_same if is_same[field] and (init / field).is_dir()]
+    local = {field: str(init / field) for field in kept if settings.preset == before.preset}
+    return replace(settings, **local)
+
+
+def warm_start(settings: LinkerSettings, card: ModelCard, init: Path) -> TrainedModel:
+    """Make the new model, whose card is `card`, with the weights and memory of `init`."""
+    earlier = read_model(init)
+    old, before = earlier.ranker.network, earlier.card.settings
+    network = build_network(_from_folder(settings, init, before))
+    if (
+        isinstance(network, FeatureNetwork)
+        and isinstance(old, FeatureNetwork)
+        and (network.frozen.fingerprint == old.frozen.fingerprint)
+    ):
+        network.inherit(old)
+    elif network.frozen or old.frozen:
+        raise BadInputError(
+            f"{init} is a {before.preset} model over another encoder, so nothing of it "
+            "carries over. Leave out --preset and the encoders, or leave out --init."
+        )
+    if settings.preset == before.preset and {*network.groups} - {"memory"} == {*old.groups} - {
+        "memory"
+    }:
+        ours, theirs = network.state_dict(), old.state_dict()
+        fitting = {k: v for k, v in theirs.items() if k in ours and v.shape == ours[k].shape}
+        network.load_state_dict(fitting, strict=False)
+    card.learned_threads = sorted({*card.learned_threads, *earlier.card.learned_threads})
+    card.seen_entities = sorted({*card.seen_entities, *earlier.card.seen_entities})
+    card.revisions = earlier.card.revisions
+    card.calibration = earlier.card.calibration
+    model = build_model(network, card)
+    model.memory = earlier.memory if settings.memory else model.memory
+    if model.name_encoder and earlier.name_encoder:
+        model.name_encoder.adapter = earlier.name_encoder.adapter
+    if earlier.detector and card.settings.detector_encoder != before.detector_encoder:
+        logger.warning("The detector of %s reads another encoder, so it does not carry over.", init)
+    elif earlier.detector and settings.detect:
+        model.detector, card.detector = earlier.detector, earlier.card.detector
+        if network.frozen and earlier.detector.frozen is old.frozen:
+            model.detector = earlier.detector._replace(frozen=network.frozen)
+    return model
 
 
 def _device() -> str:
@@ -67,7 +121,7 @@ def untrained_model(job: Job) -> TrainedModel:
         if job.init:
             model = warm_start(job.settings, card, job.init)
         else:
-            model = around(build_network(job.settings), card)
+            model = build_model(build_network(job.settings), card)
     model.ranker.set_base(job.base)
     if frozen := model.ranker.network.frozen:
         frozen.keeping = "everything"
@@ -82,7 +136,7 @@ def _remember(model: TrainedModel, job: Job) -> None:
     if model.card.settings.memory and not model.card.pretrained:
         memory = model.memory.with_threads(learned_threads(job.dataset.threads))
         model.memory = memory.with_references(job.dataset, job.kb).blind_to(job.dataset.threads)
-    model.card.remembered_labels = len(model.memory.traces)
+    model.card.remembered_labels = len(model.memory.entries)
 
 
 def _revisions(model: TrainedModel) -> dict[str, str]:
@@ -108,7 +162,7 @@ def train_model(job: Job, checkpoint: Path | None = None) -> TrainedModel:
     train_ranker(model, job, checkpoint)
     if tuning:
         tune_selection(model, tuning, job)
-    model.memory = Memory(model.memory.traces)
+    model.memory = Memory(model.memory.entries)
     model.card.revisions = model.card.revisions | _revisions(model)
     return model
 
@@ -123,7 +177,7 @@ def train_into(folder: Path, job: Job, *, overwrite: bool) -> ModelCard:
         require_labels(job.dataset, trains_detector=trains_detector, has_kb=job.kb is not None)
     if not (job.init or can_train_ranker(job)):
         job.settings = without_reader(job.settings)
-    finished = from_leader(lambda: finished_card(folder))
+    finished = from_main_process(lambda: finished_card(folder))
     if finished and not overwrite:
         if finished.run != job.digest():
             raise BadInputError(
@@ -135,5 +189,5 @@ def train_into(folder: Path, job: Job, *, overwrite: bool) -> ModelCard:
     if job.span_threads is None and not (job.kb and job.kb.has_own_entities):
         warn_about_data(job.dataset)
     model = train_model(job, folder / CHECKPOINT_FILE)
-    from_leader(lambda: write_model(model, folder))
+    from_main_process(lambda: write_model(model, folder))
     return model.card

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import psutil
 import torch
 
-from db.common.records import (
+from db.records import (
     MAX_CANDIDATES,
     Author,
     Candidate,

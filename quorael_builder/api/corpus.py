@@ -8,15 +8,14 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from db.common.columns import TableOptions
-from db.common.errors import QbuildError
-from db.common.files import Location
-from linker.networks.vector_cache import clear_vectors
+from db.errors import QbuildError
+from db.io.columns import TableOptions
+from db.io.files import Location
+from linker.encoders.vectors import clear_vectors
 from quorael_builder.api.review import connect_studio
-from quorael_builder.choices import optional_kb
 from quorael_builder.extras import needs
 from quorael_builder.settings import overridden
-from quorael_builder.workspace import Workspace, opened
+from quorael_builder.workspace import Workspace, opened, optional_kb
 
 logger = logging.getLogger(__name__)
 
@@ -107,7 +106,7 @@ def import_dataset(
     workspace: Workspace, dataset: Location, *, source_format: str | None = None
 ) -> Stored:
     """Bring a dataset, in any format that can be read, into the corpus."""
-    from db.corpus import importing
+    from db.corpus.crawling import importing
     from db.corpus.state import INPUTS, note_path
     from db.datasets.formats.registry import read_format
     from db.kb.references import References
@@ -137,7 +136,7 @@ def forget(workspace: Workspace, user: str) -> Forgotten:
         if TASKS_TO_REMOVE.read(corpus):
             try:
                 with needs("review"), connect_studio(workspace) as studio:
-                    from annotation.studio.removing import remove_forgotten_tasks
+                    from annotation.studio.pull import remove_forgotten_tasks
 
                     gone.tasks_removed = remove_forgotten_tasks(stores, studio)
             except QbuildError as error:

@@ -8,25 +8,24 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from db.common.files import Location
-from db.common.locks import watching
-from db.common.records import SPLITS, Entity
-from db.common.spreadsheets import write_table
 from db.datasets.card import CREDITS_FILE
+from db.datasets.card_header import Tally
 from db.datasets.checks import Fault, check_dataset
 from db.datasets.formats.registry import NATIVE, format_name, read_format
+from db.datasets.native import StreamedDataset
 from db.datasets.publishing import Destination
-from db.datasets.spool import StreamedDataset
-from db.datasets.tally import Tally
+from db.io.files import Location
+from db.io.locks import watching
+from db.io.spreadsheets import write_table
 from db.kb.references import References
-from linker.inputs.selection import appended_texts
-from linker.model.assembly import plain_line
+from db.records import SPLITS, Entity
+from linker.model.assembly import plain_pipeline
 from linker.model.filling import fill_in
 from linker.pipeline import lacks_candidates
-from quorael_builder.choices import optional_kb
+from linker.ranking.auxiliary_texts import appended_texts
 from quorael_builder.extras import needs
 from quorael_builder.settings import overridden
-from quorael_builder.workspace import Workspace, opened
+from quorael_builder.workspace import Workspace, opened, optional_kb
 
 logger = logging.getLogger(__name__)
 
@@ -81,9 +80,9 @@ def export(
     extra_columns: bool = False,
 ) -> Written:
     """Write the mentions that have a label from one of the sources in `labels`, with a card."""
-    from db.corpus.export import Credit
+    from db.corpus.exporting.export import Credit
     from db.corpus.state import EXPORTS, note_path
-    from quorael_builder.exporting import card_facts, make_export, require_threads
+    from quorael_builder.workflows.exporting import card_facts, make_export, require_threads
 
     given = overridden(workspace.settings.export, labels=labels, format=format, real_ids=real_ids)
     where = Destination(Path(out), format_name(given.format), with_aux=with_aux)
@@ -120,7 +119,7 @@ def convert(
         find = References(base).find if base else None
         dataset, reading = read_format(Path(source), source_format, find)
         had_extra = {title for title, entity in dataset.entities.items() if entity.extra}
-        filled = fill_in(dataset, base, plain_line(base)) if base else {}
+        filled = fill_in(dataset, base, plain_pipeline(base)) if base else {}
     if not extra_columns:
         _drop_extra_columns(e for e in dataset.entities.values() if e.title not in had_extra)
     notes = dict(reading.guessed + reading.left_out)

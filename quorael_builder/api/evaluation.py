@@ -4,27 +4,30 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from db.common.errors import BadInputError
-from db.common.files import Location
-from db.common.locks import watching
-from db.common.marks import own_file
-from db.common.origins import note_origin
 from db.datasets.formats.predictions import read_predictions
 from db.datasets.native import read_dataset
-from linker.evaluation.comparing import Compared, compare_models
-from linker.evaluation.evaluating import Examiner, choose_test_set
+from db.errors import BadInputError
+from db.io.files import Location
+from db.io.locks import watching
+from db.io.outputs import note_origin, own_file
+from linker.evaluation.evaluator import Compared, Evaluator, choose_test_set, compare_models
 from linker.evaluation.mistakes import require_replaceable
 from linker.evaluation.scores import Evaluation
-from linker.evaluation.studies import Experiment
-from linker.evaluation.tables import PURPOSE
-from linker.inputs.chunks import BaseScorer
 from linker.model.card import CARD_FILE
 from linker.model.loading import load_model, model_folder
 from linker.pipeline import Detector, Ranker
-from linker.rankers.predictions import Predictions
-from quorael_builder.choices import asked_detector, line_options, optional_kb, training_settings
+from linker.ranking.baselines import Predictions
+from linker.ranking.batching import BaseScorer
+from linker.studies.tables import PURPOSE
+from linker.studies.variants import Experiment
 from quorael_builder.extras import needs
-from quorael_builder.workspace import Workspace
+from quorael_builder.workspace import (
+    Workspace,
+    asked_detector,
+    optional_kb,
+    pipeline_options,
+    training_settings,
+)
 
 
 @needs()
@@ -55,8 +58,8 @@ def evaluate(
     test = choose_test_set(records, split, [loaded], all_threads=all_threads)
     chosen = asked_detector(workspace, detector) if detector else None
     with optional_kb(workspace, kb) as known, watching(known.path if known else None):
-        examiner = Examiner(loaded, str(model), known, line_options(workspace))
-        return examiner.evaluate(test, chosen, Path(out) if out else None)
+        evaluator = Evaluator(loaded, str(model), known, pipeline_options(workspace))
+        return evaluator.evaluate(test, chosen, Path(out) if out else None)
 
 
 @needs()
@@ -73,9 +76,9 @@ def compare(
         raise BadInputError("Give two linkers or more: models, `prior`, or files of predictions.")
     records, workspace = read_dataset(dataset), workspace or Workspace()
     with optional_kb(workspace, kb) as known, watching(known.path if known else None):
-        options = line_options(workspace)
-        examiners = [Examiner(load_model(m, records), str(m), known, options) for m in models]
-        return compare_models(examiners, records, split, all_threads=all_threads)
+        options = pipeline_options(workspace)
+        evaluators = [Evaluator(load_model(m, records), str(m), known, options) for m in models]
+        return compare_models(evaluators, records, split, all_threads=all_threads)
 
 
 @needs("train")
@@ -95,7 +98,7 @@ def experiment(
 ) -> Experiment:
     """Run studies by cross-validation, and add them to `out`. It goes on where it stopped."""
     records = read_dataset(dataset)
-    from linker.evaluation.experiment import run_experiment
+    from linker.studies.experiment import run_experiment
     from linker.training.job import Job
     from quorael_builder.reports.plots import k_plot
 
@@ -107,7 +110,7 @@ def experiment(
         optional_kb(workspace, kb) as known,
         watching(known.path if known else None, start and start / CARD_FILE),
     ):
-        job = Job(records, chosen, known, line_options(workspace), start)
+        job = Job(records, chosen, known, pipeline_options(workspace), start)
         result = run_experiment(
             job, studies, other, folds=folds, seeds=seeds, out=Path(out), context=context
         )

@@ -8,20 +8,19 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 
-from db.common.columns import TableOptions
-from db.common.errors import BadInputError
-from db.common.files import Location
-from db.common.locks import sole_writer
-from db.common.origins import note_origin
-from db.common.records import Candidate, Entity
+from db.errors import BadInputError
+from db.io.columns import TableOptions
+from db.io.files import Location
+from db.io.locks import sole_writer
+from db.io.outputs import note_origin
+from db.records import Candidate, Entity
 from linker.model.assembly import assemble
 from linker.model.loading import load_model
-from quorael_builder.choices import line_options
 from quorael_builder.extras import needs
-from quorael_builder.workspace import Workspace, create_workspace, open_kb, opened
+from quorael_builder.workspace import Workspace, create_workspace, open_kb, opened, pipeline_options
 
 if TYPE_CHECKING:
-    from annotation.review.suggestions import Suggestion
+    from annotation.terms.suggestions import Suggestion
 
 SUGGESTED_TERMS = 200
 
@@ -59,7 +58,7 @@ def _writing(workspace: Workspace) -> Iterator[Path]:
     with sole_writer(workspace.kb_path, Path(f"{workspace.kb_path}.lock")):
         if workspace.has_corpus and workspace.kb_path.exists():
             with opened(workspace) as stores:
-                stores.pin_labels()
+                stores.update_references()
         yield workspace.kb_path
 
 
@@ -131,7 +130,7 @@ def import_entities(
     changes.added, changes.changed = imported.added, imported.changed
     changes.removed = imported.removed
     if suggested and workspace.has_corpus:
-        from annotation.review.relabelling import link_former_nils
+        from annotation.review.mentions import link_former_nils
 
         with opened(workspace, alone=True) as stores:
             changes.mentions_linked = link_former_nils(stores, suggested)
@@ -146,7 +145,7 @@ def suggest_entities(
 
     It needs no review and no knowledge base. Reviewers' NILs come first, on top of the `limit`.
     """
-    from annotation.review.suggestions import write_suggestions
+    from annotation.terms.suggestions import write_suggestions
 
     with opened(workspace) as stores:
         suggestions = write_suggestions(stores, Path(out), limit)
@@ -167,7 +166,7 @@ def lookup(workspace: Workspace, text: str, *, model: Location = "prior") -> Loo
     """List the entities that a name may mean. A `model` adds those by meaning and from memory."""
 
     with open_kb(workspace) as kb:
-        candidates = assemble(load_model(model), kb, line_options(workspace)).look_up(text)
+        candidates = assemble(load_model(model), kb, pipeline_options(workspace)).look_up(text)
         known = kb.entities(candidate.entity for candidate in candidates)
     return Lookup(
         text, candidates, [known.get(c.entity) or Entity(c.entity, "") for c in candidates]

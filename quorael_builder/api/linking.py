@@ -1,6 +1,9 @@
-"""Link new text with a trained model."""
+"""Link new text, a file of any format that qbuild reads, or the whole corpus."""
 
 import copy
+import logging
+import tempfile
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from functools import cached_property, partial
@@ -8,25 +11,86 @@ from pathlib import Path
 from typing import Self
 
 from annotation.outcomes import LinkedCorpus
-from db.common.columns import TableOptions
-from db.common.files import Location
-from db.common.locks import watch
-from db.common.records import Span, Thread, text_thread
-from db.datasets.inputs import read_lines_of_threads
+from db.datasets.inputs import OWN_SUFFIXES, is_crawled, read_lines_of_threads, read_thread_file
 from db.datasets.native import checked, is_dataset, stream_dataset
+from db.errors import BadInputError
+from db.io.columns import TableOptions
+from db.io.files import Location, require_file, suffix_of
+from db.io.locks import watch
 from db.kb.store import KnowledgeBase
-from linker.candidates import Retriever
-from linker.inputs.chunks import BaseScorer
+from db.records import Span, Thread, text_thread
+from linker.candidates.lists import Retriever
+from linker.encoders.processes import join_processes, share
 from linker.model.assembly import assemble
 from linker.model.loading import load_model
 from linker.model.parts import Model
 from linker.pipeline import Detector, Pipeline, Ranker, lacks_candidates
-from linker.processes import join_processes, share
-from linker.results import Link
-from quorael_builder.choices import asked_detector, line_options, optional_kb
+from linker.ranking.batching import BaseScorer
+from linker.ranking.links import Link
+from quorael_builder.api.corpus import crawl
 from quorael_builder.extras import needs
-from quorael_builder.inputs import read_input
-from quorael_builder.workspace import Workspace
+from quorael_builder.settings import CrawlSettings, Settings
+from quorael_builder.workspace import (
+    Workspace,
+    asked_detector,
+    caps_of,
+    opened,
+    optional_kb,
+    pipeline_options,
+)
+
+logger = logging.getLogger(__name__)
+
+
+def _report(path: Path, skipped: Mapping[str, int]) -> None:
+    for reason, count in skipped.items():
+        logger.warning("%s: left out %d: %s.", path, count, reason)
+
+
+@needs("crawl")
+def _source_threads(path: Path, workspace: Workspace, table: TableOptions) -> Iterator[Thread]:
+    """Own threads need no corpus, which saves the time to make one."""
+    from crawler.sources.data_explorer import is_query_result
+    from crawler.sources.own_threads import read_own_threads
+    from crawler.sources.reddit import RedditDump
+    from db.corpus.exporting.records import thread_records
+
+    is_own = path.is_file() and suffix_of(path) in OWN_SUFFIXES
+    if not is_own or RedditDump.claims(str(path)) or is_query_result(path, table):
+        return _crawled_threads(path, workspace, table)
+    skipped: Counter[str] = Counter()
+    threads = read_own_threads(path, table, skipped)
+    _report(path, skipped)
+    if not threads:
+        raise BadInputError(f"{path} holds no thread with text. docs/formats.md has the columns.")
+    return thread_records(threads, caps_of(workspace))
+
+
+def _crawled_threads(path: Path, workspace: Workspace, table: TableOptions) -> Iterator[Thread]:
+    """A dump can be larger than memory, so it passes through a scratch corpus."""
+    from db.corpus.exporting.records import current_record
+
+    with tempfile.TemporaryDirectory() as folder:
+        scratch, caps = Workspace(folder), caps_of(workspace)
+        scratch.settings = Settings(
+            crawl=CrawlSettings(topic_questions=caps.topic, user_questions=caps.user)
+        )
+        _report(path, crawl(scratch, path, columns=table.columns, encoding=table.encoding).skipped)
+        with opened(scratch) as stores:
+            for thread in stores.corpus.threads(stores.corpus.thread_ids()):
+                yield current_record(thread, caps)
+
+
+def read_input(
+    path: Path, workspace: Workspace, table: TableOptions
+) -> Iterator[tuple[str, Thread]]:
+    """Yield each thread after its place."""
+    if not path.is_dir():
+        require_file(path)
+    if path.is_dir() or is_crawled(path, table.encoding):
+        yield from ((str(path), thread) for thread in _source_threads(path, workspace, table))
+    else:
+        yield from read_thread_file(path)
 
 
 class Linker:
@@ -52,7 +116,7 @@ class Linker:
         self._name, self._base, self._kb_path = model, base, kb
         self._workspace = workspace or Workspace()
         self._detector = asked_detector(self._workspace, detector)
-        options = line_options(self._workspace)
+        options = pipeline_options(self._workspace)
         self._assemble = partial(assemble, options=options, retrievers=retrievers)
         self._resources = ExitStack()
 
@@ -181,7 +245,7 @@ def link_corpus(
     Reviewed and imported labels, and the authors' own links, stand in place of the model's
     predictions. `evidence` adds the other candidates and the texts that were read.
     """
-    from quorael_builder.site_linking import link_site
+    from quorael_builder.workflows.site_linking import link_site
 
     target = Path(out or workspace.path / "links.jsonl")
     make_pipeline = partial(_pipeline, workspace, str(model), detector)

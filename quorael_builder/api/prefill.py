@@ -1,18 +1,36 @@
-"""Find and pre-link mentions, or take another system's draft."""
+"""Pre-link the corpus, and let a model trained on the reviews pre-link the next round."""
 
 import os
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from annotation.outcomes import Prefilled
-from db.common.errors import BadInputError
-from db.common.files import Location
-from linker.candidates import Retriever
+from msgspec import Struct
+
+from annotation.outcomes import Prefilled, Pulled, Pushed, RoundEffort
+from db.errors import BadInputError, MissingStepError
+from db.io.files import Location
+from linker.candidates.lists import Retriever
+from linker.encoders.processes import is_main_process
+from linker.model.card import read_card
 from linker.pipeline import Detector, Ranker
-from linker.processes import is_leader
+from quorael_builder.api.review import pull, push, send_for_adjudication
 from quorael_builder.extras import needs
-from quorael_builder.workspace import Workspace, caps_of, opened
+from quorael_builder.workspace import (
+    Workspace,
+    asked_detector,
+    caps_of,
+    language_of,
+    opened,
+    training_settings,
+)
+
+if TYPE_CHECKING:
+    from annotation.review.adjudication import Doubt
+
+
+ROUND_THREADS = 50
 
 
 @needs("store")
@@ -35,8 +53,8 @@ def prefill(
     address; given alone, it chooses among the candidates of the pre-links that are there. Only
     this argument names a server, so that no setting can send posts anywhere.
     """
-    from db.corpus.prelinks import has_prelinks
-    from quorael_builder.prelinking import prelink, take_predictions
+    from db.corpus.labels.prelinks import has_prelinks
+    from quorael_builder.workflows.prelinking import prelink, take_predictions
 
     settings, counts, skipped = workspace.settings.prefill, Counter[str](), Counter[str]()
     if not llm and (llm_model or llm_below is not None or llm_limit is not None):
@@ -51,7 +69,7 @@ def prefill(
             counts, skipped = take_predictions(workspace, stores, Path(predictions), retrievers)
     if not (predictions or asks_llm_alone):
         counts = prelink(workspace, detector, model, retrievers, threads)
-    if llm and is_leader():
+    if llm and is_main_process():
         with needs("review"):
             from annotation.prefill.chat import chatting
             from annotation.prefill.llm import LlmDraft
@@ -64,3 +82,77 @@ def prefill(
             asker.run(stores.corpus.thread_ids() if threads is None else threads, llm_limit)
         counts, skipped = counts + asker.counts, skipped + asker.skipped
     return Prefilled(**counts, skipped=dict(+skipped))
+
+
+class Round(Struct):
+    """`model` is None until a thread is reviewed, unless one pre-linked before."""
+
+    pulled: Pulled | None
+    model: str | None
+    prefilled: Prefilled
+    pushed: Pushed
+    rounds: list[RoundEffort]
+
+
+class Audit(Struct):
+    mentions: int
+    doubts: list["Doubt"]
+    pushed: Pushed | None
+
+
+@needs("review", "train")
+def next_round(
+    workspace: Workspace,
+    *,
+    limit: int | None = None,
+    order: str = "uncertain",
+    detector: str | None = None,
+) -> Round:
+    """Pull, train on all reviews, pre-link with the new model, and push the next batch."""
+    from annotation.review.quality import review_quality
+    from annotation.review.queue import round_threads
+    from db.corpus.labels.tasks import has_tasks
+    from db.corpus.state import LAST_DETECTOR
+    from quorael_builder.workflows.rounds import retrain
+
+    size = limit if limit is not None else workspace.settings.review.limit or ROUND_THREADS
+    asked = asked_detector(workspace, detector)
+    with opened(workspace) as stores:
+        has_pushed, last = has_tasks(stores.corpus, "review"), LAST_DETECTOR.read(stores.corpus)
+        pool = round_threads(stores.corpus, size)
+    pulled = pull(workspace) if has_pushed else None
+    model = retrain(workspace)
+    card = read_card(Path(model)) if model else None
+    chosen = asked or ("model" if last != "none" and card and card.detector else last)
+    prefilled = prefill(workspace, detector=chosen, model=model, threads=pool)
+    pushed = push(workspace, limit=size, order=order, threads=pool)
+    with opened(workspace) as stores:
+        return Round(pulled, model, prefilled, pushed, review_quality(stores).rounds)
+
+
+@needs("review", "train")
+def audit(
+    workspace: Workspace, *, confidence: float = 0.9, folds: int = 5, send: bool = False
+) -> Audit:
+    """List reviewed training labels that a model trained on the other folds contradicts."""
+    from annotation.review.auditing import doubts_in, score_in_folds
+    from linker.training.job import Job
+    from quorael_builder.workflows.rounds import reviewed_dataset
+
+    dataset = reviewed_dataset(workspace)
+    dataset.threads = dataset.split("train")
+    if not dataset.threads:
+        raise MissingStepError(
+            "No training thread is reviewed yet. Review some, then run `qbuild review pull`."
+        )
+    # The workspace's settings may be a larger preset's, too slow to train for each fold.
+    is_light = training_settings(workspace, {}).preset == "light"
+    flags = {"detect": False, "memory": False}
+    settings = training_settings(
+        workspace if is_light else None, flags, None, language_of(workspace)
+    )
+    scored_mentions = list(score_in_folds(Job(dataset, settings), folds))
+    doubts = doubts_in(scored_mentions, confidence)
+    return Audit(
+        len(scored_mentions), doubts, send_for_adjudication(workspace, doubts) if send else None
+    )

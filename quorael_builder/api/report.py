@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from db.common.files import Location
+from db.io.files import Location
 from quorael_builder.extras import needs
 from quorael_builder.workspace import Workspace
 

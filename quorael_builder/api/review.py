@@ -6,9 +6,9 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from annotation.outcomes import Pulled, Pushed, Sampled
-from db.common.errors import BadInputError, MissingStepError
-from db.common.files import Location
+from annotation.outcomes import ListedMention, Pulled, Pushed, Relabelled, Sampled
+from db.errors import BadInputError, MissingStepError
+from db.io.files import Location
 from quorael_builder.extras import needs
 from quorael_builder.settings import overridden
 from quorael_builder.workspace import Workspace, create_workspace, guidelines_of, open_kb, opened
@@ -19,7 +19,8 @@ if TYPE_CHECKING:
     from annotation.studio.client import Studio
     from annotation.studio.push import Pusher
     from annotation.studio.server import Server
-    from db.corpus.with_kb import Stores
+    from db.corpus.stores import Stores
+
 
 SERVER_FOLDER = "label-studio"
 
@@ -36,11 +37,10 @@ def review_server(
 ) -> Iterator["Server"]:
     """Run Label Studio for the length of a `with` block. It is installed on first use."""
     with needs("review"):
-        from annotation.studio.finder import Finder
-        from annotation.studio.search_server import searching
+        from annotation.studio.finder import Finder, searching
         from annotation.studio.server import running
-        from quorael_builder.choices import line_options
-        from quorael_builder.searching import search_model
+        from quorael_builder.workflows.searching import search_model
+        from quorael_builder.workspace import pipeline_options
 
     settings = overridden(workspace.settings.review, host=host, port=port)
     create_workspace(workspace)
@@ -49,7 +49,7 @@ def review_server(
         partial(open_kb, workspace),
         folder / "found.json",
         partial(search_model, workspace),
-        line_options(workspace),
+        pipeline_options(workspace),
     )
     with (
         searching(finder, partial(opened, workspace)) as search_url,
@@ -102,9 +102,9 @@ def push(
     `threads` limits the choice to those with these ids, `split` to one split, and the rest to
     those with such a mention.
     """
+    from annotation.review.adjudication import queue_follow_ups
     from annotation.review.mentions import Filter
     from annotation.review.queue import Batch, narrowed, queue_threads, require_prefilled
-    from annotation.review.second_looks import queue_follow_ups
 
     given = overridden(
         workspace.settings.review, limit=limit, order=order, overlap=overlap, blind=blind
@@ -123,8 +123,7 @@ def pull(workspace: Workspace, *, file: Location | None = None, full: bool = Fal
     """Store new and changed annotations as labels, from the server or from its JSON export."""
     from annotation.review.linked import last_links
     from annotation.review.sampling import sample_precision
-    from annotation.studio.pull import Puller
-    from annotation.studio.removing import remove_forgotten_tasks
+    from annotation.studio.pull import Puller, remove_forgotten_tasks
 
     with opened(workspace, alone=True) as stores:
         puller = Puller(stores)
@@ -183,3 +182,48 @@ def agreement(workspace: Workspace) -> "Quality":
 def adjudicate(workspace: Workspace) -> Pushed:
     """Send the mentions on which reviewers disagree to a second project."""
     return send_for_adjudication(workspace)
+
+
+@needs("store")
+def mentions(
+    workspace: Workspace,
+    *,
+    name: str | None = None,
+    entity: str | None = None,
+    nil: bool = False,
+    rejected: bool = False,
+) -> list[ListedMention]:
+    """List the mentions with a name or a label, in context, and who labelled them."""
+    from annotation.review.mentions import Filter, find_mentions
+
+    with opened(workspace) as stores:
+        wanted = Filter(name, entity, nil, rejected)
+        return [match.listed for match in find_mentions(stores, wanted, with_rejected=bool(name))]
+
+
+@needs("store")
+def relabel(
+    workspace: Workspace,
+    *,
+    name: str | None = None,
+    entity: str | None = None,
+    nil: bool = False,
+    rejected: bool = False,
+    to: str | None = None,
+    to_nil: bool = False,
+    reject: bool = False,
+    undo: bool = False,
+    yes: bool = False,
+) -> Relabelled:
+    """Give one label to all that `mentions` lists, or `undo` the last time. It acts with `yes`."""
+    from annotation.review.mentions import Filter, decision, to_change, undo_relabelling
+    from db.corpus.labels.relabelling import store_relabelling
+
+    with opened(workspace, alone=True) as stores:
+        if undo:
+            return undo_relabelling(stores, is_meant=yes)
+        label = decision(stores, to, to_nil=to_nil, reject=reject)
+        changing = to_change(stores, Filter(name, entity, nil, rejected), label)
+        if yes:
+            store_relabelling(stores.corpus, [(match.mention, label) for match in changing])
+    return Relabelled(len(changing), yes, [match.listed for match in changing])

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from functools import partial
 from typing import TYPE_CHECKING, Literal
 
-from db.common.files import Location
+from db.io.files import Location
 from linker.pipeline import Detector, Ranker
 from quorael_builder.api.linking import Linker
 from quorael_builder.extras import needs

@@ -5,16 +5,23 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from db.common.files import Location
-from db.common.locks import watching
-from db.common.origins import note_origin
 from db.datasets.native import read_dataset
-from linker.inputs.chunks import BaseScorer
+from db.io.files import Location
+from db.io.locks import watching
+from db.io.outputs import note_origin
 from linker.model.card import Trained
 from linker.model.loading import base_scorer, model_folder
-from quorael_builder.choices import line_options, optional_kb, training_settings
+from linker.ranking.batching import BaseScorer
 from quorael_builder.extras import needs
-from quorael_builder.workspace import Workspace, caps_of, open_kb, opened
+from quorael_builder.workspace import (
+    Workspace,
+    caps_of,
+    open_kb,
+    opened,
+    optional_kb,
+    pipeline_options,
+    training_settings,
+)
 
 PRETRAINING_MENTIONS = 11_000
 
@@ -48,7 +55,7 @@ def train(
     chosen = training_settings(workspace, settings, start, datasets[0].language)
     note_origin(out, *paths, init)
     with optional_kb(workspace, kb) as known, watching(known.path if known else None):
-        options = line_options(workspace)
+        options = pipeline_options(workspace)
         records = merge_datasets(datasets, known, options)
         for thread in records.threads if all_threads else ():
             thread.split = "train"
@@ -74,13 +81,13 @@ def pretrain(
     chosen, corpus = training_settings(workspace, settings | {"epochs": epochs}), []
     with open_kb(workspace) as kb, watching(kb.path):
         if workspace.has_corpus:
-            from db.corpus.sampling import training_threads
+            from db.corpus.exporting.sampling import training_threads
             from db.corpus.state import MODELS, note_path
 
             with opened(workspace, write=True) as stores:
                 corpus = list(training_threads(stores, caps_of(workspace)))
                 note_path(stores.corpus, MODELS, Path(out))
-        options = line_options(workspace)
+        options = pipeline_options(workspace)
         card = pretrain_model(
             kb, corpus, chosen, options, Path(out), mentions=mentions, overwrite=overwrite
         )

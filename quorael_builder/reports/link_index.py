@@ -9,9 +9,9 @@ from itertools import groupby
 from operator import attrgetter
 from pathlib import Path
 
-from annotation.site_links.rows import SiteLink, read_links
-from db.common.progress import progress
-from db.common.sqlite import explain_sqlite
+from db.errors import explain_sqlite
+from db.io.progress import progress
+from linker.link_files import SiteLink, read_links
 
 _TABLES = """
 create table threads (id integer primary key, key text unique, title, url, created, period);

@@ -12,8 +12,8 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from annotation.outcomes import RoundEffort
 from linker.evaluation.scores import CalibrationBin
-from linker.evaluation.studies import Row
 from linker.model.card import Epoch
+from linker.studies.variants import Row
 
 BLUE, GREY = "#2563eb", "#6b7280"
 

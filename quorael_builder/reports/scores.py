@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from annotation.outcomes import RoundEffort
-from linker.evaluation.end_to_end import Scores
+from linker.evaluation.metrics import Scores
 from linker.evaluation.scores import Evaluation
-from quorael_builder.console import percent
+from quorael_builder.cli.console import percent
 
 if TYPE_CHECKING:
     from annotation.review.quality import Quality

@@ -4,18 +4,16 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from db.common.digests import digest
-from db.common.errors import BadInputError, MissingStepError
-from db.common.files import Location, write_text
-from db.common.marks import own_file
-from db.common.origins import note_origin
-from db.common.titles import entity_url
+from db.digests import digest
+from db.errors import BadInputError, MissingStepError
+from db.io.files import Location, write_text
+from db.io.outputs import note_origin, own_file
 from db.kb.store import KnowledgeBase
-from quorael_builder.choices import optional_kb
+from db.text.titles import entity_url
 from quorael_builder.reports.link_index import indexed_links
 from quorael_builder.reports.page import PURPOSE, render
 from quorael_builder.reports.site_figures import SiteCounter, SiteReport
-from quorael_builder.workspace import Workspace, opened
+from quorael_builder.workspace import Workspace, opened, optional_kb
 
 
 def _bar_heights(counts: Sequence[int], totals: Sequence[int] | None) -> list[int]:

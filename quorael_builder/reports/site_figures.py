@@ -6,8 +6,8 @@ from typing import Any
 from msgspec import Struct
 
 from annotation.outcomes import SamplePrecision
-from db.common.errors import BadInputError
-from db.common.progress import track
+from db.errors import BadInputError
+from db.io.progress import track
 
 LISTED_ENTITIES = 300
 LISTED_TOPICS = 60

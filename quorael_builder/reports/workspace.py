@@ -4,10 +4,10 @@ from collections import Counter
 
 from msgspec.structs import asdict
 
-from annotation.review.frequencies import Frequencies
 from annotation.review.quality import review_quality
+from annotation.review.statistics import Frequencies
 from db.corpus.counts import count_list_sizes
-from quorael_builder.overview import status
+from quorael_builder.api.status import status
 from quorael_builder.reports import plots
 from quorael_builder.reports.page import Page, Section
 from quorael_builder.reports.scores import (

@@ -6,8 +6,8 @@ from html import escape
 from importlib.resources import files
 from pathlib import Path
 
-from db.common.files import write_jsonl, write_text
-from db.common.titles import page_url
+from db.io.files import write_jsonl, write_text
+from db.text.titles import page_url
 
 _LINK = re.compile(r"\[([^\]|]+)(?:\|(\w+))?\]")
 

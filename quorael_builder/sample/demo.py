@@ -3,8 +3,8 @@
 import logging
 from pathlib import Path
 
-from db.common.errors import BadInputError
-from db.common.files import Location
+from db.errors import BadInputError
+from db.io.files import Location
 from linker.evaluation.scores import Evaluation
 from quorael_builder.api.corpus import crawl
 from quorael_builder.api.datasets import export

@@ -13,13 +13,12 @@ from fastapi.security import HTTPBearer
 from jinja2 import Environment, PackageLoader
 from starlette.requests import ClientDisconnect
 
-from db.common.entity_cards import Card, card_of
-from db.common.errors import BadInputError, QbuildError
-from db.common.records import Thread
-from linker.results import Link
-from linker.retrievers.search import Search
+from db.errors import BadInputError, QbuildError
+from db.kb.search import Card, card_of
+from db.records import Thread
+from linker.candidates.search import Search
+from linker.ranking.links import Link
 from quorael_builder.api.linking import Linker
-from quorael_builder.server.access import require_access
 from quorael_builder.server.batching import Batcher
 from quorael_builder.server.nif import NifRequest
 from quorael_builder.server.requests import (
@@ -27,6 +26,7 @@ from quorael_builder.server.requests import (
     LinkRequest,
     body_text,
     requested_threads,
+    require_access,
     within_limits,
 )
 

@@ -1,26 +1,82 @@
-"""Requests take turns at the linker. Short ones share a pass, and a long one needs many."""
+"""Gather requests into batches for the one thread that uses the linker."""
 
 import asyncio
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, Self, TypeVar
 
 from msgspec.structs import replace
 
-from db.common.batches import bounded_batches
-from db.common.errors import ServiceError
-from db.common.records import Thread
-from db.common.thread_parts import PART_CHARACTERS, Part, parts_of
-from linker.results import Link, placed
+from db.datasets.thread_parts import PART_CHARACTERS, Part, parts_of
+from db.errors import ServiceError
+from db.io.batches import bounded_batches
+from db.records import Thread
+from linker.ranking.links import Link, placed
 from quorael_builder.api.linking import Linker
-from quorael_builder.server.worker import Worker
+
+T = TypeVar("T")
 
 MAX_WAITING = 256
 _PARTS_PER_TURN = 32
 _PASS_CHARACTERS = PART_CHARACTERS // 2
 # Long enough for the clients that were just answered to send their next request.
 _GATHER_SECONDS = 0.01
+
+
+def _version_of(linker: Linker) -> tuple[int, int] | None:
+    """A build puts a new file in place, and an import writes into the old one."""
+    if not linker.kb.path.exists():
+        return None
+    return linker.kb.path.stat().st_ino, linker.kb.query("PRAGMA data_version")[0][0]
+
+
+class Worker:
+    """`loads` counts the linkers made so far."""
+
+    def __init__(self, make_linker: Callable[[], Linker]) -> None:
+        self.loads = 0
+        self._make_linker = make_linker
+        self._linker: Linker | None = None
+        self._version: tuple[int, int] | None = None
+        self._resources = ExitStack()
+        self._thread = ThreadPoolExecutor(1)
+
+    def __enter__(self) -> Self:
+        with ExitStack() as on_failure:
+            on_failure.push(self)
+            # Whatever is wrong with the model or the detector shows now, and not in a request.
+            self._run(lambda linker: linker.link_text("Ready."))
+            on_failure.pop_all()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        # Closing a database that another thread reads would crash the process.
+        self._thread.submit(self._resources.close)
+        self._thread.shutdown()
+
+    async def call(self, work: Callable[[Linker], T]) -> T:
+        """Run anything that uses the linker or its knowledge base."""
+        return await asyncio.wrap_future(self._thread.submit(self._run, work))
+
+    def _current(self) -> Linker:
+        if self._linker is None or _version_of(self._linker) != self._version:
+            self._linker = None
+            self._resources.close()
+            linker = self._resources.enter_context(self._make_linker())
+            linker.writes_cache = False
+            self._version, self._linker = _version_of(linker), linker
+            self.loads += 1
+        return self._linker
+
+    def _run(self, work: Callable[[Linker], T]) -> T:
+        while True:
+            linker = self._current()
+            result = work(linker)
+            if _version_of(linker) == self._version:
+                return result
 
 
 class _Answer(NamedTuple):

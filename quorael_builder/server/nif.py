@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 
 from rdflib import XSD, Literal
 
-from db.common.errors import BadInputError
-from db.common.records import Dataset, Entity, text_thread
 from db.datasets.formats import nif
 from db.datasets.formats.documents import WriteJob
 from db.datasets.formats.reading import ReadJob
-from linker.results import Link
+from db.errors import BadInputError
+from db.records import Dataset, Entity, text_thread
+from linker.ranking.links import Link
 
 
 class NifRequest:

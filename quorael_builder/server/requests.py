@@ -1,19 +1,60 @@
-"""How much may be asked, and in what shape."""
+"""Who may ask the server, how much, and in what shape."""
 
+import secrets
+from ipaddress import ip_address
 from typing import Any
 
 from fastapi import HTTPException, Request
 from msgspec import Struct
 
-from db.common.errors import BadInputError
-from db.common.files import parse_json, to_record
-from db.common.records import Span, Thread, text_thread
 from db.datasets.native import checked
-from linker.results import Link
+from db.errors import BadInputError
+from db.io.files import parse_json, to_record
+from db.records import Span, Thread, text_thread
+from linker.ranking.links import Link
+
+_PROXY_HEADERS = ("forwarded", "x-forwarded-", "via", "x-real-ip", "cf-connecting-ip")
 
 MAX_REQUEST_BYTES = 2**20
 MAX_POSTS = 1000
 MAX_MENTIONS = 5000
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return host == "localhost" or ip_address(host).is_loopback
+    except ValueError:
+        return False
+
+
+def _is_local(request: Request) -> bool:
+    headers = request.headers
+    own_origin = f"http://{headers.get('Host')}"
+    return (
+        # Another site could otherwise point a name of its own at this address.
+        is_loopback(request.url.hostname or "")
+        and not any(name.startswith(_PROXY_HEADERS) for name in headers)
+        and headers.get("Origin", own_origin) == own_origin
+        # A browser names no origin when a page loads a picture or a script.
+        and headers.get("Sec-Fetch-Site", "none") in ("none", "same-origin")
+    )
+
+
+def require_access(request: Request, token: str | None) -> None:
+    given = request.headers.get("Authorization", "").removeprefix("Bearer ")
+    if token and not secrets.compare_digest(given.encode(), token.encode()):
+        raise HTTPException(
+            401,
+            "Send the header `Authorization: Bearer TOKEN`, with the token that `qbuild serve` "
+            "printed, or the value of QBUILD_TOKEN.",
+            {"WWW-Authenticate": "Bearer"},
+        )
+    if not token and not _is_local(request):
+        raise HTTPException(
+            403,
+            "Without a token, this server answers only as localhost, and not through a proxy or "
+            "to another site's page. Start it without --no-token, and send the token.",
+        )
 
 
 class LinkRequest(Struct, forbid_unknown_fields=True):

@@ -10,12 +10,11 @@ from urllib.parse import quote
 
 import uvicorn
 
-from db.common.errors import BadInputError, ResourceError, ServiceError
+from db.errors import BadInputError, ResourceError, ServiceError
 from quorael_builder.api.linking import Linker
-from quorael_builder.server.access import is_loopback
 from quorael_builder.server.app import make_app
-from quorael_builder.server.batching import Batcher
-from quorael_builder.server.worker import Worker
+from quorael_builder.server.batching import Batcher, Worker
+from quorael_builder.server.requests import is_loopback
 
 # A client that stalls in the middle of its request must not keep the server alive.
 _STOP_SECONDS = 20

@@ -39,7 +39,7 @@ def test_a_tag_a_category_or_one_thread(workspace, route, count):
 
 def test_faults_and_kills_change_nothing(tmp_path, monkeypatch):
     monkeypatch.setenv("QBUILD_CRAWL_TIMEOUT", "1")
-    clean, shaken, dice = (
+    clean, shaken, rng = (
         qb.Workspace(tmp_path / "clean"),
         qb.Workspace(tmp_path / "shaken"),
         random.Random(0),
@@ -48,7 +48,7 @@ def test_faults_and_kills_change_nothing(tmp_path, monkeypatch):
         qb.crawl(clean, url := f"{forum.url}/forum")
         forum.flaky = True
         for _ in range(3):
-            target = len(forum.requests) + dice.randrange(7, 12)
+            target = len(forum.requests) + rng.randrange(7, 12)
             assert run_until(
                 ["-w", shaken.path, "crawl", url], lambda at=target: len(forum.requests) >= at
             )

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from crawler.errors import Skip
 from crawler.html_text import html_to_text
 from crawler.posts import make_post
-from db.common.titles import Page, mask_urls, parse_url
+from db.text.titles import Page, mask_urls, parse_url
 from tests.support.threads import WIKI
 
 words = st.text("abÉ😀א<>&\"'\u200d", min_size=1, max_size=6)

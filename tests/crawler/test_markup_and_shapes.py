@@ -18,12 +18,12 @@ from crawler.markdown_text import markdown_to_text, reddit_to_text
 from crawler.options import Filters
 from crawler.sources import discourse
 from crawler.sources.own_threads import read_own_threads
-from crawler.sources.qapage.parser import parse_qapage
-from crawler.sources.quora.parser import QuoraPages
+from crawler.sources.qapage import parse_qapage
+from crawler.sources.quora import QuoraPages
 from crawler.sources.stackexchange import api, client, records
-from db.common.columns import TableOptions
-from db.common.errors import BadInputError
-from db.common.spreadsheets import read_table, write_table
+from db.errors import BadInputError
+from db.io.columns import TableOptions
+from db.io.spreadsheets import read_table, write_table
 from tests.support.sites import Discourse
 from tests.support.threads import WIKI
 

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 import quorael_builder as qb
 from crawler.job import Job
 from crawler.options import Filters
-from crawler.sources.quora.parser import QuoraPages
+from crawler.sources.quora import QuoraPages
 from tests.support.shared import DATA, needs_data
 from tests.support.sites import Site
 from tests.support.threads import WIKI, stored_labels, stored_threads

@@ -15,9 +15,9 @@ import quorael_builder as qb
 from crawler.html_text import html_to_text
 from crawler.markdown_text import markdown_to_text, reddit_to_text
 from crawler.sources.own_threads import read_own_threads
-from db.common.columns import TableOptions
-from db.common.files import read_json_lines, zstd
 from db.datasets.formats.registry import read_format
+from db.io.columns import TableOptions
+from db.io.files import read_json_lines, zstd
 from tests.support.threads import (
     THREADS,
     WIKI,

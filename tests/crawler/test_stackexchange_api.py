@@ -41,15 +41,15 @@ def test_the_api_gives_what_the_dump_does(beer, tmp_path):
 
 @needs_data
 def test_faults_and_kills_change_nothing(beer, tmp_path):
-    dice = random.Random(0)
+    rng = random.Random(0)
     with StackExchange(beer[0], flaky=True) as api:
         workspace = using(api, tmp_path, timeout=1)
         for _ in range(4):
-            target = len(api.requests) + dice.randrange(5, 25)
+            target = len(api.requests) + rng.randrange(5, 25)
             assert run_until(
                 ["-w", tmp_path, "crawl", SITE],
                 lambda at=target: len(api.requests) >= at,
-                linger=dice.random() / 10,
+                linger=rng.random() / 10,
             )
         qb.crawl(workspace, SITE)
     assert stored_threads(workspace) == beer[1]

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 import quorael_builder as qb
 from crawler.wikipedia.download import download_dump
+from crawler.wikipedia.dump_files import read_blocks
 from crawler.wikipedia.lead import lead_paragraph
-from crawler.wikipedia.unpacking import read_blocks
 from tests.support.shared import DATA, needs_data, run_until
 from tests.support.sites import Site
 from tests.support.threads import labelled
@@ -168,9 +168,9 @@ def test_one_malformed_page_is_counted(workspace, tmp_path):
 
 
 def test_a_killed_build_resumes_to_the_same_result(tmp_path):
-    dice = random.Random(0)
+    rng = random.Random(0)
     pages = {
-        f"Page {n}": f"[[Page {dice.randrange(900)}|name {n % 50}]] name 7 "
+        f"Page {n}": f"[[Page {rng.randrange(900)}|name {n % 50}]] name 7 "
         + "<!--"
         + "x" * 60_000
         + "-->"
@@ -190,7 +190,7 @@ def test_a_killed_build_resumes_to_the_same_result(tmp_path):
         (scratch / "kb.db").exists,
     ):
         assert run_until(
-            ["-w", killed.path, "kb", "build", dump], condition, linger=dice.random() / 200
+            ["-w", killed.path, "kb", "build", dump], condition, linger=rng.random() / 200
         )
         assert not killed.kb_path.exists()
     qb.build_kb(killed, dump)
@@ -296,7 +296,7 @@ def test_a_busy_mirror_is_waited_for_and_page_props_come_beside_the_new_layout(t
 
 
 def test_streams_come_whole_and_in_order(tmp_path, monkeypatch):
-    monkeypatch.setattr("crawler.wikipedia.unpacking._READ_BYTES", 700)
+    monkeypatch.setattr("crawler.wikipedia.dump_files._READ_BYTES", 700)
     blocks = [block.content for block in read_blocks(write_dump(tmp_path / "d.xml.bz2", PAGES))]
     assert (
         b"".join(blocks) == write_dump(tmp_path / "d.xml", PAGES).read_bytes() and len(blocks) > 5

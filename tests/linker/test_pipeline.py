@@ -10,12 +10,12 @@ import pytest
 import torch
 
 import quorael_builder as qb
-from linker.inputs.comparison import Piece
-from linker.inputs.examples import make_examples
-from linker.inputs.features import FEATURES
-from linker.inputs.features.definition import define
-from linker.networks.vectors import FrozenEncoder
-from linker.results import make_link
+from linker.encoders.frozen import FrozenEncoder
+from linker.encoders.vectors import Piece
+from linker.ranking.examples import make_examples
+from linker.ranking.features import FEATURES
+from linker.ranking.features.comparison import define
+from linker.ranking.links import make_link
 from linker.settings import PRESETS
 from tests.support.models import probabilities, tiny_settings, trained_ranker
 from tests.support.namesakes import namesakes

@@ -10,10 +10,10 @@ import pytest
 import torch
 
 import quorael_builder as qb
+from linker.encoders.devices import explaining_memory
+from linker.encoders.pretrained import Encoder
 from linker.evaluation.intervals import estimate
 from linker.model.card import read_card
-from linker.networks.devices import explaining_memory
-from linker.networks.encoders import Encoder
 from linker.pipeline import Pipeline
 from tests.support.namesakes import namesakes
 

@@ -66,7 +66,7 @@ def make_encoders(folder):
 
 
 def _tagged_sentences():
-    shuffler = random.Random(0)
+    rng = random.Random(0)
     names = {
         "Python": "PRODUCT",
         "Java": "PRODUCT",
@@ -82,8 +82,8 @@ def _tagged_sentences():
         "We used {} in {} .",
     ]
     for _ in range(200):
-        shape = shuffler.choice(shapes)
-        words = shape.format(*shuffler.choices(list(names), k=2)).split()
+        shape = rng.choice(shapes)
+        words = shape.format(*rng.choices(list(names), k=2)).split()
         yield [
             {"text": word, "ner": f"B-{names[word]}" if word in names else "O"} for word in words
         ]

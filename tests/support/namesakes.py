@@ -2,7 +2,7 @@
 
 import random
 
-from db.common.records import Author, Candidate, Dataset, Entity, Mention, Post, Thread, Topic
+from db.records import Author, Candidate, Dataset, Entity, Mention, Post, Thread, Topic
 
 FIELDS = {"athlete": "ball match league", "chemist": "acid salt metal"}
 FILLER = "well now then maybe really quite often indeed surely perhaps".split()
@@ -12,7 +12,7 @@ VOCABULARY = [*FIELDS, *" ".join(FIELDS.values()).split(), *FILLER, *NAMES, "who
 
 def namesakes(kind, count=120, seed=0):
     """Each question comes twice, once for each namesake, so that without `kind` half are wrong."""
-    shuffler = random.Random(seed)
+    rng = random.Random(seed)
     entities = {
         f"{name.title()} ({field})": Entity(
             f"{name.title()} ({field})", words, page_id=10 * at + len(words)
@@ -22,14 +22,14 @@ def namesakes(kind, count=120, seed=0):
     }
     threads = []
     for pair in range(count // 2):
-        name = shuffler.choice(NAMES).title()
-        question = f"Who is {name} {' '.join(shuffler.choices(FILLER, k=4))}"
+        name = rng.choice(NAMES).title()
+        question = f"Who is {name} {' '.join(rng.choices(FILLER, k=4))}"
         noise = {
-            each: " ".join(shuffler.choices(FILLER, k=3)) for each in ("answers", "topics", "users")
+            each: " ".join(rng.choices(FILLER, k=3)) for each in ("answers", "topics", "users")
         }
-        titles = shuffler.sample([f"{name} ({field})" for field in FIELDS], 2)
+        titles = rng.sample([f"{name} ({field})" for field in FIELDS], 2)
         for field, words in FIELDS.items():
-            texts = noise | {kind: " ".join(shuffler.sample(words.split(), 3))}
+            texts = noise | {kind: " ".join(rng.sample(words.split(), 3))}
             key = f"{pair}-{field}"
             mention = Mention(
                 7,

@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 import quorael_builder as qb
 from annotation.review.queue import Batch, queue_threads
 from annotation.studio.push import build_tasks
+from db.corpus.labels.tasks import tasks_of_kind
 from db.corpus.state import UNSENT_BATCH
-from db.corpus.tasks import tasks_of_kind
 from quorael_builder.workspace import opened
 from tests.support.studio import corrected
 

@@ -27,7 +27,7 @@ class Site:
     def __init__(self, pages=None, *, flaky=False):
         self.pages, self.flaky = pages or {}, flaky
         self.requests, self.headers, self.times = [], [], []
-        self.dice = random.Random(1)
+        self.rng = random.Random(1)
 
     def answer(self, path, query, fault):
         return self.pages.get(path, (404, {}, "not found"))
@@ -58,7 +58,7 @@ class Site:
         self.requests.append(request.path)
         self.headers.append(request.headers)
         self.times.append(time.monotonic())
-        fault = self.dice.choice(self.faults) if self.flaky and self.dice.random() < 0.2 else None
+        fault = self.rng.choice(self.faults) if self.flaky and self.rng.random() < 0.2 else None
         parts = urlsplit(request.path)
         reply = self.answer(unquote(parts.path), parse_qs(parts.query), fault)
         if fault in ("429", "500"):
@@ -185,7 +185,7 @@ class StackExchange(Site):
 
 def generated_rows(questions, *, tags=12, users=30, answers=3, seed=0):
     """The rows of an invented dump, in which a few tags and users are far more common than most."""
-    dice, rows = random.Random(seed), []
+    rng, rows = random.Random(seed), []
 
     def row(kind, **fields):
         created = datetime.fromtimestamp(1_600_000_000 + 3600 * len(rows), UTC).replace(tzinfo=None)
@@ -194,9 +194,9 @@ def generated_rows(questions, *, tags=12, users=30, answers=3, seed=0):
                 "Id": str(len(rows) + 1),
                 "PostTypeId": kind,
                 "CreationDate": created.isoformat(),
-                "Score": str(dice.randrange(5)),
+                "Score": str(rng.randrange(5)),
                 "Body": f"<p>Post {len(rows)} &amp; more.</p>",
-                "OwnerUserId": str(int(users ** dice.random())),
+                "OwnerUserId": str(int(users ** rng.random())),
                 **fields,
             }
         )
@@ -204,12 +204,12 @@ def generated_rows(questions, *, tags=12, users=30, answers=3, seed=0):
 
     for number in range(questions):
         own_tags = dict.fromkeys(
-            f"t{int(tags ** dice.random())}" for _ in range(dice.choice([1, 2, 3, 4]))
+            f"t{int(tags ** rng.random())}" for _ in range(rng.choice([1, 2, 3, 4]))
         )
         parent = row(
             "1", Title=f'Question "{number}"', Tags="".join(f"<{tag}>" for tag in own_tags)
         )
-        for _ in range(dice.randrange(2 * answers + 1)):
+        for _ in range(rng.randrange(2 * answers + 1)):
             row("2", ParentId=parent)
     return rows
 

@@ -2,7 +2,7 @@
 
 import json
 
-from db.corpus.reading import Caps, current_record
+from db.corpus.exporting.records import Caps, current_record
 from quorael_builder.workspace import opened
 
 WIKI = "https://en.wikipedia.org/wiki"

@@ -9,12 +9,12 @@ from typing import Any
 from msgspec import Struct
 
 from annotation.studio.choices import Shown, as_result, choice_for, layout_digest
-from db.common.entity_cards import Card, card_of
-from db.common.names import name_key
-from db.common.records import MAX_CANDIDATES, Span, overlaps
-from db.corpus.layout import LabelState, Layout, Place, Proposal
+from db.corpus.labels.layout import LabelState, Layout, Place, Proposal
 from db.corpus.stored_threads import StoredThread
-from db.corpus.with_kb import Stores
+from db.corpus.stores import Stores
+from db.kb.search import Card, card_of
+from db.records import MAX_CANDIDATES, Span, overlaps
+from db.text.names import name_key
 
 # A pre-link that is less likely than this stands out.
 SURE_CONFIDENCE = 0.7

@@ -1,13 +1,19 @@
 """What a project shows for all its tasks: the layout, the guidelines and the task list."""
 
 import re
+from collections.abc import Iterable, Mapping
 from html import escape
 from importlib.resources import files
+from typing import Any
 
 from jinja2 import Template
 
 from annotation.review.layouts import SLOTS
+from annotation.studio.choices import OTHER_PAGE, choice_for
+from annotation.studio.screen.content import Asked, TaskContent
+from db.corpus.labels.layout import Proposal
 from db.corpus.stored_threads import TaskKind
+from db.kb.search import Card
 
 # Label Studio shows only the predictions of the project's first version, so it never changes.
 MODEL_VERSION = "qbuild"
@@ -31,6 +37,14 @@ TASK_LIST = {
     "columnsWidth": {"tasks:data.title": 480},
 }
 
+_FIXED_CHOICES = {
+    "NIL": ("NIL", "NIL", "an entity, but it has no page", "#d97706"),
+    "NONE": ("✗", "Not a mention", "leave it unlinked", "#9ca3af"),
+    OTHER_PAGE: ("other page", "Another page…", "type some words, or paste a URL", "#7c3aed"),
+    "OPEN": ("?", "Undecided", "it comes back later", "#dc2626"),
+}
+_SURE, _UNCERTAIN, _CANDIDATE = "#16a34a", "#db2777", "#2563eb"
+
 
 def _read(name: str) -> str:
     return files(__package__).joinpath(name).read_text("utf-8")
@@ -46,3 +60,66 @@ def instructions(kind: TaskKind, guidelines: str) -> str:
     text = f"{_read(f'{kind}.txt')}\n\n{guidelines}" if kind != "review" else guidelines
     paragraphs = re.split(r"\n\s*\n", text.strip())
     return "".join(f"<p>{escape(text).replace(chr(10), '<br>')}</p>" for text in paragraphs)
+
+
+def _inline(text: str) -> str:
+    """Escape text for HTML inside Markdown, where a blank line would end the HTML."""
+    return escape(" ".join(text.split()))
+
+
+def _link(url: str | None) -> str:
+    return f'<a target="_blank" rel="noopener" href="{escape(url)}">open</a>' if url else "<a></a>"
+
+
+class PlainLists:
+    def __init__(self, content: TaskContent, cards: Mapping[str, Card]) -> None:
+        self.content, self.cards, self.hotkeys = content, cards, 0
+
+    def slots(self) -> list[dict[str, Any]]:
+        pairs = zip(self.content.layout.proposals, self.content.asked, strict=True)
+        return [self._slot(*pair) for pair in list(pairs)[:SLOTS]]
+
+    def palette(self) -> list[dict[str, str]]:
+        """The choices for a missed mention, and for the proposals that have no slot."""
+        return self.fixed() + self._pages(self.content.linked_titles)
+
+    def fixed(self) -> list[dict[str, str]]:
+        return [self._option(choice, *facts) for choice, facts in _FIXED_CHOICES.items()]
+
+    def _slot(self, proposal: Proposal, asked: Asked) -> dict[str, Any]:
+        name = self.content.text[slice(*asked.span)]
+        notes = "".join(f"<br>{_inline(who)}: <b>{_inline(what)}</b>" for who, what in asked.notes)
+        pages = self._pages(asked.candidates)
+        if proposal.entity:
+            pages[0]["background"] = _UNCERTAIN if asked.is_uncertain else _SURE
+        urls = [None] * len(_FIXED_CHOICES) + [self.cards[title].url for title in asked.candidates]
+        return {
+            "head": f"<p><b>{_inline(name)}</b>{notes}</p>",
+            "options": self.fixed() + pages,
+            "links": f"<div>{''.join(map(_link, urls))}</div>",
+        }
+
+    def _pages(self, titles: Iterable[str]) -> list[dict[str, str]]:
+        options = []
+        for card in map(self.cards.__getitem__, titles):
+            # The screen tells choices apart by their words, and a page may be called "NIL".
+            is_taken = any(card.title == words for words, *_ in _FIXED_CHOICES.values())
+            words = f"{card.title} (page)" if is_taken else card.title
+            about = " · ".join(filter(None, [card.details, card.description]))
+            options.append(
+                self._option(choice_for("linked", card.title), words, card.title, about, _CANDIDATE)
+            )
+        return options
+
+    def _option(
+        self, choice: str, words: str, title: str, about: str, colour: str
+    ) -> dict[str, str]:
+        # Hotkeys fire on hidden lists too, so each choice gets its own key that nobody can press.
+        self.hotkeys += 1
+        return {
+            "alias": choice,
+            "value": words,
+            "html": f"<b>{_inline(title)}</b><small>{_inline(about)}</small>",
+            "background": colour,
+            "hotkey": chr(0xE000 + self.hotkeys),
+        }

@@ -14,13 +14,13 @@ from crawler.sources.stackexchange.client import PAGE_SIZE, ApiClient, Item, Que
 from crawler.sources.stackexchange.records import RawPost, asker_key, make_thread
 from crawler.web.fetching import host_of
 from crawler.web.spider import SiteSpider
-from db.common.batches import batched
-from db.common.digests import digest
-from db.common.errors import BadInputError
-from db.common.progress import progress
-from db.common.times import as_utc
-from db.corpus.incoming import Incoming, Question, TopicQuestions, UserHistory
+from db.corpus.crawling.incoming import Incoming, Question, TopicQuestions, UserHistory
 from db.corpus.state import BOOKMARK, Bookmark, Fact
+from db.digests import digest
+from db.errors import BadInputError
+from db.io.batches import batched
+from db.io.progress import progress
+from db.records import as_utc
 
 _NETWORK = re.compile(
     r"(?:[\w-]+\.)*(?:(?:stackexchange|stackoverflow|serverfault|superuser|askubuntu|stackapps)"

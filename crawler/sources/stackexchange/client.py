@@ -13,8 +13,8 @@ from scrapy.http import Response
 from crawler.errors import Fields, Skip, typed
 from crawler.options import CrawlOptions
 from crawler.web.fetching import ATTEMPTS, MAX_REPLY_BYTES, Fetcher, come_back
-from db.common.errors import ServiceError
-from db.common.network import MAX_WAIT_SECONDS
+from db.errors import ServiceError
+from db.io.network import MAX_WAIT_SECONDS
 
 Item = dict[str, Any]
 Query = tuple[str, dict[str, object]]

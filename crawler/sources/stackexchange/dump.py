@@ -16,10 +16,10 @@ from crawler.errors import Skip
 from crawler.job import Job
 from crawler.sources.stackexchange.dump_rows import Row, count_rows, read_rows, table_file
 from crawler.sources.stackexchange.records import RawPost, asker_key, make_thread
-from db.common.errors import BadInputError, ResourceError
-from db.common.progress import progress, track
-from db.corpus.incoming import Question, SourceThread, TopicQuestions, UserHistory
-from db.corpus.site_matching import Download, Opening, choose_site
+from db.corpus.crawling.incoming import Question, SourceThread, TopicQuestions, UserHistory
+from db.corpus.crawling.site_matching import Download, Opening, choose_site
+from db.errors import BadInputError, ResourceError
+from db.io.progress import progress, track
 
 # The release of June 2025 is watermarked with invented posts from this id on.
 _FIRST_WATERMARK = 1_000_000_000

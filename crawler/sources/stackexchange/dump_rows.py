@@ -12,9 +12,9 @@ from py7zr.exceptions import ArchiveError, PasswordRequired
 from py7zr.io import NullIO, Py7zIO, WriterFactory
 
 from crawler.xml_text import without_forbidden_characters
-from db.common.errors import BadInputError, first_line
-from db.common.files import require_file
-from db.common.progress import progress
+from db.errors import BadInputError, first_line
+from db.io.files import require_file
+from db.io.progress import progress
 
 Row = dict[str, str]
 OnRow = Callable[[Row | None], object]

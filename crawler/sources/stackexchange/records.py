@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from crawler.job import Job
 from crawler.posts import make_post
-from db.corpus.incoming import SourcePost, SourceThread, SourceUser
+from db.corpus.crawling.incoming import SourcePost, SourceThread, SourceUser
 
 # Dumps before 2020 name no licence; the network's version depends on the post's date.
 _LICENCES = (

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from db.common.errors import BadInputError
-from db.common.files import placed_lines, read_lines, write_lines
-from db.common.records import Mention, Split
 from db.datasets.formats.documents import WriteJob, document_id, token_gaps, tokens
 from db.datasets.formats.reading import ReadJob
+from db.errors import BadInputError
+from db.io.files import placed_lines, read_lines, write_lines
+from db.records import Mention, Split
 
 START = "-DOCSTART-"
 NIL = "--NME--"

@@ -8,13 +8,12 @@ from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
-from db.common.errors import BadInputError
-from db.common.files import read_lines
-from db.common.records import Mention
 from db.datasets.formats.documents import token_gaps
-from db.datasets.formats.marking import linked, name_of
-from db.datasets.formats.offsets import Mark
+from db.datasets.formats.marking import Mark, linked, name_of
 from db.datasets.formats.reading import ReadJob
+from db.errors import BadInputError
+from db.io.files import read_lines
+from db.records import Mention
 
 _TAG = re.compile(r"O|[BIMESLUW](?:[-_].+)?|(?P<type>.+)[-_](?P<place>[BIMES])", re.IGNORECASE)
 _START = re.compile(r"-DOCSTART-|#\s*(?:newdoc|(?:\w+:)?document_id|begin document)\b", re.I)

@@ -3,12 +3,11 @@
 import re
 from pathlib import Path
 
-from db.common.errors import BadInputError
-from db.common.files import placed_lines, read_lines
-from db.common.titles import normalise_title
-from db.datasets.formats.marking import linked, marked_thread, name_of
-from db.datasets.formats.offsets import Mark
+from db.datasets.formats.marking import Mark, linked, marked_thread, name_of
 from db.datasets.formats.reading import ReadJob
+from db.errors import BadInputError
+from db.io.files import placed_lines, read_lines
+from db.text.titles import normalise_title
 
 _SPAN = re.compile(r"(T\S*)\t\S+ (\d{1,12} \d{1,12}(?:;\d{1,12} \d{1,12})*)\t(.*)")
 _LINK = re.compile(r"N\S*\t\S+ (\S+) ([^\t]+)\t?(.*)")

@@ -6,8 +6,8 @@ import spacy
 from spacy.tokens import Doc, DocBin
 from spacy.util import get_words_and_spaces
 
-from db.common.files import replacing
 from db.datasets.formats.documents import WriteJob, document_id, tokens
+from db.io.files import replacing
 
 
 def write(output: WriteJob, path: Path) -> None:

@@ -5,12 +5,11 @@ from typing import Any
 
 from msgspec import Struct
 
-from db.common.errors import BadInputError
-from db.common.files import read_jsonl
-from db.common.groups import Groups
-from db.datasets.formats.marking import marked_thread, name_of
-from db.datasets.formats.offsets import Mark, browser_unit
+from db.datasets.formats.marking import Mark, browser_unit, marked_thread, name_of
 from db.datasets.formats.reading import ReadJob
+from db.errors import BadInputError
+from db.io.batches import Groups
+from db.io.files import read_jsonl
 
 
 class _Span(Struct):

@@ -11,10 +11,10 @@ from urllib.parse import quote
 
 import regex
 
-from db.common.characters import UNSPACED
-from db.common.records import Mention, Post, Thread
-from db.common.titles import title_in
-from db.datasets.spool import AnyDataset
+from db.datasets.native import AnyDataset
+from db.records import Mention, Post, Thread
+from db.text.characters import UNSPACED
+from db.text.titles import title_in
 
 CATALOGUE_PREFIX = "urn:catalogue:"
 # With the full-width punctuation of those scripts.

@@ -7,13 +7,12 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from db.common.errors import BadInputError
-from db.common.files import parse_json, read_json_lines, suffix_of, to_record
-from db.common.groups import Groups
-from db.common.spreadsheets import TABLE_SUFFIXES, read_table
-from db.datasets.formats.marking import marked_thread, name_of
-from db.datasets.formats.offsets import Mark
+from db.datasets.formats.marking import Mark, marked_thread, name_of
 from db.datasets.formats.reading import ReadJob
+from db.errors import BadInputError
+from db.io.batches import Groups
+from db.io.files import parse_json, read_json_lines, suffix_of, to_record
+from db.io.spreadsheets import TABLE_SUFFIXES, read_table
 
 _NO_TEXTS = ("id", "annotator", "annotation_id", "created_at", "updated_at", "lead_time")
 

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from db.common.files import write_jsonl, write_lines
-from db.common.records import Mention, mention_id
-from db.common.titles import mask_urls
 from db.datasets.formats.aida import conll_lines
 from db.datasets.formats.documents import WriteJob, document_id
+from db.io.files import write_jsonl, write_lines
+from db.records import Mention, mention_id
+from db.text.titles import mask_urls
 
 CONTEXT_WORDS = 100
 _CONTEXT_CHARACTERS = 4000

@@ -7,14 +7,13 @@ from urllib.parse import quote, unquote
 
 from rdflib import RDF, RDFS, XSD, Graph, Literal, Namespace, URIRef
 
-from db.common.errors import BadInputError, first_line
-from db.common.files import read_text, write_text
-from db.common.records import Mention, Span
-from db.common.titles import title_in
 from db.datasets.formats.documents import CATALOGUE_PREFIX, WriteJob, document_id
-from db.datasets.formats.marking import marked_thread
-from db.datasets.formats.offsets import Mark
+from db.datasets.formats.marking import Mark, marked_thread
 from db.datasets.formats.reading import ReadJob
+from db.errors import BadInputError, first_line
+from db.io.files import read_text, write_text
+from db.records import Mention, Span
+from db.text.titles import title_in
 
 NIF = Namespace("http://persistence.uni-leipzig.org/nlp2rdf/ontologies/nif-core#")
 ITS = Namespace("http://www.w3.org/2005/11/its/rdf#")

@@ -10,12 +10,12 @@ import msgspec
 import pyarrow as pa
 from pyarrow import parquet
 
-from db.common.batches import batched
-from db.common.errors import BadInputError, first_line
-from db.common.files import replacing, to_record
-from db.common.records import SPLITS, Dataset, Entity, Thread
 from db.datasets.formats.documents import WriteJob
 from db.datasets.native import checked
+from db.errors import BadInputError, first_line
+from db.io.batches import batched
+from db.io.files import replacing, to_record
+from db.records import SPLITS, Dataset, Entity, Thread
 
 _ENTITIES_FILE = "entities.parquet"
 _TEXTS = pa.list_(pa.string())

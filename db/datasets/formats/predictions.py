@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import replace
 
-from db.common.errors import BadInputError
-from db.common.files import parse_json, read_jsonl, read_text, require_file, suffix_of
-from db.common.records import Dataset, Mention, Thread, candidate_titles, mentions_of
-from db.common.titles import title_spellings
 from db.datasets.formats.documents import WriteJob
 from db.datasets.formats.linker_inputs import lines
 from db.datasets.native import first_fault
+from db.errors import BadInputError
+from db.io.files import parse_json, read_jsonl, read_text, require_file, suffix_of
+from db.records import Dataset, Mention, Thread, candidate_titles, mentions_of
+from db.text.titles import title_spellings
 
 Scores = dict[str, dict[str, float]]
 logger = logging.getLogger(__name__)

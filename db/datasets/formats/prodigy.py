@@ -4,12 +4,11 @@ from pathlib import Path
 
 from msgspec import Struct, field
 
-from db.common.errors import BadInputError
-from db.common.files import read_jsonl
-from db.common.groups import Groups
-from db.datasets.formats.marking import linked, marked_thread, name_of
-from db.datasets.formats.offsets import Mark
+from db.datasets.formats.marking import Mark, linked, marked_thread, name_of
 from db.datasets.formats.reading import ReadJob
+from db.errors import BadInputError
+from db.io.batches import Groups
+from db.io.files import read_jsonl
 
 # These screens ask about the spans that they show, and about no others.
 _BINARY_VIEWS = ("ner", "spans", "choice", "classification")

@@ -6,12 +6,11 @@ from collections.abc import Iterator
 from itertools import groupby
 from pathlib import Path
 
-from db.common.errors import BadInputError
-from db.common.files import placed_lines
-from db.common.names import name_key
-from db.datasets.formats.marking import linked, marked_thread, split_ids
-from db.datasets.formats.offsets import Mark
+from db.datasets.formats.marking import Mark, linked, marked_thread, split_ids
 from db.datasets.formats.reading import ReadJob
+from db.errors import BadInputError
+from db.io.files import placed_lines
+from db.text.names import name_key
 
 _LINE = re.compile(
     r"(?P<id>[^|\t]+)(?:\|(?P<part>[ta])\|(?P<text>.*)"

@@ -6,22 +6,12 @@ from pathlib import Path
 
 from msgspec import Struct, field
 
-from db.common.errors import BadInputError
-from db.common.files import read_json, write_json
-from db.common.records import (
-    Author,
-    Candidate,
-    Mention,
-    Post,
-    PostKind,
-    Span,
-    Thread,
-    Topic,
-    overlaps,
-)
 from db.datasets.formats.documents import WriteJob
 from db.datasets.formats.reading import ReadJob
 from db.datasets.splits import draw, split_of
+from db.errors import BadInputError
+from db.io.files import read_json, write_json
+from db.records import Author, Candidate, Mention, Post, PostKind, Span, Thread, Topic, overlaps
 
 
 class QuoraMention(Struct):

@@ -8,10 +8,10 @@ from urllib.parse import unquote
 
 from msgspec import UNSET
 
-from db.common.groups import Groups
-from db.common.records import Entity, Mention, Post, Split, Thread
-from db.common.titles import parse_url, title_in, wiki_language
 from db.datasets.formats.documents import CATALOGUE_PREFIX, wiki_name
+from db.io.batches import Groups
+from db.records import Entity, Mention, Post, Split, Thread
+from db.text.titles import parse_url, title_in, wiki_language
 
 Finder = Callable[[str, str | None], Entity | None]
 """Gives a knowledge base's entity for an id or a URL, and the file's name for it."""

@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from pkgutil import resolve_name
 
-from db.common.errors import BadInputError
-from db.common.files import open_text, require_file
-from db.common.records import SPLITS, Split
 from db.datasets.formats.reading import Finder, Notes, ReadJob
-from db.datasets.native import checked, stream_dataset
-from db.datasets.spool import Spool, StreamedDataset
+from db.datasets.native import Spool, StreamedDataset, checked, stream_dataset
+from db.errors import BadInputError
+from db.io.files import open_text, require_file
+from db.records import SPLITS, Split
 
 NATIVE = "qbuild"
 _DOCUMENTS = "ids, text, offsets, links"

@@ -5,11 +5,11 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from db.common.errors import BadInputError
-from db.common.files import read_jsonl, write_jsonl
-from db.common.records import Mention
 from db.datasets.formats.documents import WriteJob, document_id
 from db.datasets.formats.reading import ReadJob
+from db.errors import BadInputError
+from db.io.files import read_jsonl, write_jsonl
+from db.records import Mention
 
 
 class Document(Struct):

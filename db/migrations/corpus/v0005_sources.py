@@ -1,7 +1,7 @@
 """Store each id's source with it, and note the models that drafted an imported thread.
 
 Which wiki or catalogue gave the ids of older labels was not kept. Their source stays empty until
-`db.kb.pins` finds one in which ids and titles agree.
+`db.kb.references` finds one in which ids and titles agree.
 """
 
 import sqlalchemy as sa

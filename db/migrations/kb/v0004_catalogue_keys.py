@@ -13,10 +13,10 @@ from typing import cast
 import sqlalchemy as sa
 from alembic import op
 
-from db.common.languages import has_lemmas, lemma_key
-from db.common.names import name_key
 from db.kb.own_names import list_own_names
 from db.kb.word_index import index_all
+from db.text.languages import has_lemmas, lemma_key
+from db.text.names import name_key
 
 revision = "kb_0004"
 down_revision = "kb_0003"

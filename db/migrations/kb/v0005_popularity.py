@@ -11,11 +11,11 @@ from typing import cast
 import sqlalchemy as sa
 from alembic import op
 
-from db.common.languages import has_lemmas
-from db.common.names import fold_words
 from db.kb.own_rows import rekey_rows
 from db.kb.store import own_language
 from db.kb.word_index import index_all, index_titles
+from db.text.languages import has_lemmas
+from db.text.names import fold_words
 
 revision = "kb_0005"
 down_revision = "kb_0004"

@@ -7,17 +7,16 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from db.common.errors import BadInputError, MissingStepError
-from db.common.records import Dataset, Post, Thread, mentions_of
 from db.datasets.splits import draw
+from db.errors import BadInputError, MissingStepError
 from db.kb.store import KnowledgeBase
-from linker.detectors import LineOptions
-from linker.model.assembly import assemble, plain_line
+from db.records import Dataset, Post, Thread, mentions_of
+from linker.encoders.processes import join_processes
+from linker.model.assembly import assemble, plain_pipeline
 from linker.model.card import ModelCard
 from linker.model.filling import fill_in
 from linker.model.folder import finished_card
-from linker.processes import join_processes
-from linker.settings import LinkerSettings, without_reader
+from linker.settings import LinkerSettings, PipelineOptions, without_reader
 from linker.training.job import Job
 from linker.training.pretraining import samples as sources
 from linker.training.pretraining.silver import SilverLabeller, mark_spans
@@ -31,7 +30,7 @@ WITHHELD_SHARE = 0.08
 
 
 def _labeller(
-    kb: KnowledgeBase, corpus: Sequence[Thread], settings: LinkerSettings, options: LineOptions
+    kb: KnowledgeBase, corpus: Sequence[Thread], settings: LinkerSettings, options: PipelineOptions
 ) -> Callable[[list[Post]], None]:
     """A catalogue has no links to go by, so the meaning of its names proposes the spans."""
     texts = [post.text for thread in corpus for post in thread.posts]
@@ -85,7 +84,7 @@ def pretrain_model(
     kb: KnowledgeBase,
     corpus: Sequence[Thread],
     settings: LinkerSettings,
-    options: LineOptions,
+    options: PipelineOptions,
     out: Path,
     *,
     mentions: int,
@@ -114,7 +113,7 @@ def pretrain_model(
         thread.split = "dev" if draw("pretraining", thread.id) < DEV_SHARE else "train"
     dataset = Dataset("links in the knowledge base and the corpus", threads, {})
     with UnseenKb(kb, samples.links) as unseen:
-        fill_in(dataset, unseen, plain_line(unseen, options))
+        fill_in(dataset, unseen, plain_pipeline(unseen, options))
         _withhold_pages(dataset)
         job = Job(dataset, settings, unseen, options, span_threads=samples.for_detector)
         job.skips_small_sets = kb.has_own_entities and not samples.links

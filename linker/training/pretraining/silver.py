@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 
-from db.common.names import FUNCTION_WORDS
-from db.common.records import Mention, Post, Span
 from db.kb.store import KnowledgeBase
-from linker.detectors import LineOptions
-from linker.detectors.dictionary import DictionaryDetector
+from db.records import Mention, Post, Span
+from db.text.names import FUNCTION_WORDS
+from linker.candidates.by_name import KnownNames
+from linker.detection.dictionary import DictionaryDetector
 from linker.pipeline import Pipeline
-from linker.retrievers.names import KnownNames
-from linker.spans import longest_first, opens_sentence, searchable, tidy, word_spans
+from linker.settings import PipelineOptions
+from linker.text.spans import longest_first, opens_sentence, searchable, tidy, word_spans
 
 SURE_LINK_PROBABILITY, POSSIBLE_LINK_PROBABILITY = 0.2, 0.02
 SURE_PRIOR = 0.8
@@ -36,7 +36,7 @@ class SilverLabeller:
     def __init__(self, kb: KnowledgeBase, texts: Sequence[str]) -> None:
         self.sure, self.possible = (
             DictionaryDetector(
-                kb, LineOptions(min_link_probability=probability, corpus_texts=lambda: texts)
+                kb, PipelineOptions(min_link_probability=probability, corpus_texts=lambda: texts)
             )
             for probability in (SURE_LINK_PROBABILITY, POSSIBLE_LINK_PROBABILITY)
         )

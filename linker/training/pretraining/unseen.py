@@ -3,11 +3,11 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
-from db.common.names import without_qualifier
-from db.common.records import Entity
-from db.common.titles import normalise_title
 from db.datasets.splits import draw
 from db.kb.store import DECLARED_WEIGHT, HINTED_WEIGHT, KnowledgeBase, Match, Sense
+from db.records import Entity
+from db.text.names import without_qualifier
+from db.text.titles import normalise_title
 
 # Wikipedia links to what is linked already, while people also talk of new and obscure things.
 UNLINKED_SHARE = 0.3

@@ -1,1 +1,0 @@
-"""Any site that marks its questions up with schema.org."""

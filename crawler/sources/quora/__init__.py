@@ -1,1 +1,0 @@
-"""Quora pages. Its terms forbid crawling and training: see docs/crawl.md."""

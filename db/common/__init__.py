@@ -1,1 +1,0 @@
-"""What every package shares: records, errors, files, progress, names and titles."""

@@ -1,0 +1,1 @@
+"""How threads come into the corpus."""

@@ -1,0 +1,145 @@
+"""Tell which site a download belongs to. A file's name proves nothing, so its contents decide."""
+
+import logging
+from collections.abc import Collection, Mapping
+from datetime import datetime
+from itertools import count, islice
+from typing import NamedTuple
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from db.corpus.crawling.incoming import qualified
+from db.corpus.database import Corpus
+from db.corpus.state import Forgotten, add_site_names, is_email_address
+from db.corpus.tables import PostRow, RevisionRow, ThreadRow
+from db.errors import BadInputError
+from db.io.batches import batched
+
+logger = logging.getLogger(__name__)
+
+_COMPARED_THREADS = 200
+
+
+class Opening(NamedTuple):
+    """A thread's question. It has its `text`, which starts with the title, or its exact time."""
+
+    title: str
+    text: str | None = None
+    created_at: datetime | None = None
+
+    def is_copy(self, stored: "Opening") -> bool:
+        return self.title == stored.title if self.text is None else self.text == stored.text
+
+    def is_version(self, stored: "Opening") -> bool:
+        """An edit leaves the time, the title or the rest."""
+        if self.created_at and self.created_at == stored.created_at:
+            return True
+        rest, stored_rest = ((each.text or "").partition("\n")[2] for each in (self, stored))
+        return self.title == stored.title or (bool(rest) and rest == stored_rest)
+
+
+class Download(NamedTuple):
+    """`name` is what the file suggests, `openings` are by thread id, and `authors` are keys."""
+
+    place: str
+    name: str
+    openings: Mapping[str, Opening]
+    authors: Collection[str] = ()
+
+
+class _Comparison:
+    """The threads that a download and a stored site both have, by their ids."""
+
+    def __init__(self, session: Session, site: str, download: Download) -> None:
+        query = select(ThreadRow.id, ThreadRow.title, RevisionRow.text, ThreadRow.created_at)
+        query = query.join_from(ThreadRow, PostRow, PostRow.thread_id == ThreadRow.id)
+        query = query.join(RevisionRow, RevisionRow.id == PostRow.revision_id)
+        query = query.where(PostRow.kind == "question", ThreadRow.title != "")
+        rows = (
+            row
+            for ids in batched(qualified(site, each) for each in download.openings)
+            for row in session.execute(query.where(ThreadRow.id.in_(ids))).all()
+        )
+        self.shared = self.copies = 0
+        self.clashes: list[str] = []
+        for row in islice(rows, _COMPARED_THREADS):
+            thread_id, stored = row.id.removeprefix(f"{site}/"), Opening(*row[1:])
+            self.shared += 1
+            self.copies += download.openings[thread_id].is_copy(stored)
+            if not download.openings[thread_id].is_version(stored):
+                self.clashes.append(thread_id)
+
+    @property
+    def is_copy(self) -> bool:
+        return 2 * self.copies > self.shared
+
+    @property
+    def is_clash(self) -> bool:
+        return bool(self.clashes) and 2 * len(self.clashes) >= self.shared
+
+    @property
+    def agrees(self) -> bool:
+        return self.shared > 0 and not self.is_clash
+
+
+def _check_given(download: Download, site: str, stored: Mapping[str, _Comparison]) -> None:
+    if site in stored and stored[site].is_clash:
+        raise BadInputError(
+            f"{download.place} has other threads than the site {site!r} under the same ids, such "
+            f"as {stored[site].clashes[0]}. Nothing of it was stored. Give it a --site of its own, "
+            "or add --refresh if these are edits."
+        )
+    copied = [name for name, comparison in stored.items() if comparison.is_copy]
+    if download.name == site and "." in site:
+        # A file that is named for its host is no copy of another host.
+        copied = [name for name in copied if "." not in name]
+    if copied and site not in stored:
+        raise BadInputError(
+            f"The threads of {download.place} are stored already, as the site {copied[0]!r}. "
+            f"Run `qbuild site rename {copied[0]} {site}`, and then crawl again."
+        )
+
+
+def _refuse_if_forgotten_elsewhere(session: Session, download: Download) -> None:
+    forgotten = Forgotten(session)
+    names = [key for key in download.authors if not is_email_address(key)]
+    unknown = [key for key in names if not forgotten.has_user(download.name, key)]
+    for site in sorted(forgotten.site_names):
+        if any(forgotten.has_user(site, key) for key in unknown):
+            raise BadInputError(
+                f"An author in {download.place} has the name of someone who was forgotten in the "
+                f"site {site!r}. Nothing of it was stored. If it is a later download of that "
+                f"site, add --site {site}; if not, --site {download.name}."
+            )
+
+
+def choose_site(corpus: Corpus, download: Download, given: str | None, *, insist: bool) -> str:
+    """Return the `given` site, the one that has these threads already, or else a fitting name.
+
+    With `insist`, the given site is taken whatever it holds.
+    """
+    if given and insist:
+        return given
+    sites = corpus.ids(select(ThreadRow.site).where(ThreadRow.site != "").distinct())
+    with corpus.writing() as session:
+        stored = {site: _Comparison(session, site, download) for site in sites}
+        if given:
+            _check_given(download, given, stored)
+            return given
+        name = download.name
+        namesakes = [site for site in sites if name in (site, site.rpartition("~")[0])]
+        known = [site for site in namesakes if stored[site].agrees]
+        if known := known or [site for site in sites if stored[site].is_copy]:
+            return known[0]
+        if name in stored and not stored[name].is_clash:
+            return name
+        _refuse_if_forgotten_elsewhere(session, download)
+        if name not in stored:
+            return name
+        site = next(free for number in count(2) if (free := f"{name}~{number}") not in stored)
+        logger.info("%s has other threads than %r, so its site is %r.", download.place, name, site)
+        if download.authors:
+            # A help desk may number each download's threads from 1, and keep its people.
+            add_site_names(session, site, namesakes)
+        return site

@@ -1,0 +1,1 @@
+"""How threads leave the corpus, as dataset records."""

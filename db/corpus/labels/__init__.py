@@ -1,0 +1,1 @@
+"""Pre-links, review tasks, and which label stands."""

@@ -1,0 +1,42 @@
+"""Name things by their contents. Stores and models hold these names, so they must never change."""
+
+import hashlib
+from collections.abc import Collection, Iterable
+
+import msgspec
+
+from db.records import Dataset, Thread
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256("\0".join(map(str, parts)).encode()).hexdigest()[:20]
+
+
+def json_digest(*parts: object) -> str:
+    return hashlib.sha256(msgspec.json.encode(parts)).hexdigest()[:16]
+
+
+def thread_digests(thread: Thread) -> tuple[str, str]:
+    """The first outlasts new answers, and the second a new id."""
+    texts = [post.text for post in thread.posts]
+    return json_digest(thread.id, texts[0]), json_digest(texts)
+
+
+def digests_of(threads: Iterable[Thread]) -> set[str]:
+    return {mark for thread in threads for mark in thread_digests(thread)}
+
+
+def whole_train_split(dataset_name: str) -> str:
+    """Stands for a dataset's training threads, where they were not recorded one by one."""
+    return json_digest("train split", dataset_name)
+
+
+def learned_ids(dataset: Dataset, learned: Collection[str]) -> set[str]:
+    marks = set(learned)
+    has_split = all(whole_train_split(name) in marks for name in dataset.name.split(" + "))
+    return {
+        thread.id
+        for thread in dataset.threads
+        if marks.intersection(thread_digests(thread))
+        or (has_split and thread.split not in ("dev", "test"))
+    }

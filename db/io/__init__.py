@@ -1,0 +1,1 @@
+"""Files, tables, locks, progress and workers."""

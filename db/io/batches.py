@@ -1,0 +1,97 @@
+"""Work through long jobs in bounded memory: in batches, or in groups that are gathered on disk."""
+
+import gc
+import sqlite3
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from itertools import islice
+from typing import Any, TypeVar
+
+import msgspec
+
+from db.errors import ResourceError
+
+T = TypeVar("T")
+
+OBJECTS_BETWEEN_COLLECTIONS = 100_000
+
+
+def batched(items: Iterable[T], size: int = 500) -> Iterator[list[T]]:
+    iterator = iter(items)
+    return iter(lambda: list(islice(iterator, size)), [])
+
+
+def read_ahead(batches: Iterator[T]) -> Iterator[T]:
+    """Make the next batch in a thread, while the caller works on this one."""
+    with ThreadPoolExecutor(1) as thread:
+        coming = thread.submit(next, batches, None)
+        while (batch := coming.result()) is not None:
+            coming = thread.submit(next, batches, None)
+            yield batch
+
+
+@contextmanager
+def rare_collections() -> Iterator[None]:
+    """At Python's own pace, the garbage collector searches each batch many times over."""
+    usual = gc.get_threshold()
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS, 1)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
+
+
+def bounded_batches(
+    items: Iterable[T], size_of: Callable[[T], int], room: int, count: int | None = None
+) -> Iterator[list[T]]:
+    """Group up to `count` items whose sizes fit in `room`. A larger item stands alone."""
+    batch: list[T] = []
+    filled = 0
+    for item in items:
+        size = size_of(item)
+        if batch and (filled + size > room or len(batch) == count):
+            yield batch
+            batch, filled = [], 0
+        batch.append(item)
+        filled += size
+    if batch:
+        yield batch
+
+
+class Groups(Mapping[str, list[T]]):
+    """Keys and records keep the order in which they came. Each reading gives fresh copies."""
+
+    def __init__(self, kind: type[T]) -> None:
+        self._decode = msgspec.msgpack.Decoder(kind).decode
+        # SQLite makes a file for a nameless database only once it outgrows the cache.
+        self._database = sqlite3.connect("", check_same_thread=False)
+        weakref.finalize(self, self._database.close)
+        self._run("CREATE TABLE records (key, record)")
+        self._run("CREATE INDEX by_key ON records (key)")
+
+    def _run(self, sql: str, *values: object) -> Any:
+        try:
+            return self._database.execute(sql, values)
+        except sqlite3.OperationalError as error:
+            raise ResourceError(
+                f"A temporary copy of the input could not be written ({error}). "
+                "Point SQLITE_TMPDIR at a disk with room for it."
+            ) from None
+
+    def add(self, key: str, record: T) -> None:
+        self._run("INSERT INTO records VALUES (?, ?)", key, msgspec.msgpack.encode(record))
+
+    def __getitem__(self, key: str) -> list[T]:
+        rows = self._run("SELECT record FROM records WHERE key = ? ORDER BY rowid", key)
+        if not (records := [self._decode(record) for (record,) in rows]):
+            raise KeyError(key)
+        return records
+
+    def __iter__(self) -> Iterator[str]:
+        rows = self._run("SELECT key FROM records GROUP BY key ORDER BY min(rowid)")
+        return (key for (key,) in rows)
+
+    def __len__(self) -> int:
+        return int(self._run("SELECT count(DISTINCT key) FROM records").fetchone()[0])

@@ -1,0 +1,1 @@
+"""Characters, names, titles and languages."""

@@ -1,0 +1,111 @@
+"""Ask the retrievers, and make one list for each mention from what they offer."""
+
+from collections.abc import Iterable, Sequence
+from itertools import chain, zip_longest
+from typing import Protocol
+
+from msgspec.structs import replace
+
+from db.records import MAX_CANDIDATES, Candidate, Mention, Thread, mentions_of
+from linker.candidates.similarity import name_similarity
+from linker.settings import AUX_KINDS
+
+# Candidates from auxiliary data have the last places of a list.
+AUXILIARY_PLACES = 3
+
+
+class Retriever(Protocol):
+    """The stage that finds candidate entities for mentions."""
+
+    def retrieve(self, thread: Thread) -> Iterable[Sequence[Candidate]]:
+        """Offer candidates, the best first, for each of `thread.mentions()`.
+
+        Each mention has those found so far. Offering one of them again adds to its scores, and
+        with an empty `via` it does nothing else.
+        """
+        ...
+
+
+def _sort_key(candidate: Candidate) -> tuple[float, float, float, str]:
+    """Order by prior, then similarity. Candidates that tie keep the order of their retrievers."""
+    title = candidate.entity if candidate.prior else ""
+    named = candidate.scores.get("named in post", 0)
+    return -candidate.prior, -(name_similarity(candidate) or 0), -named, title
+
+
+class _Offers:
+    """What was found for one mention. `given` candidates all stay."""
+
+    def __init__(self, given: Sequence[Candidate]) -> None:
+        self.given = [candidate.entity for candidate in given]
+        self.by_title = {candidate.entity: candidate for candidate in given}
+        self.lists: list[Sequence[Candidate]] = []
+
+    def add(self, offered: Sequence[Candidate]) -> None:
+        """A new candidate's prior is taken out of the earlier ones'."""
+        self.lists.append([offer for offer in offered if offer.via])
+        if taken := sum(offer.prior for offer in offered if offer.entity not in self.by_title):
+            for title, old in self.by_title.items():
+                self.by_title[title] = replace(old, prior=old.prior * max(0.0, 1 - taken))
+        for offer in offered:
+            old = self.by_title.get(offer.entity, offer)
+            scores = old.scores | (offer.scores or {offer.via: offer.prior})
+            self.by_title[offer.entity] = replace(old, scores=scores)
+
+    def chosen(self, *, keeps_places_free: bool) -> list[Candidate]:
+        """Make the mention's list. The retrievers take turns to add their best candidate."""
+        via_by_title = {title: self.by_title[title].via for title in self.given}
+        turns = [offer for offer in chain.from_iterable(zip_longest(*self.lists)) if offer]
+        for offer in (offer for offer in turns if offer.via not in AUX_KINDS):
+            first = self.by_title[offer.entity].via
+            via_by_title.setdefault(offer.entity, offer.via if first in AUX_KINDS else first)
+        ranked = list(via_by_title.items())
+        room = max(len(self.given), MAX_CANDIDATES - AUXILIARY_PLACES)
+        kept = dict(ranked[:room])
+        last = [(offer.entity, offer.via) for offer in turns if offer.via in AUX_KINDS]
+        is_open = bool(self.given) or not keeps_places_free
+        last += [
+            (title, via) for title, via in ranked[room:] if is_open or self.by_title[title].prior
+        ]
+        for title, via in last:
+            if len(kept) < min(MAX_CANDIDATES, len(ranked[:room]) + AUXILIARY_PLACES):
+                kept.setdefault(title, via)
+        listed = [replace(self.by_title[title], via=via) for title, via in kept.items()]
+        is_changed = len(listed) > len(self.given)
+        return sorted(listed, key=_sort_key) if is_changed else listed
+
+
+def _with_mentions(thread: Thread, wanted: set[int]) -> Thread:
+    """Copy a thread with those of its mentions and neighbours that have these ids."""
+    posts = []
+    for post in thread.posts:
+        everything = (*post.mentions, *(post.neighbours or ()))
+        posts.append(replace(post, mentions=[m for m in everything if id(m) in wanted]))
+    return replace(thread, posts=posts)
+
+
+def add_candidates(
+    thread: Thread,
+    retrievers: Sequence[Retriever],
+    further: Sequence[Retriever],
+    *,
+    keeps_places_free: bool,
+) -> None:
+    """Fill in the candidates of a thread's mentions.
+
+    `retrievers` are asked about the mentions that have no candidates, and `further` about all. With
+    `keeps_places_free`, the last places are left for candidates from auxiliary data. Those then
+    displace no other, so a ranker that must not read such data cannot tell from the list.
+    """
+    mentions: list[Mention] = mentions_of([thread])
+    mentions += [neighbour for post in thread.posts for neighbour in post.neighbours or ()]
+    offers = {id(mention): _Offers(mention.candidates) for mention in mentions}
+    empty = {id(mention) for mention in mentions if not mention.candidates}
+    for asked, wanted in ((retrievers, empty), (further, set(offers))):
+        view = _with_mentions(thread, wanted)
+        for retriever in asked if wanted else ():
+            for mention, offered in zip(mentions_of([view]), retriever.retrieve(view), strict=True):
+                offers[id(mention)].add(offered)
+                mention.candidates = list(offers[id(mention)].by_title.values())
+    for mention in mentions:
+        mention.candidates = offers[id(mention)].chosen(keeps_places_free=keeps_places_free)

@@ -1,0 +1,124 @@
+"""Among a catalogue's many entities of one name, find those that the surroundings speak of."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from functools import lru_cache
+
+from db.kb.store import KnowledgeBase
+from db.records import Candidate, Post, Thread
+from db.text.names import fold_words, name_key
+from linker.candidates.by_name import KnownNames
+from linker.candidates.lexicon import Lexicon
+from linker.text.spans import longest_first
+
+_MAX_NAMESAKES, _MAX_OFFERS = 2000, 10
+_DESCRIPTION_CHARACTERS = 200
+# Words this near the mention, such as its class or its maker, say most.
+_NEARBY_CHARACTERS = 40
+
+Weights = Mapping[str, float]
+
+
+def _words(*texts: str) -> dict[str, float]:
+    return {word: 1.0 for text in texts for word in fold_words(text)}
+
+
+class Namesakes:
+    """Scores each namesake by the words of its description that tell it from the others.
+
+    A word counts where a text uses it, code included. It also counts where a text names another
+    entity that is described by it: an author who writes of towns in Ohio probably means the
+    Springfield there.
+    """
+
+    def __init__(self, kb: KnowledgeBase, kinds: Collection[str]) -> None:
+        self.kb, self.kinds = kb, kinds
+        self._lexicon, self._names = Lexicon(kb), KnownNames(kb)
+        self._word_weights = lru_cache(maxsize=512)(self._weigh_words)
+        self._names_in = lru_cache(maxsize=2**12)(self._find_names)
+        self._described_by = lru_cache(maxsize=2**12)(self._expect_words)
+
+    def _descriptions(self, titles: Iterable[str]) -> dict[str, Weights]:
+        entities = self.kb.entities(titles).values()
+        return {e.title: _words(e.title, e.description[:_DESCRIPTION_CHARACTERS]) for e in entities}
+
+    def _weigh_words(self, key: str) -> dict[str, Weights]:
+        """Give each namesake its words, with their inverse frequency among the namesakes."""
+        senses = self.kb.senses([key, key.rpartition(" ")[2]])
+        meant = senses[key] or senses[key.rpartition(" ")[2]]
+        titles = sorted({sense.title for sense in meant if sense.own})[:_MAX_NAMESAKES]
+        words = self._descriptions(titles if len(titles) > 1 else ())
+        frequencies = Counter(word for description in words.values() for word in description)
+        return {
+            title: {word: math.log(len(words) / frequencies[word]) for word in words[title]}
+            for title in sorted(words)
+        }
+
+    def _find_names(self, text: str) -> list[str]:
+        [phrases] = self._lexicon.scan([text])
+        names = (text[start:end] for start, end in longest_first(p.run.span for p in phrases))
+        return [name_key(name) for name in names if not name.islower()]
+
+    def _expect_words(self, key: str) -> Weights:
+        """Give the probability of each word in the description of what a name means."""
+        priors = {candidate.entity: candidate.prior for candidate in self._names.look_up(key)}
+        expected: dict[str, float] = defaultdict(float)
+        for title, words in sorted(self._descriptions(priors).items()):
+            for word in words:
+                expected[word] += priors[title]
+        return expected
+
+    def _linked_names(self, thread: Thread, post: Post) -> dict[str, set[str]]:
+        """Give the keys of the names in each kind of auxiliary text that may be read."""
+        history = post.author.asked + post.author.answered if post.author else []
+        texts = {
+            "users": history,
+            "topics": [q for topic in thread.topics for q in topic.questions],
+        }
+        return {
+            kind: {key for text in texts[kind] for key in self._names_in(text)}
+            for kind in texts
+            if kind in self.kinds
+        }
+
+    def _linked_words(self, keys: Iterable[str]) -> Weights:
+        words: dict[str, float] = defaultdict(float)
+        for key in sorted(keys):
+            for word, probability in self._described_by(key).items():
+                words[word] += probability
+        return {word: math.log1p(count) for word, count in words.items()}
+
+    def _offers(self, key: str, sources: dict[str, Weights]) -> list[Candidate]:
+        offers = []
+        for title, weights in self._word_weights(key).items():
+            sums = {
+                source: math.fsum(weight * words.get(word, 0) for word, weight in weights.items())
+                for source, words in sources.items()
+            }
+            if scores := {source: round(total, 3) for source, total in sums.items() if total}:
+                offers.append(Candidate(title, 0.0, "namesakes", scores=scores))
+        offers.sort(key=lambda offer: (-sum(offer.scores.values()), len(offer.entity)))
+        return offers[:_MAX_OFFERS]
+
+    def retrieve(self, thread: Thread) -> list[list[Candidate]]:
+        by_post = [_words(post.text) for post in thread.posts]
+        posts_with = Counter(word for words in by_post for word in words)
+        topics = _words(*(topic.name for topic in thread.topics))
+        offers = []
+        for post, in_post in zip(thread.posts, by_post, strict=True):
+            if not post.mentions:
+                continue
+            others = {word: 1.0 for word, posts in posts_with.items() if posts > (word in in_post)}
+            shared = {"answers": others, "topics": topics}
+            named = {f"named in {kind}": shared[kind] for kind in shared if kind in self.kinds}
+            linked = self._linked_names(thread, post)
+            for mention in post.mentions:
+                key = name_key(post.text[mention.start : mention.end])
+                nearby = post.text[max(0, mention.start - _NEARBY_CHARACTERS) : mention.end]
+                sources: dict[str, Weights] = {"named in the words before": _words(nearby)}
+                sources |= {"named in post": in_post, **named}
+                for kind, keys in linked.items() if self._word_weights(key) else ():
+                    sources[f"linked in {kind}"] = self._linked_words(keys - {key})
+                offers.append(self._offers(key, sources))
+        return offers

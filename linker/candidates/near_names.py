@@ -1,0 +1,172 @@
+"""Retrieve a catalogue's entries by similar names: "could not sleep" for Insomnia."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+from db.io.batches import batched
+from db.kb.own_names import OwnNames
+from db.kb.store import KnowledgeBase
+from db.records import MAX_CANDIDATES, Candidate, Thread, mentions_of
+from db.text.names import fold_words
+from linker.candidates.indexes import LetterIndex, VectorIndex
+from linker.candidates.similarity import blend, letter_similarity, numbers_differ
+from linker.text.words import spelled_out_names
+
+if TYPE_CHECKING:
+    from linker.encoders.frozen import NameEncoder
+
+
+MAX_INDEXED_DESCRIPTIONS = 20_000
+_NEAREST = 64
+_OTHER_NUMBER_WEIGHT = 0.3
+
+MIN_LETTERS, MIN_SIMILARITY = 0.25, 0.1
+# Beside Wikipedia, a catalogue would otherwise offer something for every name.
+MIN_SIMILARITY_BESIDE_WIKIPEDIA = 0.6
+
+
+class Names(Protocol):
+    def ids(self) -> list[int]: ...
+
+    def texts(self, ids: Iterable[int]) -> dict[int, str]: ...
+
+
+class Similarity(NamedTuple):
+    """Two cosines. Without an encoder, there is no `meaning`."""
+
+    letters: float
+    meaning: float | None = None
+
+    @property
+    def blended(self) -> float:
+        return blend(self.letters, self.meaning)
+
+    def best_with(self, other: "Similarity") -> "Similarity":
+        meanings = [cosine for cosine in (self.meaning, other.meaning) if cosine is not None]
+        return Similarity(max(self.letters, other.letters), max(meanings, default=None))
+
+    def scores(self, prefix: str = "") -> dict[str, float]:
+        known = {name: cosine for name, cosine in self._asdict().items() if cosine is not None}
+        return {prefix + name: round(cosine, 3) for name, cosine in known.items()}
+
+
+def best_by_title(
+    similarities: Mapping[int, Similarity], titles_of: Callable[[int], Iterable[str]]
+) -> dict[str, Similarity]:
+    """Give each entity the best scores of its names. The nearest entity comes first."""
+    best: dict[str, Similarity] = {}
+    for number, similarity in similarities.items():
+        for title in titles_of(number):
+            best[title] = similarity.best_with(best[title]) if title in best else similarity
+    return dict(sorted(best.items(), key=lambda pair: (-pair[1].blended, len(pair[0]), pair[0])))
+
+
+class NearNames:
+    """Searches a list of names by letters and by embedding.
+
+    The indexes are opened when first needed. Given a `folder`, they are kept there.
+    """
+
+    def __init__(self, names: Names, encoder: "NameEncoder | None", folder: Path | None) -> None:
+        self.names, self.encoder, self.folder = names, encoder, folder
+        self._nearest: dict[str, list[int]] = {}
+
+    def _texts(self, ids: Sequence[int]) -> list[str]:
+        texts = self.names.texts(ids)
+        return [texts[number] for number in ids]
+
+    @cached_property
+    def by_letters(self) -> LetterIndex:
+        return LetterIndex(
+            self.names.ids(), self._texts, self.folder and self.folder / "letters.npz"
+        )
+
+    @cached_property
+    def by_meaning(self) -> VectorIndex:
+        encoder = self.encoder
+        assert encoder
+        path = self.folder and self.folder / f"{encoder.frozen.fingerprint}.npz"
+        return VectorIndex(self.names.ids(), lambda ids: encoder.listed(self._texts(ids)), path)
+
+    def nearest(self, queries: Collection[str]) -> dict[str, list[int]]:
+        """Give the ids of the names that are worth comparing with each query."""
+        if len(self._nearest) > 2**12:
+            self._nearest.clear()
+        for new in batched(
+            [query for query in dict.fromkeys(queries) if query not in self._nearest]
+        ):
+            ids = [self.by_letters.nearest(query, _NEAREST) for query in new]
+            if self.encoder:
+                more = self.by_meaning.nearest(self.encoder.written(new), _NEAREST)
+                ids = [
+                    by_letters + by_meaning
+                    for by_letters, by_meaning in zip(ids, more, strict=True)
+                ]
+            self._nearest |= zip(new, ids, strict=True)
+        return {query: self._nearest[query] for query in queries}
+
+    def compare(self, query: str, ids: Iterable[int]) -> dict[int, Similarity]:
+        """Score those of the names that are indexed."""
+        texts = self.names.texts(filter(self.by_letters.__contains__, ids))
+        cosines = []
+        if self.encoder and texts:
+            cosines = self.encoder.compare(query, self.by_meaning.vectors(list(texts))).tolist()
+        similarities = {}
+        for at, (number, text) in enumerate(texts.items()):
+            weight = _OTHER_NUMBER_WEIGHT if numbers_differ(query, text) else 1.0
+            # The same words mean the same, whatever an encoder makes of their accents.
+            is_same = fold_words(query) == fold_words(text)
+            meaning = (1.0 if is_same else weight * cosines[at]) if cosines else None
+            similarities[number] = Similarity(weight * letter_similarity(query, text), meaning)
+        return similarities
+
+
+class _CatalogueNames(OwnNames):
+    def ids(self) -> list[int]:
+        """Descriptions are most of an encoder's work, so only a small catalogue's are indexed."""
+        [(descriptions,)] = self.kb.query("SELECT count(*) FROM own_names WHERE NOT is_name")
+        if descriptions <= MAX_INDEXED_DESCRIPTIONS:
+            return super().ids()
+        return [number for (number,) in self.kb.query("SELECT id FROM own_names WHERE is_name")]
+
+
+def near_own_names(kb: KnowledgeBase, encoder: "NameEncoder | None") -> NearNames:
+    """Make the search over a knowledge base's catalogue. Nothing is read until it is used."""
+    return NearNames(_CatalogueNames(kb), encoder, kb.path.with_name(f"{kb.path.name}.index"))
+
+
+class Catalogue:
+    """Retrieves a catalogue's entries by similar names, and scores those that others found."""
+
+    def __init__(self, kb: KnowledgeBase, near: NearNames, kinds: Collection[str]) -> None:
+        self._names, self._near = OwnNames(kb), near
+        self._across_posts = "answers" in kinds
+        floor = MIN_SIMILARITY if near.encoder else MIN_LETTERS
+        self._floor = floor if kb.is_catalogue else MIN_SIMILARITY_BESIDE_WIKIPEDIA
+        self._offers = lru_cache(maxsize=2**12)(self._find)
+
+    def _find(self, query: str, listed: frozenset[str]) -> list[Candidate]:
+        ids = {*self._near.nearest([query])[query], *self._names.ids_of(listed)}
+        best = best_by_title(self._near.compare(query, ids), self._names.titles(ids).__getitem__)
+        near = [title for title in best if best[title].blended >= self._floor][:MAX_CANDIDATES]
+        return [
+            Candidate(
+                title, 0.0, _via(similarity) if title in near else "", scores=similarity.scores()
+            )
+            for title, similarity in best.items()
+            if title in near or title in listed
+        ]
+
+    def retrieve(self, thread: Thread) -> list[list[Candidate]]:
+        queries = spelled_out_names(thread, across_posts=self._across_posts)
+        self._near.nearest(queries)
+        return [
+            self._offers(query, frozenset(candidate.entity for candidate in mention.candidates))
+            for query, mention in zip(queries, mentions_of([thread]), strict=True)
+        ]
+
+
+def _via(similarity: Similarity) -> str:
+    return "letters" if similarity.letters >= (similarity.meaning or 0) else "meaning"

@@ -1,0 +1,218 @@
+"""Turn texts into what the span scorer reads: word states, candidate spans and their features."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from db.kb.store import KnowledgeBase, Sense
+from db.records import Span
+from db.text.characters import plain
+from db.text.languages import has_lemmas, lemma_key
+from db.text.names import FUNCTION_WORDS, name_key, singulars
+from linker.candidates.lexicon import Lexicon
+from linker.encoders.frozen import FrozenEncoder, Reading
+from linker.memory.store import MEMORY_FEATURES, Memory
+from linker.ranking.examples import split_passages
+from linker.text.spans import Run, opens_sentence, word_runs, word_spans
+
+Facts = tuple[float, ...]
+UNKNOWN: Facts = (0.0,) * 11
+_MAX_REMEMBERED = 200_000
+
+# A longer phrase is scored only if it is a known name, or is capitalised at both ends.
+_MAX_UNKNOWN_WORDS = 3
+WORD_SHAPES = 7
+SPAN_FEATURES = 2 * len(UNKNOWN) + 11 + MEMORY_FEATURES
+
+_Bases = Callable[[str, Run], list[str]]
+
+
+class NameFacts:
+    """Gives a span's dictionary features, such as its link probability and its number of senses."""
+
+    def __init__(self, kb: KnowledgeBase) -> None:
+        self.kb = kb
+        self._known: dict[str, Facts] = {}
+
+    def of(self, keys: Collection[str]) -> dict[str, Facts]:
+        """Describe those keys that are names."""
+        if len(self._known) > _MAX_REMEMBERED:
+            self._known.clear()
+        new = self.kb.link_probabilities(key for key in keys if key not in self._known)
+        senses = {key: meanings for key, meanings in self.kb.senses(new).items() if meanings}
+        tops = {key: _likeliest(meanings) for key, meanings in senses.items()}
+        entities = self.kb.entities(title for title, _ in tops.values())
+        for key, meanings in senses.items():
+            (title, weight), total = tops[key], sum(sense.weight for sense in meanings)
+            entity, probability = entities.get(title), new[key] or 0.0
+            self._known[key] = (
+                1.0,
+                math.sqrt(probability),
+                math.log(probability + 1e-4) / 5 + 1 if probability else 0.0,
+                math.log1p(total) / 3,
+                weight / total,
+                math.log(len({sense.title for sense in meanings})) / 2,
+                float(name_key(title) == key),
+                sum(s.weight for s in meanings if s.name.islower() and s.weight >= 1) / (total + 1),
+                math.log1p(entity.links if entity else 0) / 3,
+                math.log1p(entity.aliases if entity else 0) / 2,
+                float(entity is not None and key in entity.description),
+            )
+        return {key: self._known[key] for key in keys if key in self._known}
+
+
+def _likeliest(senses: list[Sense]) -> tuple[str, float]:
+    weights: dict[str, float] = defaultdict(float)
+    for sense in senses:
+        weights[sense.title] += sense.weight
+    return max(weights.items(), key=lambda pair: pair[1])
+
+
+class SpanInputs(NamedTuple):
+    """One text. `edges` are each span's first and last word; `states` and `shapes` are by word."""
+
+    spans: list[Span]
+    edges: Tensor
+    features: Tensor
+    states: Tensor
+    shapes: Tensor
+
+
+def _base_forms_in(language: str) -> _Bases:
+    if has_lemmas(language):
+        return lambda text, run: [lemma_key(text[slice(*run.span)], language)]
+    return lambda text, run: singulars(run.key)
+
+
+def _word_states(words: list[Span], readings: dict[int, Reading], width: int) -> torch.Tensor:
+    """Average each word's tokens. A word that the encoder never reached stays zero."""
+    sums = torch.zeros(len(words), width)
+    if not words or not readings:
+        return sums.half()
+    tokens = np.concatenate([reading.offsets + start for start, reading in readings.items()])
+    offsets = np.concatenate([reading.offsets for reading in readings.values()])
+    states = torch.from_numpy(np.concatenate([reading.states for reading in readings.values()]))
+    starts, ends = np.array(words).T
+    owners = np.searchsorted(starts, tokens[:, 1] - 1, "right") - 1
+    is_text = offsets[:, 1] > np.maximum(0, offsets[:, 0])
+    inside = torch.from_numpy(is_text & (owners >= 0) & (tokens[:, 0] < ends[owners]))
+    chosen = torch.from_numpy(owners)[inside]
+    sums.index_add_(0, chosen, states[inside].float())
+    return (sums / torch.bincount(chosen, minlength=len(words)).clamp(min=1)[:, None]).half()
+
+
+def _shape(text: str, start: int, end: int) -> tuple[bool, ...]:
+    word = plain(text[start:end])
+    return (
+        word[:1].isupper(),
+        word.isupper() and len(word) > 1,
+        word[1:] != word[1:].lower(),
+        not word.isalpha(),
+        opens_sentence(text, start),
+        plain(text[start - 1 : start]) != " ",
+        plain(text[end : end + 1]) != " ",
+    )
+
+
+def _is_function_word(word: str) -> bool:
+    """Contractions such as "I'm" count, and acronyms such as "US" do not."""
+    stem = plain(word).partition("'")[0]
+    return stem.lower() in FUNCTION_WORDS and not (len(stem) > 1 and stem.isupper())
+
+
+@dataclass
+class SpanReader:
+    """Turns texts into the span scorer's inputs.
+
+    `names` is None without a knowledge base. If `is_wide`, every short phrase is scored.
+    """
+
+    frozen: FrozenEncoder
+    names: NameFacts | None
+    memory: Memory
+    is_wide: bool
+
+    @property
+    def _language(self) -> str:
+        return self.names.kb.language if self.names else "en"
+
+    def _inputs(
+        self, text: str, words: list[Span], runs: list[Run], facts: dict[str, Facts]
+    ) -> tuple[list[Run], torch.Tensor, torch.Tensor]:
+        shapes = [_shape(text, *word) for word in words]
+        is_small = [_is_function_word(text[start:end]) for start, end in words]
+        bases = _base_forms_in(self._language)
+        kept, rows, is_lower = [], [], text.islower()
+        for run in runs:
+            first, last, (start, end), key = run
+            as_written = facts.get(key, UNKNOWN)
+            singular = next((facts[base] for base in bases(text, run) if base in facts), UNKNOWN)
+            size, is_elided = last - first + 1, start > words[first][0]
+            has_capital = text[start].isupper() if is_elided else shapes[first][0]
+            is_capitalised = has_capital and (size == 1 or shapes[last][0])
+            if as_written is UNKNOWN and singular is UNKNOWN:
+                is_short = size <= _MAX_UNKNOWN_WORDS and not is_small[first]
+                is_plausible = not is_small[last] and (is_short or is_capitalised)
+            else:
+                is_plausible = size > 1 or not is_small[first]
+            if not (is_plausible or self.is_wide or self.memory.was_mention(text, key)):
+                continue
+            kept.append(run)
+            sizes = (size == 1, size == 2, size == 3, size > 3)
+            edges = (is_small[first], is_small[last], end < words[last][1], is_capitalised)
+            is_name = has_capital and (is_elided or not shapes[first][4])
+            looks = (*sizes, *edges, is_name, is_lower, len(key) < 3)
+            rows.append((*as_written, *singular, *looks, *self.memory.span_features(text, run)))
+        return (
+            kept,
+            torch.from_numpy(np.array(shapes, np.float32).reshape(-1, WORD_SHAPES)),
+            torch.from_numpy(np.array(rows, np.float32).reshape(-1, SPAN_FEATURES)),
+        )
+
+    def _runs(self, texts: Sequence[str], words: list[list[Span]]) -> list[list[Run]]:
+        """Give each text's short phrases, and its known names however long or punctuated."""
+        listed = Lexicon(self.names.kb).scan(texts) if self.names else [[] for _ in texts]
+        all_runs = []
+        for text, text_words, text_names in zip(texts, words, listed, strict=True):
+            runs = {run.span: run for run in word_runs(text, text_words, language=self._language)}
+            remembered = (r for r in self.memory.scan(text) if self.memory.was_mention(text, r.key))
+            for run in (*(phrase.run for phrase in text_names), *remembered):
+                runs.setdefault(run.span, run)
+            all_runs.append(list(runs.values()))
+        return all_runs
+
+    def read(self, texts: Sequence[str]) -> list[SpanInputs]:
+        passages = list(map(split_passages, texts))
+        readings = self.frozen.read(passage for of_text in passages for passage in of_text.values())
+        words = list(map(word_spans, texts))
+        runs, bases = self._runs(texts, words), _base_forms_in(self._language)
+        all_runs = (
+            (text, run) for text, of_text in zip(texts, runs, strict=True) for run in of_text
+        )
+        keys = {key for text, run in all_runs for key in (run.key, *bases(text, run))}
+        facts = self.names.of(keys) if self.names else {}
+        inputs = []
+        for text, text_words, text_runs, pieces in zip(texts, words, runs, passages, strict=True):
+            placed = {start: readings[passage] for start, passage in pieces.items()}
+            states = _word_states(text_words, placed, 2 * self.frozen.encoder.width)
+            kept, shapes, features = self._inputs(text, text_words, text_runs, facts)
+            edges = torch.tensor([(run.first, run.last) for run in kept], dtype=torch.long)
+            spans = [run.span for run in kept]
+            inputs.append(SpanInputs(spans, edges.view(-1, 2), features, states, shapes))
+        return inputs
+
+
+def needs_wide_spans(names: Sequence[str]) -> bool:
+    """Tell whether many mentions are long phrases, or begin or end with a function word."""
+
+    def is_unusual(words: list[str]) -> bool:
+        is_long = len(words) > _MAX_UNKNOWN_WORDS and not words[0][0].isupper()
+        return is_long or _is_function_word(words[0]) or _is_function_word(words[-1])
+
+    return sum(is_unusual(name.split()) for name in names if name.strip()) > 0.04 * len(names)

@@ -1,0 +1,1 @@
+"""Pretrained encoders: loading them, their devices, and the cache of their vectors."""

@@ -1,0 +1,243 @@
+"""Embed passages, mentions and names with a frozen encoder. One pass over a text serves all."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from transformers.utils.hub import cached_file
+
+from db.io.batches import batched
+from db.io.files import read_json, write_json
+from linker.encoders.pretrained import Encoder, revision_of
+from linker.encoders.vectors import Piece, Vector, VectorCache
+
+_POOLING_FILE, _PROMPTS_FILE = "1_Pooling/config.json", "config_sentence_transformers.json"
+
+MAX_TOKENS = 128
+_RECENT_TOKENS, _RECENT_VECTORS = 150_000, 50_000
+_CPU_BATCH_TOKENS, _GPU_BATCH_TOKENS = 1500, 24_000
+
+
+def _config(name: str, file: str) -> dict[str, Any]:
+    path = cached_file(
+        name,
+        file,
+        revision=revision_of(name),
+        _raise_exceptions_for_missing_entries=False,
+        _raise_exceptions_for_connection_errors=False,
+    )
+    return read_json(Path(path), dict) if path else {}
+
+
+class Pooler:
+    """Pools token states as the encoder's sentence-transformers files say, or else by the mean."""
+
+    def __init__(self, name: str, width: int) -> None:
+        self.way = _config(name, _POOLING_FILE)
+        self.prompts: dict[str, str] = _config(name, _PROMPTS_FILE).get("prompts") or {}
+        flags = [key for key, on in self.way.items() if key.startswith("pooling_mode_") and on]
+        self._module = None
+        if self.way.get("pooling_mode", "mean") != "mean" or set(flags) - {
+            "pooling_mode_mean_tokens"
+        }:
+            # This import takes seconds, which the commonest case should not pay.
+            from sentence_transformers.sentence_transformer.modules import Pooling
+
+            self._module = Pooling(
+                **{"embedding_dimension": width} | Pooling.load_config(name, "1_Pooling")
+            )
+
+    def prompt(self, *, is_entity: bool) -> str:
+        roles = ("document", "passage") if is_entity else ("query",)
+        return next(filter(None, map(self.prompts.get, roles)), "")
+
+    def __call__(self, states: Tensor, present: Tensor) -> Tensor:
+        if self._module is None:
+            return (states * present[..., None]).sum(1) / present.sum(1, keepdim=True)
+        pooled: Tensor = self._module({"token_embeddings": states, "attention_mask": present})[
+            "sentence_embedding"
+        ]
+        return pooled
+
+    def save(self, folder: Path) -> None:
+        write_json(folder / _POOLING_FILE, self.way)
+        write_json(folder / _PROMPTS_FILE, {"prompts": self.prompts})
+
+    @property
+    def identity(self) -> object:
+        return self._module and self._module.get_config_dict(), self.prompts
+
+
+class Reading(NamedTuple):
+    """A text's pooled vector, and its tokens' offsets and states: [tokens, middle and last]."""
+
+    whole: Vector
+    offsets: NDArray[np.int64]
+    states: NDArray[np.float16]
+
+    def part(self, start: int, end: int) -> Vector:
+        inside = (self.offsets[:, 0] < end) & (self.offsets[:, 1] > start)
+        if not inside.any():
+            return self.whole
+        total: Vector = self.states[inside, self.states.shape[1] // 2 :].astype(np.float32).sum(0)
+        return total
+
+
+def _uncapitalised(text: str) -> str:
+    """Put a text that is all capitals in lower case, which a cased encoder reads far better."""
+    # "İ" is the one letter that would grow, and move the offsets.
+    return text.replace("İ", "I").lower() if text.isupper() else text
+
+
+class FrozenEncoder:
+    """Embeds texts and their spans with a pretrained encoder that is never trained.
+
+    It is no torch module, which keeps its weights out of optimisers and checkpoints. `keeping` says
+    whose vectors go to the cache on disk, since a vector can give its text away.
+    """
+
+    keeping: Literal["everything", "entities", "nothing"] = "entities"
+
+    def __init__(
+        self, name: str, *, mixed_precision: bool, entity_tokens: int = MAX_TOKENS
+    ) -> None:
+        self.name, self.entity_tokens = name, entity_tokens
+        self._recent: dict[str, Reading] = {}
+        self._in_memory: dict[bytes, bytes] = {}
+        self.encoder = Encoder(name, mixed_precision=mixed_precision).eval().requires_grad_(False)
+        self.pooler = Pooler(name, self.encoder.width)
+
+    def save(self, folder: Path) -> None:
+        self.encoder.save(folder)
+        self.pooler.save(folder)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A digest of the weights, so that a saved copy shares the cache of the original."""
+        way = self.encoder.mixed_precision, self.pooler.identity
+        digest = hashlib.sha256(repr(way).encode())
+        digest.update(repr(sorted(self.encoder.tokenizer.get_vocab().items())).encode())
+        for name, weights in self.encoder.named_parameters():
+            if "pooler" not in name:
+                digest.update(weights.cpu().numpy().tobytes())
+        return digest.hexdigest()[:24]
+
+    @cached_property
+    def _cache(self) -> VectorCache:
+        return VectorCache(self.fingerprint)
+
+    def _key(self, piece: Piece) -> bytes:
+        limit = self.entity_tokens if piece.is_entity else MAX_TOKENS
+        return hashlib.sha256(
+            f"{limit} {piece.start} {piece.end} {piece.is_entity} {piece.text}".encode()
+        ).digest()
+
+    def _keeps(self, piece: Piece) -> bool:
+        return self.keeping == "everything" or (self.keeping == "entities" and piece.is_entity)
+
+    def embed(self, pieces: Iterable[Piece]) -> dict[Piece, Vector]:
+        """Return a unit vector for each piece."""
+        keys = {piece: self._key(piece) for piece in dict.fromkeys(pieces)}
+        if len(self._in_memory) > _RECENT_VECTORS:
+            self._in_memory.clear()
+        stored = self._in_memory
+        stored |= self._cache.get([key for key in keys.values() if key not in stored])
+        fresh = dict(self._compute([piece for piece, key in keys.items() if key not in stored]))
+        stored |= {keys[piece]: vector for piece, vector in fresh.items()}
+        self._cache.put({keys[piece]: fresh[piece] for piece in fresh if self._keeps(piece)})
+        packed = np.frombuffer(b"".join(stored[key] for key in keys.values()), np.float16)
+        vectors = torch.tensor(packed).float().view(len(keys), self.encoder.width).numpy()
+        return dict(zip(keys, vectors, strict=True))
+
+    def _compute(self, pieces: Sequence[Piece]) -> Iterator[tuple[Piece, bytes]]:
+        for is_entity in (False, True):
+            by_text = defaultdict(list)
+            for piece in pieces:
+                if piece.is_entity == is_entity:
+                    by_text[piece.text].append(piece)
+            recent = {} if is_entity else {t: self._recent[t] for t in by_text if t in self._recent}
+            others = self._read([text for text in by_text if text not in recent], is_entity)
+            for text, reading in chain(recent.items(), others):
+                for piece in by_text[text]:
+                    vector = reading.part(piece.start, piece.end) if piece.end else reading.whole
+                    unit = vector / max(float(np.linalg.norm(vector)), 1e-12)
+                    yield piece, unit.astype(np.float16).tobytes()
+
+    def read(self, texts: Iterable[str]) -> dict[str, Reading]:
+        """Read passages, and keep them at hand until the next are read."""
+        readings = dict(self._read(list(dict.fromkeys(texts)), is_entity=False))
+        is_small = sum(len(reading.states) for reading in readings.values()) <= _RECENT_TOKENS
+        self._recent = readings if is_small else {}
+        return readings
+
+    def _read(self, texts: Sequence[str], is_entity: bool) -> Iterator[tuple[str, Reading]]:
+        prompt = self.pooler.prompt(is_entity=is_entity)
+        limit = min(self.entity_tokens if is_entity else MAX_TOKENS, self.encoder.max_tokens)
+        budget = _CPU_BATCH_TOKENS if self.encoder.device.type == "cpu" else _GPU_BATCH_TOKENS
+        for some in batched(texts, 4096):
+            encoded = self.encoder.tokenizer(
+                [
+                    prompt + _uncapitalised(text[: limit * 12] if is_entity else text)
+                    for text in some
+                ],
+                truncation=True,
+                max_length=limit,
+                return_offsets_mapping=True,
+                split_special_tokens=True,
+            )
+            ids, offsets = encoded["input_ids"], encoded["offset_mapping"]
+            waiting = sorted(range(len(some)), key=lambda at: -len(ids[at]))
+            while waiting:
+                size = max(1, budget // len(ids[waiting[0]]))
+                batch, waiting = waiting[:size], waiting[size:]
+                outputs = self._run([ids[at] for at in batch])
+                for at, whole, states in zip(batch, *outputs, strict=True):
+                    places = np.array(offsets[at]) - len(prompt)
+                    yield some[at], Reading(whole, places, states[: len(places)])
+
+    @torch.inference_mode()
+    def _run(self, rows: Sequence[Sequence[int]]) -> tuple[Vector, NDArray[np.float16]]:
+        present = self.encoder.pad([[1] * len(row) for row in rows])
+        middle, last = self.encoder.middle_and_last(
+            self.encoder.pad_ids(rows), attention_mask=present
+        )
+        states = torch.cat([middle, last], 2).half()
+        return self.pooler(last, present).cpu().numpy(), states.cpu().numpy()
+
+
+@dataclass
+class NameEncoder:
+    """Embeds names. An index holds the frozen vectors, so training `adapter` leaves it valid."""
+
+    frozen: FrozenEncoder
+    adapter: torch.Tensor | None = None
+
+    def _embed(self, names: Sequence[str], *, is_entity: bool) -> Vector:
+        # A cased encoder puts a name in capitals far from the same name in lower case.
+        pieces = [Piece(name.casefold(), is_entity=is_entity) for name in names]
+        vectors = self.frozen.embed(pieces)
+        return np.stack([vectors[piece] for piece in pieces])
+
+    def listed(self, names: Sequence[str]) -> Vector:
+        return self._embed(names, is_entity=True)
+
+    def written(self, names: Sequence[str]) -> Vector:
+        return self._embed(names, is_entity=False)
+
+    def compare(self, written: str, listed: Vector) -> Vector:
+        """Give the cosine of a written name with each of some listed ones."""
+        vectors = np.concatenate([self.written([written]), listed])
+        if self.adapter is not None:
+            vectors += (torch.from_numpy(vectors) @ self.adapter).numpy()
+        vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+        cosines: Vector = (vectors[1:] * vectors[0]).sum(1)
+        return cosines

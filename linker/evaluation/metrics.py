@@ -1,0 +1,210 @@
+"""The one definition of a right link from raw text, for every score and every threshold."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from typing import Literal, NamedTuple, get_args
+
+from msgspec import Struct
+
+from db.records import Mention, Post, Span, Thread, overlaps
+from linker.evaluation.intervals import Estimate, ratio
+from linker.ranking.links import Link
+
+Correction = Literal[
+    "missed", "spurious", "wrong boundary", "gold no candidate", "wrong choice", "wrong abstention"
+]
+_ARTICLE = re.compile(r"(?:a|an|the) ", re.IGNORECASE)
+
+
+class Edit(NamedTuple):
+    """One correction that a reviewer would have to make."""
+
+    kind: Correction
+    gold: Mention | None
+    link: Link | None
+
+
+class Tally(NamedTuple):
+    """The counts behind one post's precision and recall."""
+
+    right: int
+    predicted: int
+    gold: int
+
+
+def f1(tallies: Sequence[Tally]) -> float:
+    total = sum(tally.predicted + tally.gold for tally in tallies)
+    return 2 * sum(tally.right for tally in tallies) / max(1, total)
+
+
+def _without_article(post: Post, marked: Mention | Link) -> Span:
+    """Guidelines differ on a leading article, so it never counts."""
+    article = _ARTICLE.match(post.text, marked.start, marked.end)
+    return article.end() if article else marked.start, marked.end
+
+
+def _identity(post: Post, marked: Mention | Link, per_post: bool) -> Hashable:
+    start, end = _without_article(post, marked)
+    return post.text[start:end] if per_post else (start, end)
+
+
+def _judged(post: Post, links: Sequence[Link]) -> list[Link]:
+    """Keep the links that can be scored. Nobody has said whether `neighbours` are mentions."""
+    undecided = {neighbour.span for neighbour in post.neighbours or ()}
+    return [link for link in links if (link.start, link.end) not in undecided]
+
+
+def tally_spans(post: Post, links: Sequence[Link], per_post: bool = False) -> Tally:
+    """Score detection. Every occurrence counts, by its offsets.
+
+    With `per_post`, which is ConEL-2's measure, a name that is repeated in the post counts once.
+    """
+    gold = {_identity(post, mention, per_post) for mention in post.mentions}
+    predicted = {_identity(post, link, per_post) for link in _judged(post, links)}
+    return Tally(len(gold & predicted), len(predicted), len(gold))
+
+
+def tally_links(post: Post, links: Sequence[Link], per_post: bool = False) -> Tally:
+    """Score spans with their entities. Abstentions and NIL labels do not count."""
+    mentions = [(_identity(post, mention, per_post), mention) for mention in post.mentions]
+    gold = {(span, mention.gold) for span, mention in mentions if mention.gold}
+    unlabelled = {span for span, mention in mentions if not mention.is_labelled}
+    answers = ((_identity(post, link, per_post), link.entity) for link in _judged(post, links))
+    predicted = {(span, entity) for span, entity in answers if entity and span not in unlabelled}
+    return Tally(len(gold & predicted), len(predicted), len(gold))
+
+
+def corrections(post: Post, links: Sequence[Link]) -> Iterator[Edit]:
+    """List the edits that would turn the links into the labels, one for each wrong mention."""
+    unmatched = {_without_article(post, link): link for link in _judged(post, links)}
+    missing = {}
+    for mention in post.mentions:
+        span = _without_article(post, mention)
+        link = unmatched.pop(span, None)
+        if link is None:
+            missing[span] = mention
+        elif not mention.is_labelled or link.entity == mention.gold:
+            continue
+        elif mention.gold and mention.gold not in (rival.entity for rival in link.candidates):
+            yield Edit("gold no candidate", mention, link)
+        else:
+            yield Edit("wrong choice" if link.entity else "wrong abstention", mention, link)
+    for span, mention in missing.items():
+        if rival := next((other for other in unmatched if overlaps(span, other)), None):
+            yield Edit("wrong boundary", mention, unmatched.pop(rival))
+        else:
+            yield Edit("missed", mention, None)
+    if post.complete:
+        yield from (Edit("spurious", None, link) for link in unmatched.values())
+
+
+class Scores(Struct):
+    """Precision, recall and F1, with their 95% `intervals`. Incomplete posts give recall alone."""
+
+    precision: float | None
+    recall: float
+    f1: float | None
+    intervals: dict[str, tuple[float, float]]
+
+
+class PerPost(Struct):
+    """ConEL-2's measure, in which a name that is repeated in one post counts once."""
+
+    detection: Scores
+    linking: Scores
+
+
+class Recall(Struct):
+    """The scores of posts that are not complete."""
+
+    mentions: int
+    detection: Scores
+    linking: Scores
+
+
+class EndToEnd(NamedTuple):
+    """The scores from raw text, with the corrections behind them."""
+
+    detector: str
+    complete_posts: int
+    detection: Scores
+    linking: Scores
+    per_post: PerPost
+    corrections: Estimate | None
+    errors: dict[str, int]
+    incomplete_posts: Recall | None
+    edits: list[tuple[Thread, Post, Edit]]
+
+    @property
+    def titles(self) -> set[str]:
+        """The candidates of the wrong links."""
+        return {
+            candidate.entity
+            for *_, edit in self.edits
+            if edit.link
+            for candidate in edit.link.candidates
+        }
+
+
+class Marked(NamedTuple):
+    """A labelled post, with the links that were predicted for it."""
+
+    thread: Thread
+    post: Post
+    links: list[Link]
+
+
+def _scores(
+    posts: Sequence[Marked],
+    tally: Callable[[Post, list[Link], bool], Tally],
+    *,
+    per_post: bool = False,
+) -> Scores:
+    tallies = [tally(marked.post, marked.links, per_post) for marked in posts]
+    right, threads = [t.right for t in tallies], [marked.thread.id for marked in posts]
+    estimates = {"recall": ratio(right, [t.gold for t in tallies], threads)}
+    if all(marked.post.complete for marked in posts):
+        estimates["precision"] = ratio(right, [t.predicted for t in tallies], threads)
+        estimates["f1"] = ratio(right, [(t.predicted + t.gold) / 2 for t in tallies], threads)
+    values = {name: score.value for name, score in estimates.items()}
+    intervals = {name: score.interval for name, score in estimates.items() if score.interval}
+    return Scores(values.get("precision"), values["recall"], values.get("f1"), intervals)
+
+
+def score_end_to_end(threads: Sequence[Thread], links: Iterable[Link], detector: str) -> EndToEnd:
+    """Score links against the complete posts, or against the others if there are none."""
+    by_post = defaultdict(list)
+    for link in links:
+        by_post[link.thread, link.post].append(link)
+    posts = [Marked(t, post, by_post[t.id, post.id]) for t in threads for post in t.posts]
+    complete = [marked for marked in posts if marked.post.complete]
+    others = [marked for marked in posts if not marked.post.complete and marked.post.mentions]
+    recall = None
+    if others:
+        mentions = sum(len(marked.post.mentions) for marked in others)
+        recall = Recall(mentions, _scores(others, tally_spans), _scores(others, tally_links))
+    scored = complete or others
+    edits = [list(corrections(marked.post, marked.links)) for marked in scored]
+    golds = [len(marked.post.mentions) for marked in scored]
+    effort = ratio(
+        [100 * len(post_edits) for post_edits in edits], golds, [m.thread.id for m in scored]
+    )
+    placed = [
+        (m.thread, m.post, edit)
+        for m, post_edits in zip(scored, edits, strict=True)
+        for edit in post_edits
+    ]
+    return EndToEnd(
+        detector=detector,
+        complete_posts=len(complete),
+        detection=_scores(scored, tally_spans),
+        linking=_scores(scored, tally_links),
+        per_post=PerPost(
+            _scores(scored, tally_spans, per_post=True), _scores(scored, tally_links, per_post=True)
+        ),
+        corrections=effort if complete else None,
+        errors={kind: sum(e.kind == kind for *_, e in placed) for kind in get_args(Correction)},
+        incomplete_posts=recall,
+        edits=placed,
+    )

@@ -1,1 +1,0 @@
-"""What a network is given: examples, auxiliary texts and named features."""

@@ -1,0 +1,1 @@
+"""Remembered labels: what is kept, and how the three stages use it."""

@@ -1,1 +1,0 @@
-"""The three presets, and the encoders that they are built on."""

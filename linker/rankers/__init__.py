@@ -1,1 +1,0 @@
-"""Ways to choose among a mention's candidates, one to a file."""

@@ -1,0 +1,1 @@
+"""Candidates to links: examples, features, auxiliary texts, and one module for each preset."""

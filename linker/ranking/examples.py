@@ -1,0 +1,194 @@
+"""A mention as the linker sees it: with its context, candidates and auxiliary texts."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+
+from msgspec.structs import replace
+
+from db.records import Entity, Mention, Post, Thread
+from db.text.titles import mask_urls
+from linker.settings import AUX_KINDS, AuxKind
+from linker.text.spans import Context, searchable
+
+# These bound the work for one mention, however long its thread is.
+MAX_PARALLEL_POSTS = 100
+MAX_PASSAGES = 300
+PASSAGE_CHARACTERS = 300
+
+_PASSAGE = re.compile(
+    rf"\S.{{0,{PASSAGE_CHARACTERS}}}\Z"
+    rf"|\S.{{0,{PASSAGE_CHARACTERS}}}(?:[.!?](?=\s)|\n)"
+    rf"|\S.{{0,{PASSAGE_CHARACTERS}}}(?=\s)"
+    rf"|\S.{{0,{PASSAGE_CHARACTERS}}}",
+    re.DOTALL,
+)
+
+
+class Proposal(Mention):
+    """A span that a trained detector offers with some `score`. The pipeline may yet drop it."""
+
+    score: float = 1.0
+
+
+def readable(text: str) -> str:
+    """Return text as a model reads it: no Wikipedia URLs, single spaces."""
+    # The bars keep a space at either end.
+    return " ".join(f"|{mask_urls(text)}|".split())[1:-1]
+
+
+def split_passages(text: str) -> dict[int, str]:
+    """Cut a text into pieces of whole sentences, by where each starts. No offset moves."""
+    return {
+        match.start(): match[0].rstrip().replace("\n", " ") for match in _PASSAGE.finditer(text)
+    }
+
+
+@dataclass(eq=False)
+class PostView:
+    """A post among its neighbours. All of the post's mentions share one view."""
+
+    thread: Thread
+    post: Post
+    parallel: list["PostView"] = field(default_factory=list, repr=False)
+
+    @cached_property
+    def text(self) -> str:
+        return mask_urls(self.post.text)
+
+    @cached_property
+    def placed_passages(self) -> list[tuple[int, str]]:
+        """These are the very passages that a trained detector reads."""
+        return list(split_passages(searchable(self.post)).items())
+
+    @cached_property
+    def passages(self) -> list[str]:
+        """The post in pieces of whole sentences, each short enough for a small encoder."""
+        if self.placed_passages:
+            return [passage for _, passage in self.placed_passages[:MAX_PASSAGES]]
+        return [readable(piece).strip() for piece in _PASSAGE.findall(self.text)][:MAX_PASSAGES]
+
+    def aux_texts(self, kind: AuxKind, *, in_passages: bool = False) -> list[str]:
+        """List the texts of one kind. The question counts among an answer's parallel texts."""
+        texts: Iterable[str]
+        if kind == "answers" and in_passages:
+            texts = (passage for view in self.parallel for passage in view.passages)
+            return list(dict.fromkeys(texts))[:MAX_PASSAGES]
+        if kind == "answers":
+            texts = (view.text for view in self.parallel)
+        elif kind == "topics":
+            texts = (
+                f"{topic.name}: {question}" if question else topic.name
+                for topic in self.thread.topics
+                for question in topic.questions or [""]
+            )
+        else:
+            author = self.post.author
+            texts = author.asked + author.answered if author else []
+        return [text for text in dict.fromkeys(readable(text).strip() for text in texts) if text]
+
+
+@dataclass(eq=False)
+class Example:
+    """A mention to rank, with its candidates' entities.
+
+    A context mention is one of a post's `neighbours`: it informs the others, and gets no link.
+    """
+
+    view: PostView
+    mention: Mention
+    entities: list[Entity]
+    base_scores: list[float] | None = None
+    is_context_mention: bool = False
+
+    @property
+    def thread(self) -> Thread:
+        return self.view.thread
+
+    @property
+    def post(self) -> Post:
+        return self.view.post
+
+    @property
+    def name(self) -> str:
+        return self.view.text[self.mention.start : self.mention.end]
+
+    @property
+    def priors(self) -> list[float]:
+        return [candidate.prior for candidate in self.mention.candidates]
+
+    @property
+    def descriptions(self) -> list[str]:
+        return [describe(entity.title, entity.description) for entity in self.entities]
+
+    @cached_property
+    def reading(self) -> Context:
+        """What a frozen encoder reads round the mention: its passage, or else a window."""
+        passages, (start, end) = self.view.placed_passages, self.mention.span
+        if at := bisect_right(passages, start, key=lambda passage: passage[0]):
+            offset, text = passages[at - 1]
+            if text[start - offset : end - offset] == self.name:
+                return Context(text[: start - offset], self.name, text[end - offset :])
+        return self.context()
+
+    def context(self, width: int = 200) -> Context:
+        """Return the mention with up to `width` characters of whole words on each side."""
+        text, (start, end) = self.view.text, self.mention.span
+        left, right = text[max(0, start - width) : start], text[end : end + width]
+        if start > width:
+            left = left.partition(" ")[2] or left
+        if end + width < len(text):
+            right = right.rpartition(" ")[0] or right
+        return Context(readable(left), readable(self.name), readable(right))
+
+
+@lru_cache(maxsize=2**14)
+def describe(title: str, description: str) -> str:
+    """Return what a model reads about an entity."""
+    return readable(f"{title}: {description}" if description else title)
+
+
+def nearest(count: int, position: int, limit: int) -> list[int]:
+    """List up to `limit` other positions below `count`, the nearest first."""
+    others = range(max(0, position - limit), min(count, position + limit + 1))
+    return sorted(others, key=lambda other: abs(other - position))[1 : limit + 1]
+
+
+def _views(thread: Thread) -> list[PostView]:
+    views = [PostView(thread, post) for post in thread.posts]
+    for position, view in enumerate(views):
+        if view.post.mentions or view.post.neighbours:
+            question = [0] if position else []
+            others = dict.fromkeys(question + nearest(len(views), position, MAX_PARALLEL_POSTS))
+            view.parallel = [views[other] for other in others]
+    return views
+
+
+def make_examples(
+    threads: Iterable[Thread],
+    entities: Mapping[str, Entity],
+    *,
+    kinds: Collection[str] = AUX_KINDS,
+    with_context_mentions: bool = False,
+) -> Iterator[Example]:
+    """Make an example of each mention.
+
+    Candidates that were found through a kind of data outside `kinds` are left out.
+    """
+    closed = {kind for kind in AUX_KINDS if kind not in kinds}
+    for view in (view for thread in threads for view in _views(thread)):
+        mentions = [(mention, False) for mention in view.post.mentions]
+        if with_context_mentions and view.post.neighbours:
+            mentions += [(mention, True) for mention in view.post.neighbours]
+        for mention, is_context_mention in mentions:
+            allowed = [candidate for candidate in mention.candidates if candidate.via not in closed]
+            known = [
+                entities.get(candidate.entity) or Entity(candidate.entity, "")
+                for candidate in allowed
+            ]
+            shown = (
+                mention if allowed == mention.candidates else replace(mention, candidates=allowed)
+            )
+            yield Example(view, shown, known, is_context_mention=is_context_mention)

@@ -1,0 +1,202 @@
+"""One pass per mention: an encoder reads the auxiliary texts, the context and all candidates.
+
+Every candidate starts at the same position and cannot see the others, so their order cannot
+matter. The reader's score is averaged with that of the `light` preset's ranker.
+
+Under `fast`'s mask most pairs of tokens are hidden, and a CPU's kernels would still compute them.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from transformers import AttentionInterface
+from transformers.integrations.sdpa_attention import sdpa_attention_forward
+
+from db.errors import BadInputError
+from linker.encoders.frozen import FrozenEncoder
+from linker.encoders.pretrained import Encoder
+from linker.ranking.examples import Example
+from linker.ranking.features.comparison import Feature
+from linker.ranking.features.evidence import Evidence, gather_evidence
+from linker.ranking.light import WEIGHT_DECAY, FeatureNetwork
+from linker.ranking.network import ABSENT, BatchScores, Prepared, candidate_counts
+from linker.settings import LinkerSettings
+from linker.text.spans import Context
+
+RANKER_RATE = 5e-3
+HEAD_RATE = 1e-3
+COSINE_SCALE = 10
+PRIOR_WEIGHT = 0.7
+
+# What a token belongs to. Candidate number i is FIRST_CANDIDATE + i.
+PADDING, SURROUNDINGS, MENTION, FIRST_CANDIDATE = range(4)
+# These attend by a scheme of their own, and take no mask between pairs of tokens.
+_OWN_ATTENTION = ("big_bird", "longformer", "xlnet")
+
+BLOCK_ATTENTION = "qbuild_blocks"
+_BLOCK_QUERIES = 96
+
+
+@dataclass
+class FastInputs:
+    """`layout` is [tokens, 3]: each token's id, position and owner."""
+
+    evidence: Evidence
+    layout: Tensor
+
+
+class FastNetwork(FeatureNetwork[FastInputs]):
+    """The `fast` preset: `light`'s score, averaged with that of a fine-tuned encoder."""
+
+    def __init__(self, settings: LinkerSettings, features: Sequence[Feature]) -> None:
+        super().__init__(settings, features)
+        precision = settings.mixed_precision
+        self.reader = Encoder(settings.encoder, mixed_precision=precision, dropout=settings.dropout)
+        if self.reader.model.config.model_type in _OWN_ATTENTION:
+            raise BadInputError(
+                f"{settings.encoder} has an attention scheme of its own, which `fast` cannot "
+                "steer. Choose a ModernBERT, BERT or RoBERTa encoder, or --preset paper."
+            )
+        self.reader.model.set_attn_implementation(BLOCK_ATTENTION)
+        self.build_scorer(settings.aux_encoder or settings.encoder, further_scores=1)
+        self.head = nn.Linear(2 * self.reader.width, 1, bias=False)
+        nn.init.zeros_(self.head.weight)
+        self.dropout = nn.Dropout(settings.dropout)
+        self.groups = [*self.ranker.groups, "reader"]
+
+    def encoders(self) -> dict[str, Encoder | FrozenEncoder]:
+        return {"encoder": self.reader, "aux_encoder": self.frozen}
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        small = self.small_parameters()
+        rate = self.settings.learning_rate
+        return [
+            {"params": list(self.reader.parameters()), "lr": rate, "weight_decay": 0.01},
+            {"params": list(self.head.parameters()), "lr": HEAD_RATE, "weight_decay": 0.01},
+            {"params": small, "lr": RANKER_RATE, "weight_decay": WEIGHT_DECAY},
+        ]
+
+    def prepare(self, examples: Sequence[Example]) -> list[Prepared[FastInputs]]:
+        gathered = gather_evidence(examples, self.frozen.embed, self.settings, self.features)
+        examples = [example for example in examples if not example.is_context_mention]
+        texts = list({text for example in examples for text in example.descriptions})
+        tokenised = self.reader.tokenize(texts, self.settings.description_tokens - 1)
+        descriptions = dict(zip(texts, tokenised, strict=True))
+        prepared = []
+        for example, evidence in zip(examples, gathered, strict=True):
+            candidates = [descriptions[text] for text in example.descriptions]
+            inputs = FastInputs(evidence, self._lay_out(example, evidence, candidates))
+            prepared.append(Prepared(example, evidence.aux, inputs, len(inputs.layout)))
+        return prepared
+
+    def _lay_out(self, example: Example, evidence: Evidence, candidates: list[list[int]]) -> Tensor:
+        """Make `[CLS] texts [SEP] left [ mention ] right [SEP]`, then each `candidate [SEP]`."""
+        reader, settings = self.reader, self.settings
+        separator = reader.separator_id
+        left, name, right = example.context(8 * settings.context_tokens)
+        if settings.external_base:
+            left = right = ""
+        marked = Context(f"{left}[", name, f" ]{right}")
+        before, mention, after = reader.tokenize_around(marked, settings.context_tokens)
+        texts = [text for selected in evidence.aux.values() for text in selected]
+        tokenised = reader.tokenize(texts, settings.aux_tokens - 1)
+        aux = [token for ids in tokenised for token in (*ids, separator)]
+        room = reader.max_tokens - settings.context_tokens - settings.description_tokens - 2
+        before = [reader.start_id, *aux[: max(0, room)], *before]
+        ids = [*before, *mention, *after, separator]
+        owners = [SURROUNDINGS] * len(ids)
+        owners[len(before) : len(before) + len(mention)] = [MENTION] * len(mention)
+        shared_length = len(ids)
+        positions = list(range(shared_length))
+        for owner, candidate in enumerate(candidates, FIRST_CANDIDATE):
+            ids += [*candidate, separator]
+            owners += [owner] * (len(candidate) + 1)
+            positions += range(shared_length, shared_length + len(candidate) + 1)
+        return torch.tensor([ids, positions, owners], dtype=torch.int32).T
+
+    def adapt(self, training: Sequence[Prepared[FastInputs]]) -> None:
+        self.ranker.adapt([prepared.inputs.evidence for prepared in training])
+
+    def _attention_mask(self, positions: Tensor, owners: Tensor) -> Tensor | dict[str, Tensor]:
+        query, key = owners[:, None, :, None], owners[:, None, None, :]
+        allowed = (query == key) | ((key > PADDING) & (key < FIRST_CANDIDATE))
+        config = self.reader.model.config
+        if config.model_type != "modernbert":
+            return additive_mask(allowed)
+        distance = (positions[:, None, :, None] - positions[:, None, None, :]).abs()
+        local = allowed & (distance <= config.local_attention // 2)
+        return {"full_attention": additive_mask(allowed), "sliding_attention": additive_mask(local)}
+
+    def _read(self, batch: Sequence[Prepared[FastInputs]], marks: list[Tensor]) -> Tensor:
+        """Score the marked candidates, round their mean. The others get zero."""
+        layouts = []
+        for prepared, is_read in zip(batch, marks, strict=True):
+            is_kept = functional.pad(is_read, (FIRST_CANDIDATE, 0), value=True)
+            layouts.append(prepared.inputs.layout[is_kept[prepared.inputs.layout[:, 2]]])
+        padded = nn.utils.rnn.pad_sequence(layouts, batch_first=True).to(self.device)
+        ids, positions, owners = padded.unbind(2)
+        states = self.reader(
+            ids.long(),
+            position_ids=positions.long() + self.reader.first_position,
+            attention_mask=self._attention_mask(positions, owners),
+        )
+        counts = candidate_counts(batch)
+        parts = torch.arange(MENTION, FIRST_CANDIDATE + max(counts), device=self.device)
+        member = (owners[:, None, :] == parts[None, :, None]).float()
+        pooled = member @ states / member.sum(2, keepdim=True).clamp(min=1)
+        mention, candidates = pooled[:, :1], pooled[:, 1:]
+        pairs = self.dropout(torch.cat([candidates, candidates * mention], 2))
+        scores = self.head(pairs)[..., 0]
+        scores = scores + COSINE_SCALE * torch.cosine_similarity(candidates, mention, dim=2)
+        centred = []
+        for row, is_read in zip(scores, marks, strict=True):
+            listed, is_read = row[: len(is_read)], is_read.to(self.device)
+            centred.append((listed - listed[is_read].mean()) * is_read)
+        return torch.cat(centred)
+
+    def forward(self, batch: Sequence[Prepared[FastInputs]]) -> BatchScores:
+        evidence = [prepared.inputs.evidence for prepared in batch]
+        shares, features = self.ranker(evidence)
+        marks = self.candidates_to_read(batch)
+        read = self._read(batch, marks)[:, None]
+        # Trained on their sum, the reader would learn the set by heart and starve the ranker.
+        members = torch.cat([shares.sum(1, keepdim=True), read], 1)
+        shares = torch.cat([shares, read], 1)
+        if "prior" in self.groups:
+            # Starting from the prior leaves the reader to learn only what the texts add.
+            priors = [prior for prepared in batch for prior in prepared.example.priors]
+            start = PRIOR_WEIGHT * (torch.tensor(priors, device=self.device) + 1e-4).log()
+            members[:, 1] += start
+            shares[:, self.groups.index("prior")] += start
+        averaged = self.with_labels(shares / 2, evidence)
+        members = members + (averaged - shares / 2).sum(1, keepdim=True)
+        members[~torch.cat(marks), 1] = ABSENT
+        none = self.none_logits(torch.cat([features, read], 1), averaged.sum(1), evidence)
+        return BatchScores(averaged, members, none)
+
+
+def additive_mask(allowed: Tensor) -> Tensor:
+    """Both fused and plain attention take a mask in this form."""
+    return torch.where(allowed, 0.0, -1e4)
+
+
+def _attend(
+    module: nn.Module, query: Tensor, key: Tensor, value: Tensor, mask: Tensor, **options: Any
+) -> tuple[Tensor, None]:
+    if query.device.type != "cpu":
+        return sdpa_attention_forward(module, query, key, value, mask, **options)
+    outputs = []
+    for queries, rows in zip(
+        query.split(_BLOCK_QUERIES, 2), mask.split(_BLOCK_QUERIES, 2), strict=True
+    ):
+        seen = (rows.amax((0, 1, 2)) == 0).nonzero()[:, 0]
+        parts = key.index_select(2, seen), value.index_select(2, seen), rows.index_select(3, seen)
+        outputs.append(sdpa_attention_forward(module, queries, *parts, **options)[0])
+    return torch.cat(outputs, 1), None
+
+
+AttentionInterface.register(BLOCK_ATTENTION, _attend)

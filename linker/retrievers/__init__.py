@@ -1,1 +1,0 @@
-"""Ways to find a mention's candidates, one to a file. `linker.model.assembly` lists them."""

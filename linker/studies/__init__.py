@@ -1,0 +1,1 @@
+"""The paper's studies: variants of a model, compared by cross-validation."""

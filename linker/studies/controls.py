@@ -1,0 +1,146 @@
+"""Make the folds of a study, and hide or swap what a variant must not read."""
+
+import copy
+import re
+from collections.abc import Collection, Iterator, Sequence
+from itertools import groupby
+from typing import Literal
+
+from msgspec import UNSET
+from msgspec.structs import replace
+
+from db.datasets.splits import deal_folds, draw, hold_out
+from db.errors import MissingStepError
+from db.records import Dataset, Mention, Post, Span, Thread
+from linker.settings import AUX_KINDS
+
+Reach = Literal["name", "sentence", "paper", "post"]
+# About the paper's 128 tokens.
+PAPER_CHARACTERS = 512
+_SCORES_OF_POST = ("named in post", "named in the words before")
+_SENTENCE_END = re.compile(r"[.!?](?=\s)|[\n。]")
+
+
+def labelled_threads(threads: Sequence[Thread]) -> list[Thread]:
+    return [thread for thread in threads if any(m.is_labelled for _, m in thread.mentions())]
+
+
+def fold_datasets(dataset: Dataset, count: int, learned: Collection[str] = ()) -> Iterator[Dataset]:
+    """Yield the dataset split anew for each fold: 70/10/20 when there are five.
+
+    The `learned` threads, which a model to go on from has seen, only ever stand in train.
+    """
+    seen = [thread for thread in dataset.threads if thread.id in learned]
+    threads = labelled_threads([thread for thread in dataset.threads if thread.id not in learned])
+    folds = deal_folds(threads, count)
+    if min(map(len, folds)) < 2:
+        raise MissingStepError(
+            f"{dataset.name} has {len(threads)} threads with labels that no model was trained "
+            f"on, too few different ones for {count} folds. Label more threads, or lower --folds."
+        )
+    for test in folds:
+        others = [thread for fold in folds if fold is not test for thread in fold]
+        train, dev = hold_out(others, 1 / 8)
+        resplit = [replace(thread, split="train") for thread in seen + train]
+        resplit += [replace(thread, split="dev") for thread in dev]
+        resplit += [replace(thread, split="test") for thread in test]
+        yield replace(dataset, threads=resplit)
+
+
+def _window(text: str, mention: Mention, reach: Reach) -> Span:
+    if reach == "name":
+        return mention.span
+    if reach == "sentence":
+        ends = [match.end() for match in _SENTENCE_END.finditer(text)]
+        start = max((end for end in ends if end <= mention.start), default=0)
+        return start, min((end for end in ends if end >= mention.end), default=len(text))
+    if reach == "post" or len(text) <= PAPER_CHARACTERS:
+        return 0, len(text)
+    centred = (mention.start + mention.end - PAPER_CHARACTERS) // 2
+    start = min(max(0, centred), len(text) - PAPER_CHARACTERS)
+    return min(start, mention.start), max(start + PAPER_CHARACTERS, mention.end)
+
+
+def _without(mentions: Sequence[Mention], places: Sequence[str]) -> list[Mention]:
+    """A candidate that was found in a hidden place would give that place away."""
+    return [
+        replace(m, candidates=[c for c in m.candidates if c.via not in places]) for m in mentions
+    ]
+
+
+def _forgetting_its_post(mention: Mention) -> Mention:
+    """Take away what the retrievers learned from the whole post."""
+    [mention] = _without([mention], ["post", "namesakes"])
+    mention.candidates = [
+        replace(
+            candidate,
+            scores={k: v for k, v in candidate.scores.items() if k not in _SCORES_OF_POST},
+        )
+        for candidate in mention.candidates
+    ]
+    return mention
+
+
+def _blank(length: int) -> str:
+    """Passages end at a line end, and windows at a space."""
+    return ("\n " * length)[:length]
+
+
+def _cropped(post: Post, reach: Reach) -> Iterator[Post]:
+    """Copy a post for each window. The rest of its text is blanked, so that no offset moves."""
+    everyone = [*post.mentions, *(post.neighbours or ())]
+    for (start, end), group in groupby(post.mentions, lambda m: _window(post.text, m, reach)):
+        own, text = list(group), _blank(start) + post.text[start:end] + _blank(len(post.text) - end)
+        others = [m for m in everyone if start <= m.start and m.end <= end and m not in own]
+        mentions = list(map(copy.copy if text == post.text else _forgetting_its_post, own))
+        yield replace(post, text=text, mentions=mentions, neighbours=others or UNSET)
+
+
+def _as_bystander(post: Post) -> Post:
+    mentions = sorted([*post.mentions, *(post.neighbours or ())], key=lambda mention: mention.span)
+    return replace(post, mentions=[], neighbours=mentions)
+
+
+def on_its_own(thread: Thread, reach: Reach) -> Iterator[Thread]:
+    """Give a thread for each window, with nothing round it."""
+    for post in thread.posts:
+        yield from (replace(thread, posts=[piece]) for piece in _cropped(post, reach))
+
+
+def in_its_thread(thread: Thread, reach: Reach) -> Iterator[Thread]:
+    """Give a thread for each window, among the other posts as they are."""
+    pieces = [list(_cropped(post, reach)) for post in thread.posts]
+    pairs = list(zip(thread.posts, pieces, strict=True))
+    if all(piece.text == post.text for post, own in pairs for piece in own):
+        yield replace(thread, posts=[own[0] if own else post for post, own in pairs])
+        return
+    others = list(map(_as_bystander, thread.posts))
+    for at, own in enumerate(pieces):
+        yield from (replace(thread, posts=[*others[:at], p, *others[at + 1 :]]) for p in own)
+
+
+def in_another_thread(thread: Thread, donor: Thread, reach: Reach) -> Iterator[Thread]:
+    """Give a thread for each window, with the other posts, topics and an author of `donor`."""
+    others = [] if donor is thread else list(map(_as_bystander, donor.posts))
+    for at, post in enumerate(thread.posts):
+        author = others[at % len(others)].author if others and post.author else None
+        for piece in _cropped(post, reach):
+            own = replace(piece, author=author, mentions=_without(piece.mentions, AUX_KINDS))
+            own.neighbours = _without(piece.neighbours or (), AUX_KINDS) or UNSET
+            posts = others[: len(thread.posts) - 1]
+            posts.insert(at, own)
+            yield replace(thread, posts=posts, topics=donor.topics if others else [])
+
+
+def _site(thread: Thread) -> str:
+    return thread.id.partition("/")[0] if "/" in thread.id else ""
+
+
+def donors(threads: Sequence[Thread]) -> dict[str, Thread]:
+    """Pair each thread's id with another thread of its site, and of about its length."""
+    ordered = sorted(threads, key=lambda t: (_site(t), len(t.posts), draw("shuffled", t.id)))
+    paired: dict[str, Thread] = {}
+    for _, group in groupby(ordered, _site):
+        own = list(group)
+        paired |= {t.id: own[at - 1 if at else min(1, len(own) - 1)] for at, t in enumerate(own)}
+    return paired

@@ -1,0 +1,189 @@
+"""The studies: which variants each compares, and how their outcomes are summed up."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from db.errors import BadInputError
+from linker.evaluation.intervals import Estimate, estimate
+from linker.settings import PRESETS, AuxKind, LinkerSettings
+
+EXPERIMENT_FILE = "experiment.json"
+STUDIES = ("aux", "kinds", "k", "appended", "base", "shuffled", "curve", "baselines")
+MAX_K = 5
+CURVE_SHARES = (0.125, 0.25, 0.5, 1.0)
+
+
+class Outcome(Struct, array_like=True):
+    """How one test mention fared. Every variant lists its outcomes in the same order.
+
+    `right` is the share of the seeds that got it right. `kinds` are those that it has a text of.
+    """
+
+    thread: str
+    right: float
+    kinds: list[AuxKind]
+    is_unseen: bool
+    is_found_in_aux: bool
+    is_question: bool
+    is_short: bool
+
+
+class Row(Struct):
+    """`gain` is over the study's first row, with a paired interval.
+
+    `gain_with_parallel_posts` is the same, on threads of more than one post, and
+    `gain_on_unseen` for entities that training never saw. A short post fits the paper's context.
+    Each is None where there is no such mention. `gain_from_candidates` is the part of `gain` on
+    mentions whose entity only auxiliary data made a candidate. `coverage` counts the mentions
+    that have a text of the variant's kinds.
+    """
+
+    variant: str
+    accuracy: Estimate
+    gain: Estimate
+    gain_with_parallel_posts: Estimate | None
+    gain_on_unseen: Estimate | None = None
+    gain_from_candidates: Estimate | None = None
+    coverage: int | None = None
+    gain_on_questions: Estimate | None = None
+    gain_on_short_posts: Estimate | None = None
+
+
+class Experiment(Struct, kw_only=True):
+    """`setup` digests the data and settings. Studies of one setup share a folder's tables.
+
+    `controls` sets the prior and a blind model, which reads only the name, beside the base.
+    """
+
+    version: int = 1
+    dataset: str
+    preset: str
+    folds: int
+    mentions: int
+    ambiguous_mentions: int
+    prior_accuracy: float
+    warnings: list[str]
+    studies: dict[str, list[Row]]
+    seeds: int = 1
+    setup: str = ""
+    context: str = "post"
+    controls: list[Row] = []
+
+    @property
+    def tables(self) -> dict[str, list[Row]]:
+        return ({"controls": self.controls} if self.controls else {}) | self.studies
+
+
+class Variant(NamedTuple):
+    """A linker to train, or with no settings the other linker as it is.
+
+    `share` is how much of the training threads it learns from.
+    """
+
+    name: str
+    settings: LinkerSettings | None
+    is_shuffled: bool = False
+    share: float = 1.0
+    is_blind: bool = False
+    is_baseline: bool = False
+
+    @property
+    def recipe(self) -> str:
+        """What sets it apart, in a form fit for a folder's name. Studies share equal recipes."""
+        if (settings := self.settings) is None:
+            return "other-linker"
+        parts = [*settings.aux, f"k{settings.k}"] if settings.aux else ["base"]
+        if self.is_baseline:
+            parts.append(self.name)
+        flags = {
+            "appended": settings.append_aux,
+            "stacked": settings.external_base,
+            "shuffled": self.is_shuffled,
+            "blind": self.is_blind,
+            f"share{self.share}": self.share < 1,
+        }
+        return "-".join(parts + [name for name, is_set in flags.items() if is_set])
+
+
+def _baselines(settings: LinkerSettings) -> list[Variant]:
+    """Both are the paper's base module without its prior, over the encoder of `settings`."""
+    schedule = PRESETS["fast"] if settings.preset == "light" else settings
+    cross = replace(
+        PRESETS["paper"],
+        encoder=settings.encoder,
+        aux=(),
+        prior=False,
+        as_published=True,
+        epochs=min(settings.epochs, schedule.epochs),
+        batch_size=schedule.batch_size,
+        accumulate=schedule.accumulate,
+        learning_rate=schedule.learning_rate,
+        negatives=settings.negatives,
+        seed=settings.seed,
+    )
+    designs = {"cross-encoder": cross, "bi-encoder": replace(cross, bi_encoder=True)}
+    return [Variant(name, design, is_baseline=True) for name, design in designs.items()]
+
+
+def plan_study(study: str, settings: LinkerSettings, kinds: Sequence[AuxKind]) -> list[Variant]:
+    """List a study's variants, its reference first. `kinds` are those that the data has."""
+    full = replace(settings, aux=tuple(kinds))
+    base = replace(settings, aux=())
+    reference, everything = Variant("base", base), Variant("all", full)
+    match study:
+        case "aux":
+            return [reference, everything]
+        case "kinds":
+            alone = [Variant(kind, replace(full, aux=(kind,))) for kind in kinds]
+            return [reference, *alone, everything]
+        case "k":
+            sweep = [Variant(f"k={k}", replace(full, k=k)) for k in range(1, MAX_K + 1)]
+            return [Variant("k=0", base), *sweep]
+        case "appended":
+            return [reference, Variant("appended", replace(full, append_aux=True)), everything]
+        case "base":
+            stacked = replace(full, external_base=True)
+            return [Variant("other linker", None), Variant("with the auxiliary module", stacked)]
+        case "shuffled":
+            return [reference, Variant("shuffled", full, is_shuffled=True), everything]
+        case "baselines":
+            return [reference, *_baselines(settings), everything]
+        case "curve":
+            shares = reversed(CURVE_SHARES)
+            return [Variant(f"{share:.0%} of the labels", full, share=share) for share in shares]
+    raise BadInputError(f"There is no study {study!r}. Choose from {', '.join(STUDIES)}.")
+
+
+def make_row(variant: Variant, outcomes: Sequence[Outcome], reference: Sequence[Outcome]) -> Row:
+    threads = [outcome.thread for outcome in outcomes]
+    gains = [new.right - old.right for new, old in zip(outcomes, reference, strict=True)]
+
+    def gain_among(wanted: Iterable[bool]) -> Estimate | None:
+        if not (places := [at for at, is_wanted in enumerate(wanted) if is_wanted]):
+            return None
+        return estimate([gains[at] for at in places], [threads[at] for at in places])
+
+    kinds = set(variant.settings.read_kinds if variant.settings else ())
+    pairs = zip(gains, outcomes, strict=True)
+    through_aux = [gain * new.is_found_in_aux * bool(kinds) for gain, new in pairs]
+    return Row(
+        variant.name,
+        estimate([outcome.right for outcome in outcomes], threads),
+        estimate(gains, threads),
+        gain_among("answers" in outcome.kinds for outcome in reference),
+        gain_among(outcome.is_unseen for outcome in reference),
+        estimate(through_aux, threads),
+        sum(not kinds.isdisjoint(outcome.kinds) for outcome in outcomes) if kinds else None,
+        gain_among(outcome.is_question for outcome in reference),
+        gain_among(outcome.is_short for outcome in reference),
+    )
+
+
+def tabulate(plan: Sequence[Variant], outcomes: Mapping[str, Sequence[Outcome]]) -> list[Row]:
+    """`outcomes` are by recipe."""
+    return [
+        make_row(variant, outcomes[variant.recipe], outcomes[plan[0].recipe]) for variant in plan
+    ]

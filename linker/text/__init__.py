@@ -1,0 +1,1 @@
+"""Words and spans of a post, as every stage sees them."""

@@ -1,0 +1,281 @@
+"""Spans of a text: where to look for names, and how to tidy and combine those found."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import lru_cache
+from itertools import pairwise
+from typing import NamedTuple
+
+import regex
+from msgspec import Struct
+
+from db.records import Post, Span
+from db.text.characters import APOSTROPHES, UNSEEN, plain
+from db.text.languages import UNSPACED_LETTER, break_words, elided_length, ending_length
+from db.text.names import MAX_NAME_WORDS, name_key, without_possessive
+from db.text.titles import ATTACHED, REST_OF_URL
+
+# The score of a span that people have settled.
+CERTAIN = 1.0
+# The tags of values and not names: OntoNotes', and the short ones of other languages' corpora.
+VALUE_TAGS = frozenset(
+    "DATE TIME PERCENT MONEY QUANTITY ORDINAL CARDINAL "
+    "DAT TIM TME TIMEX DATETIME NUM NUMBER NUMEX MON MSR MEASURE PCT PERCENTAGE QTY".split()
+)
+
+# Unlike `re`, `regex` counts combining marks as parts of a word.
+_LETTERS = rf"[[\w₀-₉]--{UNSEEN}]+"
+_JOINT = rf"{UNSEEN}*+(?:[{APOSTROPHES}&＆]{UNSEEN}*+)?"
+WORD = regex.compile(
+    rf"(?:\p{{L}}[.．]){{2,}}|(?:(?<![^\s(])\.(?=\p{{L}}))?{_LETTERS}(?:{_JOINT}{_LETTERS})*[+#＋＃♯]*",
+    regex.V1,
+)
+_INSIDE_WORD = regex.compile(rf"[[\p{{L}}\p{{N}}\p{{M}}]--[{ATTACHED}]]{{2}}", regex.V1)
+_APOSTROPHE = re.compile(f"[{APOSTROPHES}]")
+# What may stand between the words of any name, and between those of a listed one.
+_USUAL_GAP = re.compile(r"[-/.·]?|\.? +| +& +")
+_LISTED_GAP = re.compile(r" *(?:\S *){0,5}")
+# A key keeps these, as in "#MeToo" and "360°", though they belong to no word.
+_SYMBOL = regex.compile(r"[[\p{S}\p{No}#]--[$<=>^`|~™℠®©´]]", regex.V1)
+_SENTENCE_START = re.compile(r"(?:^|[.!?:\n])[\s\"“'(*]*$")
+_MAILBOX = rf"[[\w.+\-]--[{ATTACHED}]]"
+_URL = regex.compile(
+    rf"(?i:https?://|(?<![a-z])www\.){REST_OF_URL}"
+    rf"|(?<!{_MAILBOX}){_MAILBOX}{{1,64}}+@{_MAILBOX}+|\[link\]",
+    regex.V1,
+)
+_URL_SIGN = re.compile(r"://|[wW]{3}\.|@|\[link\]")
+_NAME = re.compile(r"(?:the )?[\s\"“”,;:]*(.*?)[ \"“”,;:]*(?:\n|$)")
+
+_word_key = lru_cache(maxsize=2**15)(name_key)
+
+_DELIMITER = re.compile(r"\\(?:[\\()\[\]]|(?:begin|end) ?\{[\w*]+\})")
+_OPENINGS = {r"\)": r"\(", r"\]": r"\["}
+_DOLLARS = re.compile(
+    r"(?<!\\)\$\$(?!\$)(?P<display>(?:[^$]|\$(?!\$))++)\$\$"
+    r"|(?<!\\)\$(?P<inline>(?:\\.|[^$\n]|\n(?!\n))++)\$"
+)
+_TEX = re.compile(r"[\\^{=]|(?<![^\W\d]{3})_")
+_LONG_WORD = re.compile(r"[^\W\d]{3}")
+_PRICE = re.compile(r"\d[\d.,]*[kKmM]?[\s/,;-]+[^\W\d]{2}")
+
+
+class ScoredSpan(NamedTuple):
+    """A detected span, with the detector's confidence from 0 to 1."""
+
+    start: int
+    end: int
+    score: float = 1.0
+
+
+class Run(NamedTuple):
+    """Words in a row: the numbers of the first and the last, their span and their key."""
+
+    first: int
+    last: int
+    span: Span
+    key: str
+
+
+class Selection(Struct, frozen=True):
+    """How a trained detector's overlapping proposals are chosen, once they have been ranked."""
+
+    threshold: float = 0.5
+    ranker_weight: float = 0.0
+
+    def combined_score(self, score: float, confidence: float) -> float:
+        """Weigh a span's score by the ranker's confidence. A certain span stays, even as NIL."""
+        return score if score == CERTAIN else score * (1 - self.ranker_weight * (1 - confidence))
+
+    def choose(self, proposals: Iterable[tuple[Span, float, float]]) -> list[Span]:
+        """Take spans with their scores and the ranker's confidence. Keep the best that fit."""
+        scores = {
+            span: self.combined_score(score, confidence) for span, score, confidence in proposals
+        }
+        good = [span for span, score in scores.items() if score >= self.threshold]
+        return first_that_fit(sorted(good, key=lambda span: (-scores[span], span[0] - span[1])))
+
+
+def _blanked(text: str, spans: Iterable[Span]) -> str:
+    pieces, done = [], 0
+    for start, end in sorted(spans):
+        if end > done:
+            pieces += [text[done:start], "\n" * (end - max(start, done))]
+            done = end
+    return "".join(pieces) + text[done:]
+
+
+def searchable(post: Post) -> str:
+    """Blank out code, URLs and formulas with line ends, which no name crosses."""
+    text = _blanked(post.text, post.code or ())
+    if _URL_SIGN.search(text):
+        text = _blanked(text, (match.span() for match in _URL.finditer(text)))
+    return _blanked(text, formula_spans(text))
+
+
+def tidy(text: str, span: Span) -> Span | None:
+    """Cut a leading "the", a possessive, stray punctuation and anything after a line end."""
+    match = _NAME.match(text, *span)
+    if not match or not any(map(str.isalpha, name := without_possessive(match[1]))):
+        return None
+    return match.start(1), match.start(1) + len(name)
+
+
+def whole_words(text: str, span: Span) -> Span:
+    """Widen a span that starts or ends inside a word, where the script puts spaces between them."""
+    start, end = span
+    while start and _INSIDE_WORD.match(text, start - 1):
+        start -= 1
+    while _INSIDE_WORD.match(text, end - 1):
+        end += 1
+    return start, end
+
+
+def opens_sentence(text: str, start: int) -> bool:
+    return bool(_SENTENCE_START.search(plain(text[max(0, start - 8) : start])))
+
+
+def _without_affixes(text: str, words: Sequence[Span], language: str) -> Iterator[tuple[int, Span]]:
+    """Number the words that hold an apostrophe, and cut their elided word or ending."""
+    for at, (start, end) in enumerate(words if _APOSTROPHE.search(text) else ()):
+        if _APOSTROPHE.search(text, start, end):
+            start += elided_length(text[start:end], language)
+            yield at, (start, end - ending_length(text[start:end], language))
+
+
+def _with_symbols(text: str, words: Sequence[Span]) -> Iterator[tuple[int, Span]]:
+    """Number the words that a symbol touches, and add it to them."""
+    symbols = {match.start() for match in _SYMBOL.finditer(text)}
+    for at, (start, end) in enumerate(words if symbols else ()):
+        if start - 1 in symbols or end in symbols:
+            yield at, (start - (start - 1 in symbols), end + (end in symbols))
+
+
+def word_runs(
+    text: str,
+    words: Sequence[Span],
+    opens_name: Callable[[str], bool] | None = None,
+    key_of: Callable[[str], str] = _word_key,
+    language: str = "en",
+) -> Iterator[Run]:
+    """Yield the runs of up to MAX_NAME_WORDS words that no comma or the like parts.
+
+    With `opens_name`, a run instead grows as long as that holds for its key, whatever its
+    length and punctuation. Each run also comes without an elided word or an ending.
+    """
+    keys = [key_of(text[start:end]) for start, end in words]
+    gaps = [text[left[1] : right[0]] for left, right in pairwise(words)]
+    allowed = _LISTED_GAP if opens_name else _USUAL_GAP
+    crossable = {gap for gap in set(gaps) if allowed.fullmatch(plain(gap))}
+    most_words = len(words) if opens_name else MAX_NAME_WORDS
+    variants = list(_without_affixes(text, words, language))
+    variants += _with_symbols(text, words) if opens_name else ()
+    openings = [(at, start, keys[at]) for at, (start, _) in enumerate(words)]
+    other_ends = defaultdict(list)
+    for at, (start, end) in variants:
+        if start != words[at][0]:
+            openings.append((at, start, key_of(text[start : words[at][1]])))
+        if end != words[at][1]:
+            other_ends[at].append(end)
+    for first, start, key in openings:
+        for last in range(first, min(first + most_words, len(words))):
+            end = words[last][1]
+            if not keys[last] or (last > first and gaps[last - 1] not in crossable):
+                break
+            if last > first:
+                key = f"{key} {keys[last]}" if gaps[last - 1] == " " else key_of(text[start:end])
+            goes_on = opens_name is None or opens_name(key)
+            if goes_on:
+                yield Run(first, last, (start, end), key)
+            for other_end in other_ends.get(last, ()):
+                yield Run(first, last, (start, other_end), key_of(text[start:other_end]))
+            if not goes_on:
+                break
+
+
+def word_spans(text: str) -> list[Span]:
+    spans = [word.span() for word in WORD.finditer(text)]
+    if text.isascii() or not UNSPACED_LETTER.search(text):
+        return spans
+    return [word for span in spans for word in _unspaced_words(text, span)]
+
+
+def _unspaced_words(text: str, span: Span) -> list[Span]:
+    if not UNSPACED_LETTER.search(text, *span):
+        return [span]
+    # ICU makes a word of a zero-width space, and leaves other unseen characters on a word's end.
+    words = (WORD.search(text, *part) for part in break_words(text, span))
+    return [word.span() for word in words if word]
+
+
+def phrases(text: str, language: str) -> Iterator[tuple[Span, str]]:
+    return ((run.span, run.key) for run in word_runs(text, word_spans(text), language=language))
+
+
+def first_that_fit(spans: Iterable[Span], taken: Iterable[Span] = ()) -> list[Span]:
+    """Keep each span that overlaps neither an earlier one nor those `taken`."""
+    used = {place for start, end in taken for place in range(start, end)}
+    kept = []
+    for start, end in spans:
+        if used.isdisjoint(range(start, end)):
+            used.update(range(start, end))
+            kept.append((start, end))
+    return sorted(kept)
+
+
+def longest_first(spans: Iterable[Span], taken: Iterable[Span] = ()) -> list[Span]:
+    return first_that_fit(sorted(set(spans), key=lambda span: (span[0] - span[1], span[0])), taken)
+
+
+class Context(NamedTuple):
+    """A mention's words, with the text on either side."""
+
+    left: str
+    name: str
+    right: str
+
+    def __str__(self) -> str:
+        return "".join(self).strip()
+
+
+def formula_spans(text: str) -> list[Span]:
+    """The spans may overlap."""
+    return [*_between_commands(text), *_between_dollars(text)]
+
+
+def _between_commands(text: str) -> Iterator[Span]:
+    opened: dict[str, int] = {}
+    for match in _DELIMITER.finditer(text):
+        delimiter = match[0].replace(" ", "")
+        opening = _OPENINGS.get(delimiter) or delimiter.replace(r"\end", r"\begin")
+        if delimiter == opening:
+            opened[opening] = match.start()
+        elif opening in opened:
+            yield opened.pop(opening), match.end()
+
+
+def _between_dollars(text: str) -> Iterator[Span]:
+    place = text.find("$")
+    while place >= 0 and (match := _DOLLARS.search(text, place)):
+        start, end = match.span()
+        if _is_formula(match, text[start - 1 : start], text[end : end + 1]):
+            yield start, end
+            place = end
+        else:
+            # Its closing sign may still open a formula.
+            place = match.start("display" if match["display"] else "inline")
+
+
+def _is_formula(match: re.Match[str], before: str, after: str) -> bool:
+    body = match["display"] or match["inline"]
+    closing_opens = body[-1].isspace() and (after.isalpha() or after == "\\")
+    closing_is_price = after.isdigit() and not body.startswith("\\")
+    if match["inline"] and (closing_is_price or closing_opens):
+        return False
+    if _TEX.search(body) or not _LONG_WORD.search(body):
+        return True
+    if match["display"]:
+        return body == body.strip() or before in ("", "\n") or body.startswith("\n")
+    is_tight = body == body.strip() and not before.isalnum() and not after.isalnum()
+    return is_tight and not _PRICE.match(body)

@@ -1,0 +1,176 @@
+"""Construct ambiguous mentions for studies, by shortening full names whose page is certain."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import lru_cache
+from statistics import mode
+from typing import NamedTuple
+
+from msgspec import UNSET
+from msgspec.structs import replace
+
+from db.datasets.splits import draw
+from db.kb.store import KnowledgeBase
+from db.records import Candidate, Mention, Post, Span, Thread
+from db.text.names import FUNCTION_WORDS, acronyms, name_key, without_qualifier
+from linker.candidates.by_name import KnownNames
+from linker.text.spans import longest_first, phrases, searchable
+from linker.training.pretraining.silver import capitalised_runs
+
+SURE_PRIOR = 0.9
+# A phrase without capitals must be a link this often in the encyclopedia to be taken for a term.
+MIN_LINK_PROBABILITY = 0.02
+
+MAX_PER_PAGE = 20
+
+
+class Find(NamedTuple):
+    """Every place where one post names an entity, and a shorter `name` to write there."""
+
+    thread: str
+    post: str
+    entity: str
+    spans: tuple[Span, ...]
+    name: str
+
+
+def _short_forms(name: str) -> list[str]:
+    """The surname or head word, the first word and the acronym."""
+    words = name.partition(" of ")[0].split()
+    forms = [words[-1], words[0], *(letters.upper() for letters in sorted(acronyms(name)))]
+    return [form for form in forms if len(form) > 1 and form.lower() not in FUNCTION_WORDS]
+
+
+class FullNames:
+    def __init__(self, kb: KnowledgeBase, look_up: Callable[[str], list[Candidate]]) -> None:
+        self.kb, self.known = kb, KnownNames(kb)
+        self.offered = lru_cache(maxsize=2**15)(lambda name: {c.entity for c in look_up(name)})
+        self.sure_page = lru_cache(maxsize=2**15)(self._sure_page)
+
+    def _sure_page(self, name: str) -> str | None:
+        """The name must be the page's title or a redirect to it, and seldom mean anything else."""
+        title, prior = next(((c.entity, c.prior) for c in self.known.find(name)), ("", 0.0))
+        is_own = name_key(without_qualifier(title)) == name_key(name)
+        is_sure = prior >= SURE_PRIOR and (is_own or self.kb.resolve(name) == title)
+        return title if is_sure and self.kb.entities([title]) else None
+
+    def _full_names(self, post: Post) -> dict[Span, str]:
+        text, linked = searchable(post), {m.span: m.gold for m in post.mentions if m.gold}
+        keys = {span: key for span, key in phrases(text, self.kb.language) if " " in key}
+        probabilities = self.kb.link_probabilities(keys.values())
+        known = [span for span, key in keys.items() if key in probabilities]
+        pages = {}
+        # A known name inside a longer run of capitals is a fragment of another name.
+        for span in longest_first([*known, *capitalised_runs(text)], linked):
+            name = text[span[0] : span[1]]
+            first, last = name.split()[0], name.split()[-1]
+            is_term = (probabilities.get(keys.get(span, "")) or 0) >= MIN_LINK_PROBABILITY
+            is_name = first[0].isupper() and last[0].isupper()
+            is_whole = span in known and FUNCTION_WORDS.isdisjoint([first.lower(), last.lower()])
+            if is_whole and (is_name or is_term) and (page := self.sure_page(name)):
+                pages[span] = page
+        return pages | linked
+
+    def finds(self, thread: Thread) -> Iterator[Find]:
+        """The thread's mentions are its authors' links."""
+        for post in thread.posts:
+            places = defaultdict(list)
+            for span, entity in sorted(self._full_names(post).items()):
+                places[entity].append(span)
+            for entity, spans in places.items():
+                written = post.text[slice(*spans[0])]
+                for name in _short_forms(written) if " " in written else ():
+                    if entity in self.offered(name):
+                        yield Find(thread.id, post.id, entity, tuple(spans), name)
+
+
+def _balanced(finds: Iterable[Find]) -> list[Find]:
+    """Take as many of one name's finds as can be, with the same number for two or more pages."""
+    by_page = defaultdict(list)
+    for find in finds:
+        by_page[find.entity].append(find)
+    pages = sorted((group[:MAX_PER_PAGE] for group in by_page.values()), key=len, reverse=True)
+    options = (
+        [find for group in pages[:count] for find in group[: len(pages[count - 1])]]
+        for count in range(2, len(pages) + 1)
+    )
+    return max(options, key=len, default=[])
+
+
+def choose_finds(finds: Iterable[Find]) -> dict[str, Find]:
+    """Give threads one find each, so that a name alone cannot tell its page.
+
+    With one label in a thread, folds can keep both threads and names apart.
+    """
+    by_name: dict[str, dict[str, Find]] = defaultdict(dict)
+    for find in sorted(finds, key=lambda find: draw("shortened", " ".join(find[:3]))):
+        by_name[find.name.lower()][find.thread] = find
+    chosen: dict[str, Find] = {}
+    # A rare name has few threads to choose from, so it chooses first.
+    for group in sorted(by_name.values(), key=len):
+        free = (find for find in group.values() if find.thread not in chosen)
+        # A name has one spelling, since a capital could give its page away.
+        spelling = mode(find.name for find in group.values())
+        chosen |= {find.thread: find._replace(name=spelling) for find in _balanced(free)}
+    return chosen
+
+
+def shorten_post(post: Post, find: Find) -> Post:
+    """Copy a post with the short name, in any case and inside other names too.
+
+    The first place of the find is its only mention.
+    """
+    repeats = [
+        match.span()
+        for words in {post.text[start:end] for start, end in find.spans}
+        if " " in words
+        for match in re.finditer(rf"(?<!\w){re.escape(words)}(?=s?\b)", post.text, re.IGNORECASE)
+    ]
+    edits, text = sorted([*find.spans, *longest_first(repeats, find.spans)]), post.text
+    for start, end in reversed(edits):
+        text = text[:start] + find.name + text[end:]
+
+    def moved(place: int) -> int:
+        return place + sum(len(find.name) - (end - start) for start, end in edits if end <= place)
+
+    start, end = find.spans[0]
+    mention = Mention(moved(start), moved(end), find.entity, "shortened")
+    code = [(moved(start), moved(end)) for start, end in post.code or ()]
+    return replace(post, text=text, mentions=[mention], code=code or UNSET)
+
+
+def _title(post: Post) -> str:
+    return post.text.partition("\n")[0]
+
+
+def _retitle(thread: Thread, titles: Mapping[str, str]) -> None:
+    """A question's title also stands in the topics and histories of other threads."""
+    authors = [post.author for post in thread.posts if post.author]
+    lists = [topic.questions for topic in thread.topics]
+    for listed in lists + [
+        group for author in authors for group in (author.asked, author.answered)
+    ]:
+        listed[:] = [titles.get(title, title) for title in listed]
+
+
+def shortened_threads(
+    read: Callable[[], Iterable[Thread]], full_names: FullNames
+) -> Iterator[Thread]:
+    """Yield the threads that get a label. `read` gives fresh threads, with authors' links."""
+    chosen = choose_finds(find for thread in read() for find in full_names.finds(thread))
+    titles = {
+        _title(post): _title(shorten_post(post, find))
+        for thread in read()
+        if (find := chosen.get(thread.id))
+        for post in thread.posts
+        if post.kind == "question" and post.id == find.post
+    }
+    for thread in read():
+        if find := chosen.get(thread.id):
+            thread.posts = [
+                shorten_post(post, find) if post.id == find.post else replace(post, mentions=[])
+                for post in thread.posts
+            ]
+            _retitle(thread, titles)
+            yield thread

@@ -1,1 +1,0 @@
-"""Labels that threads already hold: a full name, replaced by a shorter and ambiguous one."""

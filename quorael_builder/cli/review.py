@@ -1,0 +1,245 @@
+"""`review serve`, `push`, `pull`, `next`, `sample`, `agreement`, `adjudicate` and `audit`."""
+
+import signal
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+from typer import Context, Option
+
+from annotation.outcomes import Pulled, Pushed, SamplePrecision
+from db.errors import ServiceError
+from quorael_builder.api import prefill as rounds
+from quorael_builder.api import review as api
+from quorael_builder.cli.console import counts, percent, show, table
+from quorael_builder.cli.options import (
+    Detector,
+    Device,
+    EntityTitle,
+    Json,
+    Limit,
+    Name,
+    Nil,
+    qbuild,
+    workspace_of,
+)
+from quorael_builder.reports.scores import agreement_rows, draft_rows, reviewer_rows, round_rows
+
+_ORDER_HELP = "random, or uncertain: the most informative training threads first."
+
+
+def serve(
+    context: Context,
+    host: Annotated[
+        str | None, Option(help="0.0.0.0 opens it to your team; the default is 127.0.0.1.")
+    ] = None,
+    port: Annotated[int | None, Option(help="The default is 8080.")] = None,
+    send: Annotated[bool, Option("--push", help="Push once the server is up.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Install and run Label Studio until Ctrl-C."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    workspace = workspace_of(context)
+    with api.review_server(workspace, host=host, port=port) as server, suppress(KeyboardInterrupt):
+        url = (api.push(workspace).url if send else None) or server.url
+        facts = {
+            "url": url,
+            "login": server.email,
+            "password": server.password,
+            "invitation": server.invitation,
+        }
+        command = "pull, when you have reviewed" if send else "push"
+        step = f"{qbuild(context)} review {command}, in another terminal"
+        show(facts, table(list(facts.items())), step, as_json=as_json)
+        server.wait()
+        raise ServiceError(
+            f"Label Studio stopped. {workspace.path / api.SERVER_FOLDER / 'server.log'} says why."
+        )
+
+
+def _pushed_line(pushed: Pushed) -> str:
+    sent = f"Sent {pushed.sent} tasks and refreshed {pushed.refreshed}."
+    return f"{sent} {pushed.waiting} are waiting."
+
+
+def _after_push(context: Context, pushed: Pushed, then: str = "pull") -> str:
+    if not pushed.url:
+        return f"{qbuild(context)} export dataset"
+    return f'open {pushed.url}, press "Label All Tasks", then run {qbuild(context)} review {then}'
+
+
+def _pulled_lines(pulled: Pulled) -> list[str]:
+    stored = f"Stored {pulled.reviews} reviews with {pulled.labels} labels"
+    line = f"{stored}; {pulled.withdrawn} were edited or deleted."
+    return [
+        line,
+        *counts("Skipped", pulled.skipped),
+        *_listed("Overridden", pulled.overridden),
+        *_listed("To look at again", pulled.problems),
+    ]
+
+
+def _listed(heading: str, lines: list[str]) -> list[str]:
+    return [f"{heading}:", *(f"  {line}" for line in lines)] if lines else []
+
+
+def _sample_lines(result: SamplePrecision | None) -> list[str]:
+    if result is None:
+        return []
+    from annotation.review.sampling import precision_tables
+
+    right, (by_error, by_probability) = result.precision, precision_tables(result)
+    return [
+        f"{right.total} of the sample's {result.drawn} links are judged: {right.count} right.",
+        f"Of the model's {result.links:,} links, {right.low:.0%} to {right.high:.0%} are right "
+        "(95% interval).",
+        "",
+        *table(by_error),
+        "",
+        *table(by_probability),
+    ]
+
+
+def push(
+    context: Context,
+    limit: Limit = None,
+    order: Annotated[str | None, Option(help=_ORDER_HELP)] = None,
+    overlap: Annotated[
+        float | None, Option(help="The share of threads that two reviewers get.")
+    ] = None,
+    blind: Annotated[
+        float | None, Option(help="The share of threads that come with no link chosen.")
+    ] = None,
+    split: Annotated[str | None, Option(help="Only threads of train, dev or test.")] = None,
+    name: Name = None,
+    entity: EntityTitle = None,
+    nil: Nil = False,
+    as_json: Json = False,
+) -> None:
+    """Send threads with their pre-links to Label Studio.
+
+    Example: qbuild review push --limit 100 --overlap 0.2 --blind 0.1
+    """
+    pushed = api.push(
+        workspace_of(context),
+        limit=limit,
+        order=order,
+        overlap=overlap,
+        blind=blind,
+        split=split,
+        name=name,
+        entity=entity,
+        nil=nil,
+    )
+    show(pushed, [_pushed_line(pushed)], _after_push(context, pushed), as_json=as_json)
+
+
+def pull(
+    context: Context,
+    file: Annotated[
+        Path | None, Option(help="Read Label Studio's JSON export, and no server.")
+    ] = None,
+    full: Annotated[
+        bool,
+        Option("--full", help="Read every task, and not only those changed since the last pull."),
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Bring the reviewers' corrections back as labels."""
+    pulled = api.pull(workspace_of(context), file=file, full=full)
+    start = qbuild(context)
+    step = (
+        f"{start} review agreement, then {start} review next or {start} export dataset"
+        if pulled.reviews
+        else f"submit threads in Label Studio and pull again; {start} status counts those stored"
+    )
+    if pulled.sample:
+        step = f"{start} report on the links, or {start} review next to train on these labels"
+    show(pulled, _pulled_lines(pulled) + _sample_lines(pulled.sample), step, as_json=as_json)
+
+
+def sample(
+    context: Context,
+    size: Annotated[int, Option(min=1, help="How many links the sample has in all.")] = 100,
+    as_json: Json = False,
+) -> None:
+    """Send a random sample of the site's links to be judged, and estimate their precision.
+
+    Example: qbuild review sample --size 100
+    """
+    sampled = api.review_sample(workspace_of(context), size=size)
+    pushed = sampled.pushed
+    lines = [f"Sent {pushed.sent} links of {sampled.links}. {pushed.waiting} are waiting."]
+    step = (
+        _after_push(context, pushed)
+        if pushed.waiting
+        else f"{qbuild(context)} report {sampled.links}"
+    )
+    show(sampled, lines + _sample_lines(sampled.sample), step, as_json=as_json)
+
+
+def next_(
+    context: Context,
+    limit: Annotated[
+        int | None, Option(help="The size of the next batch; the default is 50 threads.")
+    ] = None,
+    order: Annotated[str, Option(help=_ORDER_HELP)] = "uncertain",
+    detector: Detector = None,
+    _device: Device = None,
+    as_json: Json = False,
+) -> None:
+    """Do one round: pull, train on all reviews, pre-link, and push the next batch."""
+    done = rounds.next_round(workspace_of(context), limit=limit, order=order, detector=detector)
+    lines = _pulled_lines(done.pulled) if done.pulled else []
+    lines += [
+        *table(round_rows(done.rounds)),
+        f"Pre-linked {done.prefilled.threads} threads with {done.model or 'no new model'}.",
+        _pushed_line(done.pushed),
+    ]
+    show(done, lines, _after_push(context, done.pushed, then="next"), as_json=as_json)
+
+
+def agreement(context: Context, as_json: Json = False) -> None:
+    """Show agreement, each reviewer's work, and how good the pre-links were."""
+    quality = api.agreement(workspace_of(context))
+    lines = [
+        *(table(agreement_rows(quality)) or ["No thread was reviewed twice; see push --overlap."]),
+        "",
+        *table(reviewer_rows(quality)),
+        "",
+        *table(draft_rows(quality)),
+        f"Open disagreements: {quality.disagreements}.",
+        *_listed("To look at again", quality.problems),
+    ]
+    step = "review adjudicate" if quality.disagreements else "export dataset"
+    show(quality, lines, f"{qbuild(context)} {step}", as_json=as_json)
+
+
+def adjudicate(context: Context, as_json: Json = False) -> None:
+    """Send the reviewers' disagreements to a second project, whose decisions win."""
+    pushed = api.adjudicate(workspace_of(context))
+    lines = [f"{pushed.queued} new disagreements.", _pushed_line(pushed)]
+    show(pushed, lines, _after_push(context, pushed), as_json=as_json)
+
+
+def audit(
+    context: Context,
+    confidence: Annotated[float, Option(min=0, max=1, help="How sure the model must be.")] = 0.9,
+    folds: Annotated[int, Option(min=2, help="How many models are trained.")] = 5,
+    send: Annotated[
+        bool, Option("--send", help="Send the doubted labels to adjudication.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """List reviewed training labels that a model trained on the other folds contradicts."""
+    audited = rounds.audit(workspace_of(context), confidence=confidence, folds=folds, send=send)
+    rows = [
+        (d.post, d.text, d.label or "NIL", d.predicted, percent(d.probability))
+        for d in audited.doubts
+    ]
+    lines = [f"The model doubts {len(rows)} of {audited.mentions} labels."]
+    lines += table([("Post", "Mention", "Label", "Model", "Sure"), *rows]) if rows else []
+    step = f"{qbuild(context)} {'review audit --send' if rows else 'export dataset'}"
+    if audited.pushed:
+        step = _after_push(context, audited.pushed)
+    show(audited, lines, step, as_json=as_json)

@@ -1,0 +1,1 @@
+"""The long steps that join several packages. The API imports each when it is needed."""

@@ -1,0 +1,212 @@
+"""Link a workspace's whole corpus into one file. Finished parts stay on disk, so a run resumes."""
+
+import logging
+import shutil
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import cached_property, partial
+from importlib.metadata import version
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from annotation.outcomes import LinkedCorpus
+from db.corpus.exporting.export import Privacy
+from db.corpus.exporting.records import Caps
+from db.corpus.state import EXPORTS, LAST_LINKS, LAST_LINKS_MODEL, note_path
+from db.corpus.stores import Stores
+from db.digests import json_digest
+from db.errors import BadInputError
+from db.io.files import write_text
+from db.io.locks import content_digest, sole_writer, watching
+from db.io.outputs import require_own
+from db.io.progress import progress
+from db.io.workers import on_workers
+from db.kb.store import KnowledgeBase
+from linker.encoders.processes import (
+    from_main_process,
+    is_main_process,
+    join_processes,
+    share,
+    worker_settings,
+)
+from linker.link_files import join_parts
+from linker.model.card import CARD_FILE, read_card
+from linker.model.loading import model_folder
+from linker.pipeline import Pipeline, passes
+from linker.ranking.links import LINKS_PURPOSE, Link
+from quorael_builder.extras import needs
+from quorael_builder.workflows.merging import LabelledThread, labelled_thread, merged
+from quorael_builder.workspace import Workspace, asked_detector, caps_of, opened, pipeline_options
+
+# With fewer threads, starting other processes takes longer than they save.
+WORTH_WORKERS = 200
+
+logger = logging.getLogger(__name__)
+
+
+class Part(NamedTuple):
+    """A batch of threads. Its `name` changes with them, their labels and the way of linking."""
+
+    name: str
+    threads: list[LabelledThread]
+
+
+@dataclass
+class PartLinker:
+    """Links a part in any process. Each worker makes the pipeline, which `identity` names.
+
+    `plan_workers` gives each worker's settings. Without two, it works in this process.
+    """
+
+    make_pipeline: Callable[[], Pipeline]
+    identity: str
+    plan_workers: Callable[[], list[dict[str, str]]]
+    evidence: bool
+
+    @cached_property
+    def pipeline(self) -> Pipeline:
+        return self.make_pipeline()
+
+    def link(self, part: Part) -> tuple[str, int, str]:
+        """Return the part's name, its number of threads, and its links as JSON Lines."""
+        predictions: dict[str, dict[str, list[Link]]] = defaultdict(lambda: defaultdict(list))
+        for threads in passes(labelled.thread for labelled in part.threads):
+            for link in self.pipeline.run(threads):
+                predictions[link.thread][link.post].append(link)
+        links = (
+            link
+            for labelled in part.threads
+            for link in merged(labelled, predictions[labelled.thread.id], evidence=self.evidence)
+        )
+        return part.name, len(part.threads), msgspec.json.Encoder().encode_lines(links).decode()
+
+
+def _spread(
+    linker: PartLinker, parts: Iterable[Part], threads: int
+) -> Iterator[tuple[str, int, str]]:
+    if threads >= WORTH_WORKERS and len(settings := linker.plan_workers()) > 1:
+        return on_workers(lambda: linker.link, parts, settings)
+    return share(linker.link, parts)
+
+
+def link_parts(
+    stores: Stores, caps: Caps, privacy: Privacy, linker: PartLinker, folder: Path
+) -> tuple[list[Path], Counter[str]]:
+    """Return the files that hold all the links, in order, and how much was linked."""
+    ids, done = stores.corpus.thread_ids(), {path.name for path in folder.glob("*.jsonl")}
+    # The dictionary learns from a sample of the corpus, so new threads can change any link.
+    identity = json_digest(linker.identity, linker.evidence, ids)
+    files, counts = [], Counter[str]()
+    with progress("Linking threads", len(ids)) as advance:
+
+        def waiting() -> Iterator[Part]:
+            for batch in stores.corpus.thread_batches(ids):
+                threads = [labelled_thread(thread, stores, caps, privacy) for thread in batch]
+                part = Part(f"{json_digest(identity, threads)}.jsonl", threads)
+                files.append(folder / part.name)
+                counts.update(threads=len(batch), posts=sum(len(t.posts) for t in batch))
+                if part.name in done:
+                    counts["threads_done_before"] += len(batch)
+                    advance(len(batch))
+                else:
+                    yield part
+
+        # Of several machines, only the main one reads its corpus and knows which parts it has.
+        parts = iter(partial(from_main_process, partial(next, waiting(), None)), None)
+        for name, threads, lines in _spread(linker, parts, len(ids)):
+            if is_main_process():
+                write_text(folder / name, lines)
+            advance(threads)
+    return files, counts
+
+
+def _part_linker(
+    workspace: Workspace,
+    kb: KnowledgeBase | None,
+    model: Path | None,
+    detector: str | None,
+    make_pipeline: Callable[[], Pipeline],
+    *,
+    evidence: bool,
+) -> PartLinker:
+    card, detector_name = model and read_card(model), asked_detector(workspace, detector)
+    identity = json_digest(
+        version("quorael-builder"),
+        card and card.id,
+        detector_name,
+        pipeline_options(workspace).identity,
+        kb and (content_digest(kb.path), kb.language),
+    )
+    # Other libraries' recognisers download their weights and choose their device by themselves.
+    has_default = (card and card.detector) or (kb and kb.is_catalogue)
+    is_ours = detector_name in ("model", "dictionary") if detector_name else has_default
+    plan = partial(worker_settings, is_network=bool(card)) if is_ours else list
+    return PartLinker(make_pipeline, identity, plan, evidence)
+
+
+@contextmanager
+def _keeping_parts(folder: Path, out: Path) -> Iterator[None]:
+    """Remove the folder of parts at the end, unless a failed run can resume from it."""
+    is_resumable = False
+    lock = sole_writer(out, folder / "lock")
+    try:
+        with lock:
+            yield
+    except BaseException:
+        is_resumable = any(folder.glob("*.jsonl"))
+        raise
+    finally:
+        if is_resumable:
+            logger.warning(
+                "The links made so far are in the hidden folder %s. Run the same command to "
+                "finish and remove it, or delete it yourself.",
+                folder,
+            )
+        else:
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def link_site(
+    workspace: Workspace,
+    model: str,
+    out: Path,
+    detector: str | None,
+    make_pipeline: Callable[[], Pipeline],
+    *,
+    evidence: bool,
+) -> LinkedCorpus:
+    """Write the links of every post to `out`. `make_pipeline` is called in each process."""
+    if out.suffix.lower() not in (".jsonl", ".parquet"):
+        raise BadInputError(f"--out cannot be {out}. End its name in .jsonl or .parquet.")
+    if out.suffix.lower() == ".parquet":
+        # A missing library must show now, and not after hours.
+        with needs("parquet"):
+            import pyarrow  # noqa: F401
+    join_processes()
+    from_main_process(partial(require_own, [out], LINKS_PURPOSE))
+    parts = out.with_name(f".{out.name}.qbuild-parts")
+    folder = None if model.lower() == "prior" else model_folder(model)
+    with (
+        opened(workspace, alone=is_main_process()) as stores,
+        watching(workspace.kb_path, folder and folder / CARD_FILE),
+        ExitStack() as held,
+    ):
+        corpus = stores.corpus
+        linker = _part_linker(
+            workspace, stores.kb, folder, detector, make_pipeline, evidence=evidence
+        )
+        if is_main_process():
+            held.enter_context(_keeping_parts(parts, out))
+            note_path(corpus, EXPORTS, out)
+            note_path(corpus, EXPORTS, parts)
+        privacy = Privacy(corpus, real_ids=workspace.settings.export.real_ids)
+        files, counts = link_parts(stores, caps_of(workspace), privacy, linker, parts)
+        sources = from_main_process(partial(join_parts, files, out, evidence=evidence))
+        if is_main_process():
+            LAST_LINKS.write(corpus, str(out.resolve()))
+            LAST_LINKS_MODEL.write(corpus, read_card(folder).id if folder else None)
+    return LinkedCorpus(str(out), sources.total(), sources.total() - sources["model"], **counts)
