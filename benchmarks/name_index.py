@@ -11,7 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from linker.candidates.near_names import NearNames
+from linker.candidates.catalogue import NearNames
 
 
 class Invented:

@@ -29,7 +29,7 @@ _SOURCES = [
     "own_data:OwnData",
     "saved_pages:SavedPages",
     "stackexchange.api:StackExchangeSpider",
-    "quora.spider:QuoraSpider",
+    "quora:QuoraSpider",
     "qapage.spider:QAPageSpider",
     "discourse:DiscourseSpider",
 ]

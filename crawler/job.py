@@ -41,18 +41,18 @@ class Job:
         except SHAPE_ERRORS:
             self.skipped[LAYOUT_CHANGED] += 1
 
-    def admit(self, objection: str | None) -> bool:
+    def admit(self, skip_reason: str | None) -> bool:
         """Count a thread as taken or as skipped, given the filters' objection to it."""
-        if objection := objection or ("threads past the limit" if self.is_full else None):
-            self.skipped[objection] += 1
+        if skip_reason := skip_reason or ("threads past the limit" if self.is_full else None):
+            self.skipped[skip_reason] += 1
         else:
             self.threads += 1
-        return not objection
+        return not skip_reason
 
     def accepts(self, thread: SourceThread) -> bool:
         question = thread.posts[0]
         return self.admit(
-            self.filters.objection(
+            self.filters.skip_reason(
                 thread.id,
                 tags=thread.topics,
                 created_at=question.created_at,

@@ -22,7 +22,7 @@ class Filters:
     seed: int = 0
     limit: int | None = None
 
-    def objection(
+    def skip_reason(
         self,
         thread_id: str,
         *,

@@ -20,7 +20,7 @@ from linker.candidates.search import Search
 from linker.model.assembly import plain_pipeline
 
 
-def asked_places(thread: StoredThread, *, answered_too: bool = False) -> set[Place]:
+def queued_spans(thread: StoredThread, *, answered_too: bool = False) -> set[Place]:
     """The spans that wait for a second look."""
     tasks = (task for task in thread.tasks if task.kind != "review")
     wanted = (task for task in tasks if answered_too or not task.standing_reviews)
@@ -56,7 +56,7 @@ def _awaits_a_reviewer(thread: StoredThread) -> bool:
 def _questions(
     thread: StoredThread, resolver: LabelResolver, search: Search | None
 ) -> Iterator[Proposal]:
-    asked = asked_places(thread)
+    asked = queued_spans(thread)
     for revision in thread.revisions.values():
         for mention in resolver.resolve(revision, ["review"]).undecided:
             question = Proposal(revision.id, *mention.span, "undecided", confidence=0.0)
@@ -129,7 +129,7 @@ def queue_adjudication(stores: Stores, doubts: Sequence[Doubt] | None = None) ->
         resolver = stores.resolver(thread)
         doubted = [_doubted(thread, resolver, doubt) for doubt in doubts_by_thread[thread.id]]
         proposals = _disputes(thread, resolver) if doubts is None else doubted
-        asked = asked_places(thread, answered_too=doubts is not None)
+        asked = queued_spans(thread, answered_too=doubts is not None)
         new = (proposal for proposal in proposals if proposal.place not in asked)
         tasks += second_look_tasks(thread, resolver, "adjudication", new)
     store_tasks(corpus, tasks)

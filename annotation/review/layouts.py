@@ -24,7 +24,7 @@ class TaskSize(NamedTuple):
 
 PLAIN_SIZE = TaskSize(SLOTS, MAX_TASK_CHARACTERS)
 # On qbuild's own screen, only a thread that nobody could review at one sitting is cut.
-OWN_SIZE = TaskSize(1000, 100_000)
+ADDON_TASK_SIZE = TaskSize(1000, 100_000)
 
 
 def drafted_opinion(resolver: LabelResolver, label: Label) -> Opinion:

@@ -38,7 +38,7 @@ def opinion_of(link: SiteLink, stores: Stores) -> Opinion:
     """Give a link's entity the title that it has today."""
     if link.entity is None:
         return Opinion("nil")
-    by_id = stores.kb.title_at(link.entity_id) if stores.kb and link.entity_id else None
+    by_id = stores.kb.title_for_id(link.entity_id) if stores.kb and link.entity_id else None
     return Opinion("linked", by_id or stores.current_title(link.entity))
 
 

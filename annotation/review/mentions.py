@@ -147,7 +147,7 @@ def find_mentions(
 ) -> Iterator[Match]:
     """List the corpus's mentions that fit, with those that `link` found, thread by thread."""
     if wanted.entity and (kb := stores.kb):
-        wanted = wanted._replace(entity=kb.title_at(wanted.entity) or kb.resolve(wanted.entity))
+        wanted = wanted._replace(entity=kb.title_for_id(wanted.entity) or kb.resolve(wanted.entity))
     ids = set(_thread_ids(stores, wanted))
     links = LastLinks(
         stores, ids, lambda words, said: wanted.fits(words, [said], with_rejected=False)
@@ -163,7 +163,7 @@ def decision(stores: Stores, to: str | None, *, to_nil: bool, reject: bool) -> L
         return Label("adjudication", "nil" if to_nil else "rejected")
     if kb := stores.kb:
         article = wikipedia_title(to, kb)
-        to = kb.title_at(to) or kb.resolve(article or to)
+        to = kb.title_for_id(to) or kb.resolve(article or to)
         if not (article or kb.entities([to])) or kb.is_disambiguation(to) or kb.is_retired(to):
             raise BadInputError(
                 f"The knowledge base has no entity {to!r}. Find its title with `qbuild kb lookup`, "

@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from annotation.review.layouts import OWN_SIZE, TaskSize, plan_layouts, proposals_for
+from annotation.review.layouts import ADDON_TASK_SIZE, TaskSize, plan_layouts, proposals_for
 from annotation.review.mentions import Filter, find_mentions
 from db.corpus.database import Corpus
 from db.corpus.labels.layout import Layout
@@ -156,7 +156,7 @@ def _thread_tasks(
     return [replace(task, reviewers=reviewers, blind=blind) for task in tasks]
 
 
-def queue_threads(stores: Stores, batch: Batch, size: TaskSize = OWN_SIZE) -> int:
+def queue_threads(stores: Stores, batch: Batch, size: TaskSize = ADDON_TASK_SIZE) -> int:
     """Queue a batch in one transaction, and return how many threads it has."""
     corpus = stores.corpus
     if unsent := UNSENT_BATCH.read(corpus):

@@ -66,7 +66,7 @@ def typed_title(typed: str, stores: Stores) -> str | None:
     same = [title for title in meanings if name_key(title) == name_key(typed)]
     if kb.is_retired(typed) and len(meanings) > 1:
         return None
-    resolved = kb.title_at(typed) or kb.resolve(typed)
+    resolved = kb.title_for_id(typed) or kb.resolve(typed)
     if kb.entities([resolved]) or stores.entities([resolved])[resolved].description:
         return resolved
     return same[0] if len(same) == 1 else None

@@ -9,7 +9,13 @@ import msgspec
 from msgspec.structs import replace
 
 from annotation.outcomes import Pushed
-from annotation.review.layouts import OWN_SIZE, PLAIN_SIZE, SLOTS, proposals_for, proposals_within
+from annotation.review.layouts import (
+    ADDON_TASK_SIZE,
+    PLAIN_SIZE,
+    SLOTS,
+    proposals_for,
+    proposals_within,
+)
 from annotation.review.queue import prelink_method
 from annotation.studio.client import Annotation, Draft, RemoteTask, Studio
 from annotation.studio.decisions import TaskDecisions
@@ -116,7 +122,7 @@ class Pusher:
         self.name, self.guidelines = name, guidelines
         self.is_plain = is_plain or not studio.has_addon()
         self.asks_for_decisions = is_ours and not self.is_plain
-        self.task_size = PLAIN_SIZE if self.is_plain else OWN_SIZE
+        self.task_size = PLAIN_SIZE if self.is_plain else ADDON_TASK_SIZE
         self.pushed = Pushed()
 
     def run(self, kind: TaskKind, queue: Callable[[], int]) -> Pushed:
@@ -138,7 +144,7 @@ class Pusher:
         return self.pushed
 
     def _synchronise(self, queued: Sequence[Task]) -> None:
-        remote = self._list_without_doubles()
+        remote = self._delete_duplicates_and_list()
         touched = {key for key, task in remote.items() if task.is_touched}
         waiting = [
             stored for stored in queued if not stored.standing_reviews and stored.key not in touched
@@ -155,7 +161,7 @@ class Pusher:
                 advance(len(outgoing))
         if self.pushed.sent:
             # The server may have finished a killed push's import only after our first look.
-            remote = self._list_without_doubles()
+            remote = self._delete_duplicates_and_list()
         if not self.asks_for_decisions:
             self._send_decisions(remote)
         for stored in queued:
@@ -164,7 +170,7 @@ class Pusher:
                 self.studio.set_reviewers(self.studio.task(task.id), stored.reviewers)
         self.pushed.waiting = len(waiting)
 
-    def _list_without_doubles(self) -> dict[str, RemoteTask]:
+    def _delete_duplicates_and_list(self) -> dict[str, RemoteTask]:
         copies = defaultdict(list)
         for task in self.studio.tasks(self.project, _LISTED):
             if task.key:

@@ -11,7 +11,7 @@ from crawler.job import Job
 from crawler.sources.own_threads import DateColumn
 from crawler.sources.stackexchange.records import RawPost, make_thread
 from db.corpus.crawling.incoming import SourceThread
-from db.corpus.crawling.site_matching import Download, Opening, choose_site
+from db.corpus.crawling.site_matching import Download, QuestionFingerprint, choose_site
 from db.errors import BadInputError
 from db.io.batches import Groups
 from db.io.columns import TableOptions, read_records
@@ -75,9 +75,12 @@ class _Results:
         owner = row.owneruserid, row.ownerdisplayname
         return RawPost(row.id, row.body, created_at, score, *owner, row.contentlicense)
 
-    def openings(self) -> dict[str, Opening]:
+    def openings(self) -> dict[str, QuestionFingerprint]:
         rows = (row for rows in self.groups.values() for row in rows if row.posttypeid == 1)
-        return {str(r.id): Opening(r.title, None, self.dates.read(r.creationdate)) for r in rows}
+        return {
+            str(r.id): QuestionFingerprint(r.title, None, self.dates.read(r.creationdate))
+            for r in rows
+        }
 
     def threads(self, site: str, *, is_host: bool) -> Iterator[SourceThread]:
         job = self.job
@@ -102,5 +105,5 @@ def crawl_query_results(paths: Sequence[Path], job: Job) -> None:
     for path in paths:
         results.read(path)
     download = Download(str(paths[0]), unpacked_name(paths[0]).stem.lower(), results.openings())
-    site = choose_site(job.corpus, download, given, insist=job.options.refresh)
+    site = choose_site(job.corpus, download, given, force=job.options.refresh)
     job.store(results.threads(site, is_host="." in site and site != download.name))

@@ -199,7 +199,7 @@ class DiscourseSpider(SiteSpider):
         job, thread_id, activity = self.job, f"{listed['id']:d}", None
         if "posts_count" in listed:
             activity = _activity(listed)
-            objection = job.filters.objection(
+            skip_reason = job.filters.skip_reason(
                 thread_id,
                 tags=None,
                 created_at=parse_time(listed.get("created_at")),
@@ -207,10 +207,10 @@ class DiscourseSpider(SiteSpider):
                 answers=listed["posts_count"] - 1,
             )
             if (
-                objection
+                skip_reason
                 or job.stored_activity(_site(self.root), [thread_id]).get(thread_id) == activity
             ):
-                job.admit(objection)
+                job.admit(skip_reason)
                 return None
         whole = await self._get(f"/t/{thread_id}.json")
         self._note_tags(whole)

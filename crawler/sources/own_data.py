@@ -8,21 +8,21 @@ from crawler.job import Job
 from crawler.sources.data_explorer import crawl_query_results, is_query_result
 from crawler.sources.own_threads import read_own_threads
 from db.corpus.crawling.incoming import SourceThread
-from db.corpus.crawling.site_matching import Download, Opening, choose_site
+from db.corpus.crawling.site_matching import Download, QuestionFingerprint, choose_site
 from db.datasets.inputs import OWN_SUFFIXES
 from db.io.batches import Groups
 from db.io.files import suffix_of
 
 
-class _Openings(Mapping[str, Opening]):
+class _Openings(Mapping[str, QuestionFingerprint]):
     """Only a few are ever compared, so their texts stay on disk."""
 
     def __init__(self, threads: Groups[SourceThread], ids: list[str]) -> None:
         self.threads, self.ids = threads, ids
 
-    def __getitem__(self, thread_id: str) -> Opening:
+    def __getitem__(self, thread_id: str) -> QuestionFingerprint:
         [thread] = self.threads[thread_id]
-        return Opening(thread.title, thread.posts[0].text)
+        return QuestionFingerprint(thread.title, thread.posts[0].text)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.ids)
@@ -54,7 +54,7 @@ class OwnData:
         for path in (path for path in paths if path not in results):
             if threads := read_own_threads(path, options.table, job.skipped):
                 download = _download(path, threads)
-                site = choose_site(job.corpus, download, options.site, insist=options.refresh)
+                site = choose_site(job.corpus, download, options.site, force=options.refresh)
                 placed = (
                     replace(thread, site=site, is_whole=True) for [thread] in threads.values()
                 )

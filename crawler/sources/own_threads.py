@@ -33,7 +33,7 @@ _SPREADSHEET_DAYS = re.compile(r"[2-6]\d{4}(?:[.,]\d+)?")
 _ZONE_NAME = re.compile(r"(?:GMT|UTC)(?=[+-])|\([^()]*\)$")
 _EAST_ASIAN = str.maketrans("年月日", "// ")
 # The parser fills in what a date lacks. Two different fillings show whether it had to.
-_FILLINGS = (datetime(2000, 1, 1), datetime(2004, 3, 2))
+_DEFAULT_DATES = (datetime(2000, 1, 1), datetime(2004, 3, 2))
 
 _FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 
@@ -74,7 +74,7 @@ def _read(text: str, *, day_first: bool) -> datetime | None:
         tzinfos=lambda _name, offset: offset,
     )
     try:
-        first, second = (read(default=filling) for filling in _FILLINGS)
+        first, second = (read(default=filling) for filling in _DEFAULT_DATES)
         return parse_time(first) if first == second else None
     except (ValueError, ArithmeticError):
         return None

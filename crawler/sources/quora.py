@@ -187,7 +187,7 @@ class QuoraPages:
         for root in roots:
             self._add(root, url)
 
-    def add_reply(self, body: str, page_url: str) -> None:
+    def add_response(self, body: str, page_url: str) -> None:
         """`page_url` is the page that asked; a topic's feed does not name its topic."""
         self._add(reply_root(body, self.job), page_url)
 

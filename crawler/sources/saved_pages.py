@@ -78,8 +78,11 @@ class SavedPages:
 
     def _read_entry(self, request: Any, content: Any) -> Iterator[Incoming]:
         """Of the request's headers only the referrer is read; its cookies are never touched."""
-        is_page, is_reply = "html" in content.get("mimeType", ""), "/graphql/" in request["url"]
-        if not (text := content.get("text")) or not (is_page or is_reply):
+        is_page, is_graphql_response = (
+            "html" in content.get("mimeType", ""),
+            "/graphql/" in request["url"],
+        )
+        if not (text := content.get("text")) or not (is_page or is_graphql_response):
             return
         if content.get("encoding") == "base64":
             text = base64.b64decode(text).decode()
@@ -89,4 +92,4 @@ class SavedPages:
             headers = {
                 header["name"].lower(): header["value"] for header in request.get("headers", [])
             }
-            self.quora.add_reply(text, headers.get("referer", ""))
+            self.quora.add_response(text, headers.get("referer", ""))

@@ -101,11 +101,11 @@ class EntityResolver:
     def _entry_title(self, reference: EntityReference) -> str | None:
         entry = next(iter(_entries(self.kb, "id", reference.entity_id)), None)
         if entry and entry.catalogue == reference.catalogue:
-            return self.kb.title_at(entry.id)
+            return self.kb.title_for_id(entry.id)
         if same := self._same_id_and_name(reference):
-            return self.kb.title_at(same.id)
+            return self.kb.title_for_id(same.id)
         if entry and entry.catalogue in self._successors[reference.catalogue]:
-            return self.kb.title_at(entry.id)
+            return self.kb.title_for_id(entry.id)
         return None
 
     def _page_title(self, reference: EntityReference) -> str:
@@ -172,7 +172,7 @@ class References:
     def _by_last_part(self, reference: str, name: str | None) -> str | None:
         """MESH:D003920 is D003920. Any source may use a mere number, so its name must agree too."""
         ids = self._ids_by_last_part.get(part := _last_part(reference), [])
-        if len(ids) != 1 or not (title := self.kb.title_at(ids[0])):
+        if len(ids) != 1 or not (title := self.kb.title_for_id(ids[0])):
             return None
         names = {name_key(title), name_key(without_qualifier(title))}
         return title if not part.isdecimal() or name_key(name or "") in names else None
@@ -184,7 +184,7 @@ class References:
     def find(self, reference: str, name: str | None) -> Entity | None:
         """`name` is what the file calls the entity, if anything."""
         title = (
-            self.kb.title_at(reference)
+            self.kb.title_for_id(reference)
             or self._by_item(reference)
             or self._by_last_part(reference, name)
         )

@@ -34,6 +34,12 @@ _DEFAULT_POPULARITY = """
 
 
 class Sense(NamedTuple):
+    """A name with one entity that it can mean.
+
+    `weight` is a count of links, or below 1 for a name that no link uses. `own` marks a name from
+    the user's own entities.
+    """
+
     name: str
     title: str
     weight: float
@@ -155,7 +161,7 @@ class KnowledgeBase:
             for sense in senses
         ]
 
-    def opens_name(self, start: str) -> bool:
+    def is_name_prefix(self, start: str) -> bool:
         """Tell whether any name's key starts like this."""
         sql = "SELECT 1 FROM senses WHERE key >= ?1 AND key < ?1 || char(1114111) LIMIT 1"
         return bool(self.query(sql, start))
@@ -232,7 +238,7 @@ class KnowledgeBase:
     def is_retired(self, title: str) -> bool:
         return bool(self.query("SELECT 1 FROM own_entities WHERE title = ? AND retired", title))
 
-    def title_at(self, reference: str) -> str | None:
+    def title_for_id(self, reference: str) -> str | None:
         """Find a catalogue's entry by its id or URL."""
         sql = (
             "SELECT title FROM own_entities WHERE id = ?1 OR url = ?1 "
@@ -244,7 +250,7 @@ class KnowledgeBase:
         """Follow an entry that was renamed, or a redirect. `page_id` must be one of this wiki."""
         if self.has_own_entities:
             former = self.query("SELECT id FROM own_entities WHERE title = ? AND retired", title)
-            if former and (renamed := self.title_at(former[0][0])):
+            if former and (renamed := self.title_for_id(former[0][0])):
                 return renamed
         sql = (
             "SELECT coalesce((SELECT title FROM pages WHERE page_id = ?2), "

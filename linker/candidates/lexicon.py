@@ -111,7 +111,7 @@ class Lexicon:
     def __init__(self, kb: KnowledgeBase, *, any_number: bool = False) -> None:
         self.kb = kb
         self._any_number = any_number and kb.has_own_entities and is_english(kb.language)
-        self._opens_name = lru_cache(_REMEMBERED)(self._may_be_known)
+        self._is_name_prefix = lru_cache(_REMEMBERED)(self._may_be_known)
         self._spellings = lru_cache(2**14)(self._look_up_spellings)
         forms: list[Callable[[str], str]] = [name_key]
         forms += [partial(lemma_key, language=kb.language)] if has_lemmas(kb.language) else []
@@ -138,14 +138,14 @@ class Lexicon:
 
     def _may_be_known(self, key: str) -> bool:
         others = (other for other in self._other_numbers(key) if not other.startswith(key))
-        return any(map(self.kb.opens_name, (key, *others)))
+        return any(map(self.kb.is_name_prefix, (key, *others)))
 
     def _runs(self, text: str) -> list[Run]:
         words = word_spans(text)
         return [
             run
             for key_of in self._key_makers
-            for run in word_runs(text, words, self._opens_name, key_of, self.kb.language)
+            for run in word_runs(text, words, self._is_name_prefix, key_of, self.kb.language)
         ]
 
     def _look_up_spellings(self, key: str) -> list[str]:

@@ -88,7 +88,7 @@ class Search:
         """Find the entity at a URL, and never one that is only spelled like it."""
         bare = re.sub(r"^https?://", "", url)
         for spelling in (f"https://{bare}", f"http://{bare}"):
-            if title := self.kb.title_at(spelling):
+            if title := self.kb.title_for_id(spelling):
                 return [title]
         is_wikipedia = parse_url(url)
         title = wikipedia_title(url, self.kb) if is_wikipedia else title_in(f"https://{bare}")
@@ -113,5 +113,5 @@ class Search:
             return self._linkable(self._at_url(typed))
         if not (text := typed[:MAX_CHARACTERS]):
             return []
-        by_id = self.kb.title_at(text)
+        by_id = self.kb.title_for_id(text)
         return self._linkable([by_id] if by_id else self._named(text))

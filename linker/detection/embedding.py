@@ -10,7 +10,7 @@ from db.kb.own_names import OwnNames
 from db.kb.store import KnowledgeBase
 from db.records import Span
 from db.text.names import FUNCTION_WORDS, fold_words
-from linker.candidates.near_names import NearNames
+from linker.candidates.catalogue import NearNames
 from linker.candidates.similarity import blend, letter_similarity, numbers_differ
 from linker.detection.dictionary import DictionaryDetector
 from linker.settings import PipelineOptions

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from db.kb.store import KnowledgeBase
 from db.records import Candidate, Thread, mentions_of, overlaps
-from linker.candidates.near_names import NearNames, Similarity, best_by_title
+from linker.candidates.catalogue import NearNames, Similarity, best_by_title
 from linker.candidates.similarity import LABELS, NIL_LABELS, REMEMBERED, label_counts
 from linker.memory.store import PSEUDO_COUNT, Memory, Threads
 from linker.text.spans import CERTAIN, ScoredSpan, longest_first

@@ -206,13 +206,13 @@ class Memory:
     def _keys(self) -> list[str]:
         return sorted({name_key(entry.name) for entry in self.entries})
 
-    def _opens_name(self, start: str) -> bool:
+    def _is_name_prefix(self, start: str) -> bool:
         place = bisect_left(self._keys, start)
         return place < len(self._keys) and self._keys[place].startswith(start)
 
     def scan(self, text: str) -> list[Run]:
         """Find the remembered names in a text, in any spelling."""
-        runs = word_runs(text, word_spans(text), self._opens_name) if self.entries else ()
+        runs = word_runs(text, word_spans(text), self._is_name_prefix) if self.entries else ()
         return [run for run in runs if ("key", run.key) in self._tallies.totals]
 
     def _uses(self, subject: Hashable, hidden: Threads) -> Uses:

@@ -11,9 +11,9 @@ from db.kb.store import KnowledgeBase
 from db.records import Entity
 from db.text.languages import warn_if_unserved
 from linker.candidates.by_name import CompactForms, KnownNames, NameParts, TitleWords, Typos
+from linker.candidates.catalogue import Catalogue, NearNames, near_own_names
 from linker.candidates.lists import Retriever
 from linker.candidates.namesakes import Namesakes
-from linker.candidates.near_names import Catalogue, NearNames, near_own_names
 from linker.candidates.surroundings import Surroundings
 from linker.detection import DETECTORS, NoDetector
 from linker.detection.refinements import NamesOnly, with_abbreviations

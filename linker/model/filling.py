@@ -30,7 +30,7 @@ def _titles_of_items(kb: KnowledgeBase, dataset: AnyDataset) -> dict[str, str]:
 
 
 def _current(kb: KnowledgeBase, title: str, page_id: int | None, entity_id: str | None) -> str:
-    return (entity_id and kb.title_at(entity_id)) or kb.resolve(title, page_id)
+    return (entity_id and kb.title_for_id(entity_id)) or kb.resolve(title, page_id)
 
 
 def _describe(kb: KnowledgeBase, entities: Sequence[Entity]) -> int:

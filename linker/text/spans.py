@@ -155,22 +155,22 @@ def _with_symbols(text: str, words: Sequence[Span]) -> Iterator[tuple[int, Span]
 def word_runs(
     text: str,
     words: Sequence[Span],
-    opens_name: Callable[[str], bool] | None = None,
+    is_name_prefix: Callable[[str], bool] | None = None,
     key_of: Callable[[str], str] = _word_key,
     language: str = "en",
 ) -> Iterator[Run]:
     """Yield the runs of up to MAX_NAME_WORDS words that no comma or the like parts.
 
-    With `opens_name`, a run instead grows as long as that holds for its key, whatever its
+    With `is_name_prefix`, a run instead grows as long as that holds for its key, whatever its
     length and punctuation. Each run also comes without an elided word or an ending.
     """
     keys = [key_of(text[start:end]) for start, end in words]
     gaps = [text[left[1] : right[0]] for left, right in pairwise(words)]
-    allowed = _LISTED_GAP if opens_name else _USUAL_GAP
+    allowed = _LISTED_GAP if is_name_prefix else _USUAL_GAP
     crossable = {gap for gap in set(gaps) if allowed.fullmatch(plain(gap))}
-    most_words = len(words) if opens_name else MAX_NAME_WORDS
+    most_words = len(words) if is_name_prefix else MAX_NAME_WORDS
     variants = list(_without_affixes(text, words, language))
-    variants += _with_symbols(text, words) if opens_name else ()
+    variants += _with_symbols(text, words) if is_name_prefix else ()
     openings = [(at, start, keys[at]) for at, (start, _) in enumerate(words)]
     other_ends = defaultdict(list)
     for at, (start, end) in variants:
@@ -185,7 +185,7 @@ def word_runs(
                 break
             if last > first:
                 key = f"{key} {keys[last]}" if gaps[last - 1] == " " else key_of(text[start:end])
-            goes_on = opens_name is None or opens_name(key)
+            goes_on = is_name_prefix is None or is_name_prefix(key)
             if goes_on:
                 yield Run(first, last, (start, end), key)
             for other_end in other_ends.get(last, ()):

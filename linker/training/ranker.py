@@ -13,7 +13,7 @@ from db.io.progress import progress, track
 from db.kb.own_names import OwnNames
 from db.kb.store import KnowledgeBase
 from db.records import Thread, mentions_of
-from linker.candidates.near_names import near_own_names
+from linker.candidates.catalogue import near_own_names
 from linker.encoders.devices import device_name, operations_per_second
 from linker.encoders.frozen import NameEncoder
 from linker.model.folder import TrainedModel

@@ -157,7 +157,7 @@ def damaged(value):
 
 
 def read_quora(data, job):
-    (pages := QuoraPages(job)).add_reply(json.dumps(data), "")
+    (pages := QuoraPages(job)).add_response(json.dumps(data), "")
     return list(pages.records())
 
 

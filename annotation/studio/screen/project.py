@@ -18,13 +18,13 @@ from db.kb.search import Card
 # Label Studio shows only the predictions of the project's first version, so it never changes.
 MODEL_VERSION = "qbuild"
 _UNLISTED_DATA = ("key", "thread", "text", "m", "palette", "screen")
-_UNLISTED_FACTS = (
+_HIDDEN_TASK_COLUMNS = (
     "inner_id annotations_results annotations_ids predictions_score predictions_model_versions "
     "predictions_results total_predictions cancelled_annotations file_upload storage_filename "
     "created_at updated_at updated_by avg_lead_time draft_exists"
 ).split()
 _HIDDEN = [f"tasks:data.{name}" for name in _UNLISTED_DATA] + [
-    f"tasks:{name}" for name in _UNLISTED_FACTS
+    f"tasks:{name}" for name in _HIDDEN_TASK_COLUMNS
 ]
 TASK_LIST = {
     "title": "Threads",

@@ -154,14 +154,14 @@ class StackExchangeSpider(SiteSpider):
         for question in questions:
             with job.skipping():
                 raw = raw_post(question)
-                objection = filters.objection(
+                skip_reason = filters.skip_reason(
                     str(raw.id),
                     tags=question["tags"],
                     created_at=raw.created_at,
                     score=raw.score,
                     answers=question.get("answer_count"),
                 )
-                if not job.is_full and job.admit(objection):
+                if not job.is_full and job.admit(skip_reason):
                     wanted[str(raw.id)] = question
         stored = job.stored_activity(self.api.site, wanted)
         changed = {key: item for key, item in wanted.items() if stored.get(key) != _activity(item)}

@@ -17,7 +17,7 @@ from crawler.job import Job
 from crawler.sources.stackexchange.dump_rows import Row, count_rows, read_rows, table_file
 from crawler.sources.stackexchange.records import RawPost, asker_key, make_thread
 from db.corpus.crawling.incoming import Question, SourceThread, TopicQuestions, UserHistory
-from db.corpus.crawling.site_matching import Download, Opening, choose_site
+from db.corpus.crawling.site_matching import Download, QuestionFingerprint, choose_site
 from db.errors import BadInputError, ResourceError
 from db.io.progress import progress, track
 
@@ -139,12 +139,12 @@ class _Import:
         name, options = _name_of(self.path), self.job.options
         newest = "SELECT id, title, created FROM questions WHERE wanted ORDER BY id DESC LIMIT ?"
         openings = {
-            str(key): Opening(title, created_at=datetime.fromisoformat(created))
+            str(key): QuestionFingerprint(title, created_at=datetime.fromisoformat(created))
             for key, title, created in self.scratch.execute(newest, (_SAMPLED_TITLES,))
         }
         given = options.site or (name if _NETWORK_HOST.fullmatch(name) else None)
         download = Download(str(self.path), name, openings)
-        self.site = choose_site(self.job.corpus, download, given, insist=options.refresh)
+        self.site = choose_site(self.job.corpus, download, given, force=options.refresh)
         is_folders_name = not given and self.site.partition("~")[0] == name
         self.is_host = bool(_ANY_HOST.fullmatch(self.site)) and not is_folders_name
 
@@ -184,14 +184,14 @@ class _Import:
     def _add_question(self, row: Row, post_id: int, created: str, owner: int) -> bool:
         """Note a question for the lists, and tell whether its thread is wanted."""
         tags = re.findall(r"[^<>|]+", row.get("Tags", ""))
-        objection = self.job.filters.objection(
+        skip_reason = self.job.filters.skip_reason(
             str(post_id),
             tags=tags,
             created_at=datetime.fromisoformat(created),
             score=int(row.get("Score", 0)),
             answers=None,
         )
-        values = (post_id, created, owner, row["Title"], "|".join(tags), not objection)
+        values = (post_id, created, owner, row["Title"], "|".join(tags), not skip_reason)
         asker = asker_key(owner, row.get("OwnerDisplayName"))
         self.scratch.execute(
             "INSERT OR REPLACE INTO questions VALUES (?,?,?,?,?,?,?)", (*values, asker)
@@ -199,9 +199,9 @@ class _Import:
         self.scratch.executemany(
             "INSERT INTO tags VALUES (?,?,?)", [(t, created, post_id) for t in tags]
         )
-        if objection:
-            self.job.skipped[objection] += 1
-        return not objection
+        if skip_reason:
+            self.job.skipped[skip_reason] += 1
+        return not skip_reason
 
     def _add_answer(self, row: Row, post_id: int, created: str, owner: int) -> bool:
         question = int(row["ParentId"])

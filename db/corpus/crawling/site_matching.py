@@ -21,17 +21,17 @@ logger = logging.getLogger(__name__)
 _COMPARED_THREADS = 200
 
 
-class Opening(NamedTuple):
+class QuestionFingerprint(NamedTuple):
     """A thread's question. It has its `text`, which starts with the title, or its exact time."""
 
     title: str
     text: str | None = None
     created_at: datetime | None = None
 
-    def is_copy(self, stored: "Opening") -> bool:
+    def is_copy(self, stored: "QuestionFingerprint") -> bool:
         return self.title == stored.title if self.text is None else self.text == stored.text
 
-    def is_version(self, stored: "Opening") -> bool:
+    def is_version(self, stored: "QuestionFingerprint") -> bool:
         """An edit leaves the time, the title or the rest."""
         if self.created_at and self.created_at == stored.created_at:
             return True
@@ -44,7 +44,7 @@ class Download(NamedTuple):
 
     place: str
     name: str
-    openings: Mapping[str, Opening]
+    openings: Mapping[str, QuestionFingerprint]
     authors: Collection[str] = ()
 
 
@@ -64,7 +64,7 @@ class _Comparison:
         self.shared = self.copies = 0
         self.clashes: list[str] = []
         for row in islice(rows, _COMPARED_THREADS):
-            thread_id, stored = row.id.removeprefix(f"{site}/"), Opening(*row[1:])
+            thread_id, stored = row.id.removeprefix(f"{site}/"), QuestionFingerprint(*row[1:])
             self.shared += 1
             self.copies += download.openings[thread_id].is_copy(stored)
             if not download.openings[thread_id].is_version(stored):
@@ -114,12 +114,12 @@ def _refuse_if_forgotten_elsewhere(session: Session, download: Download) -> None
             )
 
 
-def choose_site(corpus: Corpus, download: Download, given: str | None, *, insist: bool) -> str:
+def choose_site(corpus: Corpus, download: Download, given: str | None, *, force: bool) -> str:
     """Return the `given` site, the one that has these threads already, or else a fitting name.
 
-    With `insist`, the given site is taken whatever it holds.
+    With `force`, the given site is taken whatever it holds.
     """
-    if given and insist:
+    if given and force:
         return given
     sites = corpus.ids(select(ThreadRow.site).where(ThreadRow.site != "").distinct())
     with corpus.writing() as session:

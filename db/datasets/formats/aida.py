@@ -95,6 +95,6 @@ def read(path: Path, into: ReadJob) -> None:
 def _entity(columns: list[str], into: ReadJob) -> str | None:
     if columns[2].upper() == NIL:
         return None
-    title = (into.title_at(columns[3]) if columns[3:] else None) or columns[2].replace("_", " ")
+    title = (into.title_for_id(columns[3]) if columns[3:] else None) or columns[2].replace("_", " ")
     into.add_entity(title, int(columns[4]) if columns[4:] and columns[4].isdecimal() else None)
     return title

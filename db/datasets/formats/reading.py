@@ -48,7 +48,7 @@ class ReadJob:
         [subdomain] = self.subdomains
         return {"language": wiki_language(subdomain), "wiki": wiki_name(subdomain)}
 
-    def title_at(self, url: str) -> str | None:
+    def title_for_id(self, url: str) -> str | None:
         if "wikipedia.org/" in url and (page := parse_url(url)):
             self.subdomains.add(page.language)
         return title_in(url)
@@ -80,7 +80,7 @@ class ReadJob:
             own_id = unquote(reference.removeprefix(CATALOGUE_PREFIX))
             self.entities.setdefault(name or own_id, Entity(name or own_id, "", id=own_id))
             return name or own_id
-        title = self.title_at(reference)
+        title = self.title_for_id(reference)
         if title is None and not (title := self.known_title(reference, name)):
             self.notes.guessed["addresses outside Wikipedia, read as NIL"] += 1
         elif is_wikidata_id(title) and "pedia.org/" not in reference:

@@ -107,7 +107,7 @@ def test_the_thread_adds_a_candidate_only_for_rankers_that_may_read_it(
     workspace, tmp_path, kind, monkeypatch
 ):
     monkeypatch.setattr("linker.candidates.by_name.MAX_TITLE_WORDS", 0)
-    monkeypatch.setattr("linker.candidates.near_names.MIN_LETTERS", 1)
+    monkeypatch.setattr("linker.candidates.catalogue.MIN_LETTERS", 1)
     rows = [{"title": f"Person {n}", "anchors": {"Marl": 30 - n}} for n in range(17)]
     qb.import_entities(workspace, write_rows(tmp_path / "a.jsonl", [*rows, {"title": "Edda Marl"}]))
     told = (

@@ -234,9 +234,9 @@ texts = st.lists(st.sampled_from(PIECES), max_size=20).map("".join)
 
 @settings(derandomize=True, max_examples=300)
 @given(texts, st.sampled_from([None, bool]))
-def test_a_run_has_the_key_of_the_text_at_its_offsets(text, opens_name):
+def test_a_run_has_the_key_of_the_text_at_its_offsets(text, is_name_prefix):
     words = word_spans(text)
-    for run in word_runs(text, words, opens_name, language="fr"):
+    for run in word_runs(text, words, is_name_prefix, language="fr"):
         start, end = run.span
         assert words[run.first][0] - 1 <= start < end <= words[run.last][1] + 1
         assert "\n" not in text[start:end]

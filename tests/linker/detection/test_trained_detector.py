@@ -9,7 +9,7 @@ import pytest
 import quorael_builder as qb
 from db.records import Rejection
 from linker.model.folder import read_model
-from linker.pipeline import Finder, Pipeline
+from linker.pipeline import Pipeline, SpanFinder
 from linker.ranking.baselines import PriorRanker
 from linker.settings import PRESETS, make_settings
 from linker.text.spans import ScoredSpan, Selection
@@ -54,7 +54,7 @@ def test_a_threshold_is_not_lowered_for_an_f1_that_costs_more_corrections():
 
     dev = [thread(*pair) for pair in enumerate(["sure"] * 4 + ["maybe"] * 4 + ["not"] * 5)]
     line = Pipeline(
-        Finder(Scripted, Selection(0.1)), Finder(Scripted), [], lambda _: {}, PriorRanker()
+        SpanFinder(Scripted, Selection(0.1)), SpanFinder(Scripted), [], lambda _: {}, PriorRanker()
     )
     assert choose_selection(line, Tuning(dev), is_reviewed=True) == (Selection(0.5), 8 / 12)
     assert choose_selection(line, Tuning(dev), is_reviewed=False) == (Selection(0.25), 16 / 21)

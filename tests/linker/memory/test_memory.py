@@ -170,7 +170,7 @@ def test_the_indexes_are_exact_after_names_come_and_go(tmp_path_factory, names, 
 
 def test_a_large_catalogue_is_indexed_without_its_descriptions(clinic, monkeypatch):
     assert [c.entity for c in qb.lookup(clinic, "an electric kettle").candidates] == ["Osprey"]
-    monkeypatch.setattr("linker.candidates.near_names.MAX_INDEXED_DESCRIPTIONS", 0)
+    monkeypatch.setattr("linker.candidates.catalogue.MAX_INDEXED_DESCRIPTIONS", 0)
     assert qb.lookup(clinic, "an electric kettle").candidates == []
     assert qb.lookup(clinic, "Osprey").candidates[0].scores["letters"] == 1
 

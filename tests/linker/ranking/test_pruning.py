@@ -3,7 +3,7 @@
 import pytest
 
 from db.records import Candidate, Mention, text_thread
-from linker.candidates.by_name import guesses
+from linker.candidates.by_name import fuzzy_candidates
 from linker.ranking.batching import pruned
 from linker.ranking.examples import Proposal, make_examples
 
@@ -18,7 +18,7 @@ def kept(kind, candidates):
 
 @pytest.mark.parametrize(("links", "guessed"), [(0, "abcd"), (1, "ab"), (3, "a"), (4, "")])
 def test_the_better_a_name_is_known_the_fewer_guesses_are_read(links, guessed):
-    candidates = [Candidate("Head", 1.0, links=links), *guesses("abcdef", "words")]
+    candidates = [Candidate("Head", 1.0, links=links), *fuzzy_candidates("abcdef", "words")]
     assert kept(Proposal, candidates) == ["Head", *guessed]
     assert kept(Mention, candidates) == ["Head", *"abcdef"]
 
