@@ -30,7 +30,7 @@ _SOURCES = [
     "saved_pages:SavedPages",
     "stackexchange.api:StackExchangeSpider",
     "quora:QuoraSpider",
-    "qapage.spider:QAPageSpider",
+    "qapage:QAPageSpider",
     "discourse:DiscourseSpider",
 ]
 
