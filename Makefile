@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint install
+.PHONY: demo test quick lint install
 
 demo: install
 	$(BIN)/qbuild demo
@@ -11,6 +11,9 @@ demo: install
 test: install
 	$(BIN)/python -m tests.support.studio
 	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadgroup
+
+quick: install
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 -m "not slow"
 
 lint: install
 	$(BIN)/ruff check .

@@ -23,6 +23,8 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+SLOW_FIXTURES = {"label_studio", "page", "postgres", "stanza_dir", "tiny"}
+
 
 @pytest.fixture(scope="session", autouse=True)
 def clean_environment(tmp_path_factory):
@@ -129,5 +131,7 @@ def page():
 def pytest_collection_modifyitems(items):
     """Starting a server is slow, so the tests that share one go to the same process."""
     for item in items:
+        if SLOW_FIXTURES.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
         if "label_studio" in item.fixturenames:
             item.add_marker(pytest.mark.xdist_group("label-studio"))

@@ -10,7 +10,6 @@ from typing import Any
 from sqlalchemy import Select, delete, func, insert, literal, select, update
 from sqlalchemy.orm import InstrumentedAttribute, Session
 
-from db.corpus.crawling import crawled as histories
 from db.corpus.crawling.incoming import (
     Incoming,
     Question,
@@ -130,9 +129,9 @@ def store_records(corpus: Corpus, batch: Sequence[Incoming], skipped: Counter[st
     with corpus.writing() as session:
         new = store_threads(session, [r for r in batch if isinstance(r, SourceThread)], skipped)
         if topics := [record for record in batch if isinstance(record, TopicQuestions)]:
-            histories.store_topic_questions(session, topics)
+            store_topic_questions(session, topics)
         if users := [record for record in batch if isinstance(record, UserHistory)]:
-            histories.store_user_histories(session, users)
+            store_user_histories(session, users)
     return new
 
 
@@ -161,7 +160,7 @@ def mark_deleted(corpus: Corpus, site: str, thread_ids: Iterable[str]) -> None:
 
 def unlisted_names(corpus: Corpus, owners: str, site: str) -> list[str]:
     """List the site's `topics` or `users` for which it has not given any questions."""
-    ids = corpus.ids(histories.unlisted(_OWNERS[owners], site))
+    ids = corpus.ids(unlisted(_OWNERS[owners], site))
     return [each.removeprefix(f"{site}/") for each in ids]
 
 
@@ -175,4 +174,4 @@ def derive_missing_lists(corpus: Corpus, *, topic_cap: int, user_cap: int) -> No
     # Every site, because a crawl that was killed may have stored threads and got no further.
     for site in corpus.ids(select(ThreadRow.site).where(ThreadRow.site != "").distinct()):
         with corpus.writing() as session:
-            histories.derive_lists(session, site, topic_cap=topic_cap, user_cap=user_cap)
+            derive_lists(session, site, topic_cap=topic_cap, user_cap=user_cap)
