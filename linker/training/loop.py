@@ -155,6 +155,9 @@ class Loop:
         self.network, self.training = network, training
         self.accelerator = accelerator = _accelerator(network.device)
         self.settings = settings = network.settings
+        # Without one such example, the head for "none" would learn noise, and abstain on new names.
+        has_nil = any(prepared.example.mention.gold_index is None for prepared in training)
+        self.learns_nil = settings.nil and has_nil
         self.batch_size = min(settings.batch_size, max(4, len(training) // MIN_BATCHES))
         self.batches_per_step = settings.accumulate * accelerator.num_processes
         self.epoch_steps = math.ceil(len(training) / self.batch_size / self.batches_per_step)
@@ -225,7 +228,7 @@ class Loop:
 
     def _backward(self, batch: Batch, batches: list[Batch]) -> Tensor:
         with nullcontext() if batch is batches[-1] else self.accelerator.no_sync(self.model):
-            loss = batch_loss(self.model(batch), batch, nil=self.settings.nil) / len(batches)
+            loss = batch_loss(self.model(batch), batch, nil=self.learns_nil) / len(batches)
             self.accelerator.backward(self.scaler.scale(loss))
         return loss.detach()
 
