@@ -151,7 +151,9 @@ def _accelerator(device: torch.device) -> Accelerator:
 class Loop:
     """Trains a ranking network, on one device or several, and scores each epoch on dev."""
 
-    def __init__(self, network: Network[Any], training: Batch, run: str) -> None:
+    def __init__(
+        self, network: Network[Any], training: Batch, run: str, epochs: int | None = None
+    ) -> None:
         self.network, self.training = network, training
         self.accelerator = accelerator = _accelerator(network.device)
         self.settings = settings = network.settings
@@ -161,7 +163,8 @@ class Loop:
         self.batch_size = min(settings.batch_size, max(4, len(training) // MIN_BATCHES))
         self.batches_per_step = settings.accumulate * accelerator.num_processes
         self.epoch_steps = math.ceil(len(training) / self.batch_size / self.batches_per_step)
-        self.steps = self.epoch_steps * settings.epochs
+        self.epochs = epochs or settings.epochs
+        self.steps = self.epoch_steps * self.epochs
         self.model = accelerator.prepare_model(network, device_placement=False)
         groups = network.parameter_groups()
         self.rates = [group["lr"] for group in groups]
@@ -181,7 +184,7 @@ class Loop:
         if not position.history:
             self._score_epoch(dev, dev_mentions)
         with progress("Training", self.steps - position.step) as advance:
-            for epoch in range(len(position.history) - 1, self.settings.epochs):
+            for epoch in range(len(position.history) - 1, self.epochs):
                 seed = f"{self.settings.seed} {epoch}"
                 batches = batches_by_length(self.training, self.batch_size, seed)
                 for in_epoch in range(position.step - epoch * self.epoch_steps, self.epoch_steps):

@@ -91,7 +91,10 @@ def train_ranker(model: TrainedModel, job: Job, checkpoint: Path | None) -> None
     validation = prepare_labelled(network, dev, job)
     network.adapt(training)
     card.train_mentions, card.dev_mentions = len(training), len(gold_entities(dev))
-    position = Loop(network, training, card.run).run(validation, card.dev_mentions, checkpoint)
+    if dev is train:
+        logger.info("One thread cannot show when the ranker overfits, so it trains for one epoch.")
+    loop = Loop(network, training, card.run, epochs=1 if dev is train else None)
+    position = loop.run(validation, card.dev_mentions, checkpoint)
     if dev is train:
         # One thread must serve for both, and a score on it would mean nothing.
         card.dev_mentions = 0

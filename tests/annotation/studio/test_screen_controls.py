@@ -117,6 +117,7 @@ def test_the_next_reviewer_is_offered_found_pages_and_new_entities(
     page.get_by_label("Title of the new entity").fill("Snorkelwhiff <Ltd>")
     page.get_by_label("What it is").fill("A maker of snorkels")
     screen.press("Enter")
+    page.locator('.qb-tag[data-label="Snorkelwhiff <Ltd>"]').wait_for()
     screen.submit()
 
     label_studio.invited("second@example.org")
