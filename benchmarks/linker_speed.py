@@ -113,6 +113,7 @@ def run(name, folder, mentions, training, save_memory):
         "encoder": encoder,
         "aux_encoder": aux_encoder,
         "mixed_precision": name != "baseline",
+        "as_published": name == "baseline",
     }
     settings = make_settings(preset, changes)
     network = PaddedBaseline(settings) if name == "baseline" else build_network(settings)

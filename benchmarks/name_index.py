@@ -1,7 +1,4 @@
-"""Build and search the index of a catalogue of invented names, by their letters.
-
-An encoder's vectors have the same width, so their index has the same size and speed.
-"""
+"""Build and search the index of a catalogue of invented names, by their letters."""
 
 import argparse
 import random
@@ -35,7 +32,7 @@ def main():
     parser.add_argument("--names", type=int, default=1_000_000)
     names, rng = Invented(parser.parse_args().names), random.Random(1)
     meant = names.texts(rng.sample(range(names.count), 500))
-    slips = {
+    typos = {
         n: name[: (at := rng.randrange(len(name)))] + name[at + 1 :] for n, name in meant.items()
     }
     with tempfile.TemporaryDirectory() as folder:
@@ -46,15 +43,15 @@ def main():
             print(f"{step}: {time.monotonic() - started:.1f} s")
         megabytes = sum(file.stat().st_size for file in Path(folder).iterdir()) / 2**20
     started = time.monotonic()
-    nearest = near.nearest(list(slips.values()))
+    nearest = near.nearest(list(typos.values()))
     found = 0
-    for number, slip in slips.items():
-        alike = near.compare(slip, nearest[slip])
+    for number, typo in typos.items():
+        alike = near.compare(typo, nearest[typo])
         found += max(alike, key=alike.get) == number
-    rate = len(slips) / (time.monotonic() - started)
+    rate = len(typos) / (time.monotonic() - started)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     print(f"{megabytes:.0f} MiB on disk, {peak:.0f} MiB at the peak, {rate:.0f} names a second")
-    print(f"{found} of {len(slips)} names with a letter left out are found first")
+    print(f"{found} of {len(typos)} names with a letter left out are found first")
 
 
 if __name__ == "__main__":

@@ -39,6 +39,7 @@ def site(workspace, kb_file, tmp_path):
     return workspace
 
 
+@pytest.mark.slow
 def test_the_corpus_gets_the_links_and_ids_of_its_file_on_every_core(cli, site, tmp_path):
     done = cli("-w", site.path, *PRIOR, "--json").json
     assert (done["threads"], done["posts"], done["links"], done["labelled"]) == (250, 250, 500, 0)
@@ -74,6 +75,7 @@ def test_reviewed_labels_stand_in_place_of_guesses(crawled):
     ]
 
 
+@pytest.mark.slow
 def test_a_killed_run_goes_on_and_writes_nothing_twice(site, monkeypatch, tmp_path):
     qb.link_corpus(site, "prior", clean := tmp_path / "clean.jsonl", detector="dictionary")
     link, parts = running.PartLinker.link, []
@@ -237,6 +239,7 @@ def test_the_manuals_queries_answer_from_the_parquet_file(cli, tmp_path):
     ]
 
 
+@pytest.mark.slow
 def test_two_machines_share_the_corpus(site, tmp_path):
     qb.link_corpus(site, "prior", alone := tmp_path / "alone.jsonl", detector="dictionary")
     other = shutil.copytree(site.path, tmp_path / "other")

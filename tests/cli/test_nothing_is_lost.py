@@ -133,6 +133,7 @@ def write_dump(rows):
 
 @pytest.mark.parametrize("who", [{"OwnerUserId": "8"}, {"OwnerDisplayName": "Edda Marl"}])
 @pytest.mark.parametrize("score", ["0", "1"])
+@pytest.mark.slow
 def test_forget_reaches_askers_without_an_account_or_a_stored_post(cli, who, score):
     write_dump(
         [

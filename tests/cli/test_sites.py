@@ -112,6 +112,7 @@ def test_a_dump_without_a_host_gets_no_address_and_is_stored_once(workspace, tmp
     assert stored_rows(workspace)[0].posts[0].url == "https://boats.example/q/1"
 
 
+@pytest.mark.slow
 def test_a_renamed_site_keeps_its_labels_tasks_and_forgotten_people(crawled):
     qb.forget(crawled, "c")
     qb.prefill(crawled, detector="dictionary")

@@ -10,6 +10,7 @@ from tests.support.threads import stored_threads
 
 
 @pytest.mark.parametrize("tag_objects", [True, False])
+@pytest.mark.slow
 def test_a_forum_under_a_subfolder(workspace, tag_objects):
     with Discourse(tag_objects=tag_objects) as forum:
         stored = qb.crawl(workspace, f"{forum.url}/forum")
@@ -32,11 +33,13 @@ def test_a_forum_under_a_subfolder(workspace, tag_objects):
     ("route", "count"),
     [("/tag/setup/7", 7), ("/c/help/3", 8), ("/t/thread-2/2/1", 1), ("/t/2/1", 1)],
 )
+@pytest.mark.slow
 def test_a_tag_a_category_or_one_thread(workspace, route, count):
     with Discourse() as forum:
         assert qb.crawl(workspace, f"{forum.url}/forum{route}").threads == count
 
 
+@pytest.mark.slow
 def test_faults_and_kills_change_nothing(tmp_path, monkeypatch):
     monkeypatch.setenv("QBUILD_CRAWL_TIMEOUT", "1")
     clean, shaken, rng = (

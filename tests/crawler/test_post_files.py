@@ -201,6 +201,7 @@ def test_mapped_columns_are_still_read_as_own_threads(cli):
 
 
 @pytest.mark.parametrize("name", ["posts.csv", "posts.json", "labels.txt"])
+@pytest.mark.slow
 def test_a_large_file_is_not_held(tmp_path, name):
     texts = [f"{number} {'word ' * 4000}" for number in range(1000)]
     (path := tmp_path / name).write_text(

@@ -33,6 +33,7 @@ def beer(tmp_path_factory):
 
 
 @needs_data
+@pytest.mark.slow
 def test_the_api_gives_what_the_dump_does(beer, tmp_path):
     with StackExchange(beer[0]) as api:
         qb.crawl(workspace := using(api, tmp_path), SITE)
@@ -40,6 +41,7 @@ def test_the_api_gives_what_the_dump_does(beer, tmp_path):
 
 
 @needs_data
+@pytest.mark.slow
 def test_faults_and_kills_change_nothing(beer, tmp_path):
     rng = random.Random(0)
     with StackExchange(beer[0], flaky=True) as api:
@@ -57,6 +59,7 @@ def test_faults_and_kills_change_nothing(beer, tmp_path):
 
 @needs_data
 @pytest.mark.parametrize("basic", [False, True])
+@pytest.mark.slow
 def test_a_corpus_of_the_papers_size_fits_one_days_quota(beer, tmp_path, basic):
     with StackExchange(beer[0], quota=300, basic=basic) as api:
         stored = qb.crawl(using(api, tmp_path), SITE, limit=504)

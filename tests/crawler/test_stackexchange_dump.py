@@ -27,6 +27,7 @@ def dump(tmp_path, content, name="Posts.xml"):
         ("atheism.stackexchange.com", (425, 2635, 220)),
     ],
 )
+@pytest.mark.slow
 def test_real_dumps_give_their_counts_twice(workspace, name, counts):
     qb.crawl(workspace, DATA / "stackexchange" / name)
     first = qb.status(workspace)

@@ -42,6 +42,7 @@ def best(workspace, text):
         ("ltgwiki-2017", (903, 147, "ltg")),
     ],
 )
+@pytest.mark.slow
 def test_real_dumps(workspace, name, counts):
     info = qb.build_kb(workspace, DATA / "wikipedia" / f"{name}.xml.bz2", keep_partial=True).info
     assert (info["articles"], info["redirects"], info["language"]) == counts
@@ -167,6 +168,7 @@ def test_one_malformed_page_is_counted(workspace, tmp_path):
     assert (built.info["articles"], built.skipped) == (17, {"pages that are not well-formed": 1})
 
 
+@pytest.mark.slow
 def test_a_killed_build_resumes_to_the_same_result(tmp_path):
     rng = random.Random(0)
     pages = {

@@ -64,6 +64,7 @@ def test_a_result_ignores_labels_other_threads_and_their_order(tiny, preset):
     assert alone == pytest.approx({key: together[key] for key in alone}, abs=1e-3)
 
 
+@pytest.mark.slow
 def test_a_pretrained_encoder_links_by_meaning_where_no_word_is_shared(tmp_path):
     dataset = namesakes("answers", 60)
     for title, entity in dataset.entities.items():

@@ -44,6 +44,7 @@ def offered(value):
 
 
 @pytest.mark.parametrize("archive", sorted(HERE.glob("*.tar.xz")), ids=lambda path: path.name)
+@pytest.mark.slow
 def test_what_a_release_stored_opens_whole(archive, tmp_path):
     expected = unpack(archive, tmp_path)
     found = observe(tmp_path, tmp_path / "again")

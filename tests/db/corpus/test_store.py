@@ -77,6 +77,7 @@ def test_export_takes_only_the_chosen_sources_and_hides_what_it_should(crawled):
     assert dataset.about["knowledge_base"]["source"] == "testwiki"
 
 
+@pytest.mark.slow
 def test_the_same_workspace_gives_the_same_bytes(crawled):
     qb.prefill(crawled, detector="dictionary")
     review_in_place(crawled, "one", {"Java": "NIL"})
@@ -94,6 +95,7 @@ def test_the_same_workspace_gives_the_same_bytes(crawled):
     assert b"one" not in first["threads.jsonl"].replace(b"none", b"")
 
 
+@pytest.mark.slow
 def test_splits_are_70_10_20_and_never_move(crawled, tmp_path):
     def splits(numbers, extra=()):
         rows = [
@@ -168,6 +170,7 @@ def test_a_second_pusher_is_told_why_not(crawled, monkeypatch):
 
 
 @pytest.mark.parametrize("workspace", ["postgresql"], indirect=True)
+@pytest.mark.slow
 def test_several_machines_crawl_and_prefill_into_one_database(crawled, tmp_path):
     (dump := tmp_path / "Posts.xml").write_text(
         posts_xml(generated_rows(300)).replace("Post ", "Linux ")
@@ -204,6 +207,7 @@ def test_files_are_in_wal_mode_and_foreign_or_newer_ones_are_refused(crawled, tm
 
 
 @on_sqlite
+@pytest.mark.slow
 def test_a_full_disk_leaves_the_store_whole(crawled, tmp_path):
     rows = [{"thread": n, "title": f"Question {n}", "text": "words " * 300} for n in range(1500)]
     command = [*QBUILD, "-w", crawled.path, "crawl", write_rows(tmp_path / "big.jsonl", rows)]

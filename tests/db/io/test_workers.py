@@ -9,6 +9,7 @@ from db.errors import NewerFormatError, ResourceError
 from db.io import workers
 
 
+@pytest.mark.slow
 def test_a_worker_that_replaces_a_grown_one_gets_its_settings(monkeypatch):
     monkeypatch.setitem(workers._ENVIRONMENT, "LOKY_MAX_MEMORY_LEAK_SIZE", "1e6")
     kept = []

@@ -104,6 +104,7 @@ def test_each_spelling_of_a_name_has_its_key_and_is_found_whole(kbs, written, li
         ("ja", "東京・大阪線で行く。東京、大阪\u200bも", ["東京・大阪線", "東京", "大阪"]),
     ],
 )
+@pytest.mark.slow
 def test_a_name_ends_where_a_reader_sees_it_end(kbs, language, text, names):
     assert found(kbs[language], text) == names
 

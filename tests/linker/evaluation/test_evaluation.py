@@ -84,7 +84,7 @@ def test_calibration_recovers_a_known_temperature():
     rng = np.random.default_rng(0)
     logits = rng.normal(size=(2000, 4))
     golds = (logits + rng.gumbel(size=logits.shape)).argmax(1).tolist()
-    assert calibrate(list(3 * logits), None, golds).temperature == pytest.approx(3, rel=0.12)
+    assert calibrate(list(3 * logits), None, golds)[0].temperature == pytest.approx(3, rel=0.12)
 
 
 def test_other_linkers_predictions_are_scored_as_they_are(tmp_path):

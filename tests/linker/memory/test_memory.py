@@ -93,6 +93,7 @@ def clinic(workspace, tmp_path):
     return workspace
 
 
+@pytest.mark.slow
 def test_a_catalogue_alone_is_linked_by_meaning_and_then_by_labels(clinic, tmp_path, cli):
     first, second = tmp_path / "first", tmp_path / "second"
     qb.pretrain(clinic, first, preset="light")
@@ -151,6 +152,7 @@ _NAMES = st.lists(st.text("abc ", max_size=9), min_size=1, max_size=12)
 
 
 @given(_NAMES, st.data())
+@pytest.mark.slow
 def test_the_indexes_are_exact_after_names_come_and_go(tmp_path_factory, names, data):
     folder, rng = tmp_path_factory.mktemp("index"), np.random.default_rng(0)
     vectors = rng.normal(size=(len(names), 8)).astype(np.float16).astype(np.float32)
