@@ -47,11 +47,11 @@ _PRELINKERS = {
 }
 _NATIVE_FILES = {
     "threads.jsonl": "has one thread on each line, with its `posts` and their `mentions`",
-    "entities.jsonl": "lists the linked entities and the mentions' other candidates",
+    "entities.jsonl": "lists the linked entities, and the candidates of every span",
     "manifest.json": "names the format and its version",
 }
 _NATIVE_KEYS = {
-    "other_questions": "Topics and authors come with the titles of other questions, as context.",
+    "other_questions": "The `asked`, `answered` or `questions` keys hold other questions' titles.",
     "neighbours": "A post's `neighbours` are automatically found spans that have no label.",
 }
 
