@@ -54,7 +54,11 @@ def describe(found):
         figures["among candidates"] = f"{100 * found.candidate_recall:.1f}"
     if found.nil_mentions:
         figures["with NIL"] = spelled(found.with_nil.value, found.with_nil.interval)
-    for name, scores in (("detection", found.detection), ("linking", found.linking)):
+    measures = {"detection": found.detection, "linking": found.linking}
+    if found.per_post:
+        measures["detection per post"] = found.per_post.detection
+        measures["linking per post"] = found.per_post.linking
+    for name, scores in measures.items():
         if scores and scores.f1:
             figures[name] = spelled(scores.f1, scores.intervals["f1"])
     if found.corrections_interval:
