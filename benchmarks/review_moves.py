@@ -14,7 +14,7 @@ import quorael_builder as qb
 from benchmarks.measuring import DATA
 from benchmarks.reviewers import OwnReviewer, PlainReviewer
 from db.kb.store import KnowledgeBase
-from linker.evaluation.metrics import ratio
+from linker.evaluation.metrics import in_points, ratio
 from linker.pipeline import without_spans
 from tests.support.browser import loopback_page
 from tests.support.screens import log_in
@@ -90,7 +90,7 @@ def main():
             reached = labels_of(qb.read_dataset(folder / "out").threads)
             print(
                 f"| {name} | {reviewer.moves['keys']} keys | {reviewer.moves['clicks']} clicks "
-                f"| {share.value:.2f} [{share.low:.2f}, {share.high:.2f}] "
+                f"| {in_points(share)} percent of the first row's moves "
                 f"| {len(gold & reached)} of {len(gold)} labels reached "
                 f"| {len(reached - gold)} others |",
                 flush=True,
