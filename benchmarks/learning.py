@@ -13,6 +13,7 @@ from msgspec.structs import replace
 import quorael_builder as qb
 from benchmarks.measuring import DATA
 from db.datasets.splits import stable_random
+from linker.evaluation.metrics import Estimate, in_points
 from linker.pipeline import without_spans
 
 
@@ -44,7 +45,7 @@ def some_threads(name, count, out):
 
 
 def spelled(value, interval, scale=100):
-    return "{:.1f} [{:.1f}, {:.1f}]".format(*(scale * number for number in (value, *interval)))
+    return in_points(Estimate(*(number * scale / 100 for number in (value, *(interval or ())))))
 
 
 def describe(found):

@@ -27,8 +27,7 @@ def _interval(bounds: tuple[float, float] | None, fmt: Callable[[float], str] = 
 def score_rows(evaluation: Evaluation) -> Rows:
     """List an evaluation's scores as name, value and note. These rows need no header."""
     if not evaluation.mentions:
-        # A set of spans alone has no links to score.
-        return [row for row in _end_to_end_rows(evaluation) if "linking" not in str(row[0]).lower()]
+        return _end_to_end_rows(evaluation)
     abstaining, hard = evaluation.abstaining, evaluation.prior_wrong
     detail = (
         f"{evaluation.correct} right of {evaluation.mentions}; {_interval(evaluation.interval)}"
@@ -72,14 +71,17 @@ def _end_to_end_rows(evaluation: Evaluation) -> Rows:
     if not (evaluation.detection and evaluation.linking):
         return []
     note = f"spans by {evaluation.detector}; {evaluation.complete_posts} complete posts"
-    rows: Rows = [
-        ("From raw text", "", note),
-        _score_row("Detection", evaluation.detection),
-        _score_row("Linking", evaluation.linking),
-    ]
+
+    def pair(label: str, detection: Scores, linking: Scores) -> Rows:
+        rows: Rows = [_score_row(f"{label}detection".capitalize(), detection)]
+        # A set of spans alone has no links to score.
+        if evaluation.mentions:
+            rows.append(_score_row(f"{label}linking".capitalize(), linking))
+        return rows
+
+    rows: Rows = [("From raw text", "", note), *pair("", evaluation.detection, evaluation.linking)]
     if per_post := evaluation.per_post:
-        rows.append(_score_row("Each name once a post, detection", per_post.detection))
-        rows.append(_score_row("Each name once a post, linking", per_post.linking))
+        rows += pair("Each name once a post, ", per_post.detection, per_post.linking)
     if evaluation.corrections_per_100 is not None:
         interval = _interval(evaluation.corrections_interval, "{:.1f}".format)
         rows.append(
@@ -89,8 +91,7 @@ def _end_to_end_rows(evaluation: Evaluation) -> Rows:
         (f"Errors: {kind}", count, "") for kind, count in (evaluation.errors or {}).items() if count
     ]
     if evaluation.complete_posts and (others := evaluation.incomplete_posts):
-        rows.append(_score_row("In incomplete posts, detection", others.detection))
-        rows.append(_score_row("In incomplete posts, linking", others.linking))
+        rows += pair("In incomplete posts, ", others.detection, others.linking)
     return rows
 
 
